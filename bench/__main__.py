@@ -9,7 +9,7 @@ from bench.ceiling import ceiling
 from bench.front_ends import page, reader
 from bench.rig import Rig
 from bench.under_load import cleanup, flood, idle, large, search
-from chatd.sockets import raise_descriptor_limit
+from chatd.server.sockets import raise_descriptor_limit
 
 MEASURES = {
     m.__name__: m

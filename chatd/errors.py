@@ -90,6 +90,36 @@ class Unavailable(ChatError):
     retry_after = 2
 
 
+class CannotWrite(ChatError):
+    """The database answers, but its disk is full or it is read-only."""
+
+    code, status = "cannot_write", 503
+    retry_after = 10
+
+
+class TooSlow(ChatError):
+    code, status = "too_slow", 503
+    default_message = (
+        "The database is up, but this took too long and was stopped. Nothing was changed. Try "
+        "again in a few seconds."
+    )
+    retry_after = 2
+
+
+class InternalError(ChatError):
+    """A bug. Whoever raises this has logged its place, and nobody repeats it for ever."""
+
+    code, status = "internal_error", 500
+    default_message = (
+        "chatd has met a fault of its own, and repeating this will not help. Its log names the "
+        "place: tell whoever runs the server."
+    )
+
+
+# The database's troubles that pass with time, so that background work may try again.
+PASSING = (Unavailable, CannotWrite, TooSlow)
+
+
 class OAuthError(Exception):
     """A refusal with one of OAuth's own codes (RFC 6749, section 5.2)."""
 

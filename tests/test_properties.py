@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from chatd.caller import Caller
 from chatd.chat.model import Query
-from chatd.chat.page import MAX_PAGE_BYTES, Message, Snapshot
+from chatd.chat.paging import MAX_PAGE_BYTES, Message, Snapshot
+from chatd.common.caller import Caller
 from chatd.mcp_server.schemas import TOOLS
 
 seeded = settings(

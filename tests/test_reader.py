@@ -204,5 +204,5 @@ async def test_the_chat_going_off_ends_tail_with_a_clear_error(reader, agent, ow
 async def test_the_reader_loads_no_server_code(reader, command):
     result = await reader(command, command=[sys.executable, "-v", "-m", "chatd"])
     loaded = {line.split("'")[1] for line in result.err.splitlines() if line.startswith("import '")}
-    assert "chatd.client.server" in loaded
+    assert "chatd.client.api" in loaded
     assert not loaded & {"asyncpg", "mcp", "pydantic", "jinja2", "aiohttp.web", "chatd.config"}

@@ -3,7 +3,7 @@
 import time
 
 from chatd.auth.secrets import digest
-from chatd.caller import Caller
+from chatd.common.caller import Caller
 from chatd.db.pool import Database
 from chatd.errors import InvalidToken
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from chatd.auth import accounts
 from chatd.auth.accounts import Account
 from chatd.auth.secrets import digest, mint
-from chatd.caller import OWNER_CONNECTION, Caller
+from chatd.common.caller import OWNER_CONNECTION, Caller
 from chatd.db.listener import announce_access_change
 from chatd.db.pool import Database
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from chatd.caller import OWNER_NAME
 from chatd.chat.arguments import Arguments, quoted
+from chatd.common.caller import OWNER_NAME
+from chatd.common.formats import to_json
 from chatd.errors import InvalidArgument, TooLarge
-from chatd.wire import to_json
 
 # With these two, any one message fits a page.
 MAX_BODY_BYTES = 16_384

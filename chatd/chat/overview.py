@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from chatd.caller import Caller
-from chatd.chat import log
+from chatd.chat import reading
 from chatd.chat.model import Query
+from chatd.common.caller import Caller
+from chatd.common.formats import timestamp
 from chatd.db.pool import Database
-from chatd.wire import timestamp
 
 MOST_RECENT = 50
 
@@ -42,7 +42,7 @@ async def overview(db: Database, caller: Caller) -> dict[str, Any]:
         MOST_RECENT,
     )
     # Last, so that nothing from after a revocation is shown.
-    head = await log.admit(db, caller)
+    head = await reading.admit(db, caller)
     return {
         "latest_seq": head.latest_seq,
         "topics": [dict(row) for row in topics],
@@ -71,7 +71,7 @@ class Backlog:
 
 async def backlog(db: Database, caller: Caller, session_name: str) -> Backlog:
     """Count what a name has not read, without its own messages and what it last excluded."""
-    head = await log.admit(db, caller)
+    head = await reading.admit(db, caller)
     [row] = await db.fetch(
         """
         WITH named AS (SELECT * FROM sessions WHERE account_id = $1 AND session_name = $2),

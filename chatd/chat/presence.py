@@ -9,11 +9,11 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 
-from chatd.caller import Caller
 from chatd.chat.model import Query
+from chatd.common.caller import Caller
+from chatd.common.formats import to_json
 from chatd.db.pool import Database
 from chatd.errors import Unavailable
-from chatd.wire import to_json
 
 GATHER_SECONDS = 0.1
 # Callers share one lock, so in an outage they must not each sit through a whole timeout.

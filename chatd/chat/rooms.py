@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from chatd import metrics
-from chatd.chat import log
+from chatd.chat import reading
 from chatd.chat.model import MAX_LIMIT, Query
-from chatd.chat.page import Snapshot
+from chatd.chat.paging import Snapshot
+from chatd.common import metrics
 from chatd.db.pool import Database
 from chatd.errors import RateLimited, Unavailable
 
@@ -80,8 +80,8 @@ class Room:
                 cursor = _earliest_cursor(self.waiters)
                 query = Query(self.latest_seq if cursor is None else cursor, MAX_LIMIT)
                 try:
-                    state = await log.snapshot(
-                        self._db, self._account_id, audience.credentials, query, log.BULK_BYTES
+                    state = await reading.snapshot(
+                        self._db, self._account_id, audience.credentials, query, reading.BULK_BYTES
                     )
                 except Unavailable:
                     self._stale = True
@@ -150,7 +150,7 @@ class Hub:
                     await self._poll_once()
 
     async def _poll_once(self) -> None:
-        for account_id, head in (await log.heads(self.db, self._rooms)).items():
+        for account_id, head in (await reading.heads(self.db, self._rooms)).items():
             self.announce(account_id, head.latest_seq)
             if not head.chat_enabled or self.audience(account_id).credentials.difference(head.live):
                 self.recheck(account_id)

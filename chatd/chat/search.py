@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from chatd.caller import Caller
-from chatd.chat import log
+from chatd.chat import reading
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import DEFAULT_LIMIT, check_topic, fold, read_limit
-from chatd.chat.page import MAX_PAGE_BYTES, Message, fit, json_array
+from chatd.chat.paging import MAX_PAGE_BYTES, Message, fit, json_array
+from chatd.common.caller import Caller
+from chatd.common.formats import to_json
 from chatd.db.pool import Database
 from chatd.errors import InvalidArgument, MessageNotFound
-from chatd.wire import to_json
 
 SEARCH_ARGUMENTS = ("query", "topic", "from_session", "thread", "before_seq", "limit")
 # Each word is one more test on a matching row.
@@ -74,7 +74,7 @@ class Found:
 async def search(
     db: Database, caller: Caller, wanted: Search, budget: int = MAX_PAGE_BYTES
 ) -> Found:
-    head = await log.admit(db, caller)
+    head = await reading.admit(db, caller)
     before = min(wanted.before_seq or head.latest_seq + 1, head.latest_seq + 1)
     values: list[object] = [caller.account_id, head.expired_through, before, wanted.limit + 1]
     tests = ["account_id = $1", "seq > $2", "seq < $3"]
@@ -97,7 +97,7 @@ async def search(
             UNION ALL SELECT * FROM messages WHERE seq = ${len(values)}
         ) AS tree"""
     rows = await db.fetch(
-        f"SELECT {log.MESSAGE_COLUMNS} FROM {source} WHERE {' AND '.join(tests)} "
+        f"SELECT {reading.MESSAGE_COLUMNS} FROM {source} WHERE {' AND '.join(tests)} "
         "ORDER BY seq DESC LIMIT $4",
         *values,
     )

@@ -10,14 +10,14 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from chatd import metrics
-from chatd.caller import Caller
 from chatd.chat.model import Draft, fold
-from chatd.chat.page import Message, Snapshot
+from chatd.chat.paging import Message, Snapshot
 from chatd.chat.rooms import Hub
+from chatd.common import metrics
+from chatd.common.caller import Caller
+from chatd.common.formats import to_json
 from chatd.db.pool import Connection, Database
 from chatd.errors import ChatError, IdempotencyConflict, MessageNotFound, Unavailable
-from chatd.wire import to_json
 
 # Bounds how long one commit holds the account's lock.
 MAX_BATCH = 100

@@ -5,20 +5,20 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from chatd.caller import Caller
-from chatd.chat import log, search
+from chatd.chat import reading, search
 from chatd.chat.model import Draft, Query
+from chatd.chat.open_wait import Reading
 from chatd.chat.overview import Backlog, backlog, overview
-from chatd.chat.page import MAX_PAGE_BYTES, Page
+from chatd.chat.paging import MAX_PAGE_BYTES, Page
 from chatd.chat.presence import Presence
-from chatd.chat.reading import Reading
 from chatd.chat.rooms import Hub
 from chatd.chat.sending import Receipt, Writer
 from chatd.chat.waiting import Waiter
+from chatd.common.caller import Caller
+from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
 from chatd.errors import RateLimited
-from chatd.throttle import Throttle
 
 # Scans take at most this many of the pool's connections, so they cannot starve sends.
 CONCURRENT_SEARCHES = 2
@@ -50,7 +50,7 @@ class Chat:
     async def read(self, caller: Caller, query: Query) -> Page:
         if query.session_name and query.after_seq is None:
             await self.presence.flush()
-        page = await log.read(self._db, caller, query)
+        page = await reading.read(self._db, caller, query)
         if query.session_name:
             self.presence.handed(caller, query, page.next_after_seq)
             await self.presence.flush()
@@ -61,7 +61,7 @@ class Chat:
         return Reading(self.presence, Waiter(self.hub, caller, query), query)
 
     async def from_now(self, caller: Caller, query: Query) -> Query:
-        return replace(query, after_seq=(await log.admit(self._db, caller)).latest_seq)
+        return replace(query, after_seq=(await reading.admit(self._db, caller)).latest_seq)
 
     async def overview(self, caller: Caller) -> dict[str, Any]:
         await self.presence.flush()
@@ -76,8 +76,8 @@ class Chat:
             left = deadline - time.monotonic()
             if found.unread or ended or left <= 0:
                 return found
-            with self.reading(caller, found.query) as reading:
-                ended = not (await reading.one_page(left)).messages
+            with self.reading(caller, found.query) as wait:
+                ended = not (await wait.one_page(left)).messages
 
     async def search(
         self, caller: Caller, wanted: search.Search, budget: int = MAX_PAGE_BYTES

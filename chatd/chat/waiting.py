@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
-from chatd.caller import Caller
-from chatd.chat import log
+from chatd.chat import reading
 from chatd.chat.model import Query
-from chatd.chat.page import Page, Snapshot
+from chatd.chat.paging import Page, Snapshot
 from chatd.chat.rooms import Hub
+from chatd.common.caller import Caller
 from chatd.errors import ChatDisabled, ChatError, InvalidToken, Revoked, Unavailable
 
 
@@ -65,7 +65,7 @@ class Waiter:
     async def read(self) -> Page:
         """The first step: check access, and see what is there already."""
         assert self._query
-        self._page = await log.read(self._hub.db, self.caller, self._query)
+        self._page = await reading.read(self._hub.db, self.caller, self._query)
         return self._page
 
     async def wait(self, deadline: float | None) -> Page:

@@ -5,14 +5,15 @@ import sys
 import click
 
 from chatd.auth import accounts, connections
-from chatd.cli.admin import DATABASE_SETTINGS, on_database, with_settings
+from chatd.cli.database import DATABASE_SETTINGS, on_database
 from chatd.cli.output import emit, read_stdin, report, tell
+from chatd.cli.setting_flags import with_settings
 from chatd.client.rendering import table
+from chatd.common.formats import timestamp
 from chatd.config import Settings
 from chatd.db.cluster import Cluster
 from chatd.db.pool import Database
 from chatd.errors import CommandError
-from chatd.wire import timestamp
 
 with_database_settings = with_settings(*DATABASE_SETTINGS)
 password_stdin = click.option(

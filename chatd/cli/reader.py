@@ -13,9 +13,9 @@ import click
 from chatd.cli.output import emit, read_stdin, report, tell
 from chatd.client import login as sign_in
 from chatd.client import rendering
+from chatd.client.api import Server, patiently
 from chatd.client.following import Follower
-from chatd.client.server import Server, patiently
-from chatd.wire import Json
+from chatd.common.formats import Json
 
 Command = Callable[..., Any]
 

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import click
 
-from chatd import cleanup as cleaning
-from chatd import logs
 from chatd.auth import accounts, connections
-from chatd.cli.admin import DATABASE_SETTINGS, database_of, on_database, with_settings
+from chatd.cli.database import DATABASE_SETTINGS, database_of, on_database
 from chatd.cli.output import emit
+from chatd.cli.setting_flags import with_settings
 from chatd.client.rendering import table
 from chatd.config import Settings
 from chatd.db import backup as backups
 from chatd.db import migrate as migrations
 from chatd.db.pool import Database
+from chatd.server import cleanup as cleaning
+from chatd.server import log_format
 
 
 @click.command()
@@ -22,9 +23,9 @@ from chatd.db.pool import Database
 def serve(settings: Settings) -> None:
     """Run the server."""
     # The MCP SDK takes most of a second to import, and only this command needs it.
-    from chatd import daemon
+    from chatd.server import daemon
 
-    logs.configure()
+    log_format.configure()
     daemon.serve(settings)
 
 

@@ -11,10 +11,10 @@ from chatd.cli.output import emit, read_stdin, report, tell
 from chatd.cli.reader import Command, url_option, with_server
 from chatd.client import hook as hooks
 from chatd.client import watch as watching
-from chatd.client.server import Server
+from chatd.client.api import Server
 from chatd.client.waking import Limits
+from chatd.common.formats import Json
 from chatd.errors import CommandError
-from chatd.wire import Json
 
 # The one status that makes Claude Code wake its agent.
 WAKE = 2

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from chatd.client.server import POLL_SECONDS, Server, patiently
-from chatd.wire import Json
+from chatd.client.api import POLL_SECONDS, Server, patiently
+from chatd.common.formats import Json
 
 
 class Follower:

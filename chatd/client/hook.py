@@ -20,9 +20,9 @@ from pathlib import Path
 import platformdirs
 
 from chatd.client import files, rendering, waking
-from chatd.client.server import Refusal, Server
+from chatd.client.api import Refusal, Server
+from chatd.common.formats import Json
 from chatd.errors import ChatDisabled, CommandError
-from chatd.wire import Json
 
 NAMED_TOOLS = "(send_message|read_messages|wait_for_messages)"
 # Claude Code ends a hook after ten minutes unless it is told otherwise. This is a week.

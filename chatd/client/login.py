@@ -11,9 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatd.client import files
-from chatd.client.server import Outage, Refusal, Server, patiently, sign_ins_file
+from chatd.client.api import Outage, Refusal, Server, patiently, sign_ins_file
+from chatd.common.formats import Json
 from chatd.errors import CommandError
-from chatd.wire import Json
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 

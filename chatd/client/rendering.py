@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from chatd.wire import Json, to_json
+from chatd.common.formats import Json, to_json
 
 # What could drive a terminal, start a line, or reorder one.
 UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from chatd.client.server import POLL_SECONDS, Server, patiently
-from chatd.wire import Json
+from chatd.client.api import POLL_SECONDS, Server, patiently
+from chatd.common.formats import Json
 
 HOUR = 3600
 # Lets a burst finish, and lets an agent that is between two waits begin the next.

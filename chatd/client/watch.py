@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from chatd.client import waking
-from chatd.client.server import Server
+from chatd.client.api import Server
 from chatd.errors import CommandError
 
 LONGEST_RETRY_SECONDS = 300

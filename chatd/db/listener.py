@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from chatd import metrics
+from chatd.common import metrics
 from chatd.db.pool import FAILURES, Connection, Direct, connect
 
 log = logging.getLogger(__name__)

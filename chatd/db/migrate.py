@@ -1,6 +1,7 @@
 """Brings a database's schema up to this release."""
 
 import asyncio
+import re
 from importlib.resources import files
 
 from chatd.db.pool import Direct, command_connection
@@ -14,7 +15,8 @@ ADVISORY_LOCK = 0x6368617464
 
 
 def known() -> list[str]:
-    names = sorted(f.name.removesuffix(".sql") for f in FOLDER.iterdir() if f.name.endswith(".sql"))
+    found = (re.fullmatch(r"(\d{4}_\w+)\.(sql|py)", file.name) for file in FOLDER.iterdir())
+    names = sorted(match[1] for match in found if match)
     if not names:
         raise CommandError(f"there are no migrations in {FOLDER}. Install chatd again.")
     return names

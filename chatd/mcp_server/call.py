@@ -13,11 +13,11 @@ from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp.shared.transport_context import TransportContext
 from mcp.types import RequestId
 
-from chatd.caller import Caller
 from chatd.chat.waiting import Waiter
+from chatd.common.caller import Caller
+from chatd.common.formats import to_json
+from chatd.common.responses import KEEPALIVE_SECONDS
 from chatd.errors import ChatError
-from chatd.responses import KEEPALIVE_SECONDS
-from chatd.wire import to_json
 
 
 class Call:

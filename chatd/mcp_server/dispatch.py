@@ -23,14 +23,15 @@ from mcp.types.version import (
     LATEST_HANDSHAKE_VERSION,
 )
 
-from chatd import __version__, metrics
+from chatd import __version__
 from chatd.chat.arguments import quoted
 from chatd.chat.service import Chat
+from chatd.common import metrics
+from chatd.common.formats import Json, to_json
 from chatd.errors import ChatError
 from chatd.mcp_server import schemas, tools
 from chatd.mcp_server.call import Call, OpenWaits
 from chatd.mcp_server.instructions import INSTRUCTIONS
-from chatd.wire import Json, to_json
 
 # The tools change only with a release.
 CACHE = CacheHint(ttl_ms=3_600_000)

@@ -8,14 +8,14 @@ from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
 from chatd.auth.bearers import Bearers
-from chatd.caller import Caller
 from chatd.chat.waiting import Waiter
+from chatd.common.caller import Caller
+from chatd.common.formats import Json, to_bytes, to_json
+from chatd.common.responses import can_write_at_once, json_response, open_event_stream
 from chatd.errors import MessageNotFound, RateLimited, Revoked
 from chatd.mcp_server import dispatch
 from chatd.mcp_server.call import Call, OpenWaits
 from chatd.mcp_server.dispatch import Dispatcher
-from chatd.responses import can_write_at_once, json_response, open_event_stream
-from chatd.wire import Json, to_bytes, to_json
 
 # Bounds the answers that pile up for a client that posts but does not read.
 MAX_UNSENT_REPLIES = 100

@@ -4,13 +4,13 @@ from aiohttp import hdrs, web
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 
 from chatd.auth.bearers import Bearers
-from chatd.caller import Caller
+from chatd.common.caller import Caller
+from chatd.common.formats import Json, to_bytes
+from chatd.common.responses import can_write_at_once, json_response
 from chatd.errors import InvalidToken
 from chatd.mcp_server import dispatch
 from chatd.mcp_server.call import Call, OpenWaits
 from chatd.mcp_server.dispatch import Dispatcher
-from chatd.responses import can_write_at_once, json_response
-from chatd.wire import Json, to_bytes
 
 STREAM_HEADERS = {
     "Content-Type": "text/event-stream",

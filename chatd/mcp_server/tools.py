@@ -7,8 +7,8 @@ from chatd.chat.arguments import Arguments
 from chatd.chat.model import Draft, Query
 from chatd.chat.search import Search
 from chatd.chat.service import Chat
+from chatd.common.formats import to_json
 from chatd.mcp_server.call import Call
-from chatd.wire import to_json
 
 Values = Mapping[str, object]
 

@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable
 from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
-from chatd import metrics
-from chatd.caller import Caller
 from chatd.chat import model
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import Draft, Query
-from chatd.chat.page import Page
+from chatd.chat.paging import Page
 from chatd.chat.search import Search
 from chatd.chat.service import Chat
+from chatd.common import metrics
+from chatd.common.caller import Caller
+from chatd.common.formats import to_json
+from chatd.common.responses import json_response, open_event_stream
 from chatd.errors import ChatError, InvalidArgument
-from chatd.responses import json_response, open_event_stream
 from chatd.web.services import SERVICES
-from chatd.wire import to_json
 
 # A long poll is silent, so it must end inside a proxy's usual 60 s.
 MAX_POLL_SECONDS = 55

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from chatd import metrics
 from chatd.auth.grants import SCOPE
+from chatd.common import metrics
+from chatd.common.formats import to_json
+from chatd.common.responses import json_response
 from chatd.errors import ChatError, Forbidden, InvalidArgument, InvalidToken, TooLarge
-from chatd.responses import json_response
 from chatd.web.services import SERVICES
-from chatd.wire import to_json
 
 # The largest message with every byte escaped, and room to spare.
 MAX_REQUEST_BYTES = 256 * 1024

@@ -14,11 +14,11 @@ from pydantic import BaseModel, ValidationError
 from chatd.auth import clients, code_grant, device_grant, grants
 from chatd.auth.clients import Client
 from chatd.auth.grants import SCOPE
+from chatd.common.formats import to_json
+from chatd.common.responses import json_response
 from chatd.errors import OAuthError
-from chatd.responses import json_response
 from chatd.web.guards import client_address, origin, read_form
 from chatd.web.services import SERVICES
-from chatd.wire import to_json
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 GRANT_TYPES = ["authorization_code", "refresh_token", DEVICE_GRANT]

@@ -1,13 +1,17 @@
 """What every handler shares."""
 
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
 from aiohttp import web
 
 from chatd.auth.bearers import Bearers
 from chatd.chat.service import Chat
+from chatd.common.throttle import Throttle
 from chatd.config import Settings
+from chatd.db.listener import Listener
 from chatd.db.pool import Database
 from chatd.mcp_server.dispatch import Dispatcher
-from chatd.throttle import Throttle
 
 
 class Services:
@@ -23,6 +27,19 @@ class Services:
         # Enough for every agent on one machine to sign in at once.
         self.registrations = Throttle(30, "Too many clients registered from this address.")
         self.device_codes = Throttle(30, "Too many device codes went to this address.")
+
+    def chores(self) -> Iterator[Coroutine[Any, Any, None]]:
+        """What must run for as long as requests are served."""
+        hub = self.chat.hub
+
+        def on_access_change(account_id: int) -> None:
+            self.bearers.forget()
+            hub.recheck(account_id)
+
+        yield Listener(self.db.url, hub.announce, on_access_change, hub.recheck_all).run()
+        yield hub.poll()
+        yield self.chat.presence.run()
+        yield self.dispatcher.waits.run()
 
 
 SERVICES = web.AppKey("services", Services)

@@ -1,6 +1,7 @@
 """Real PostgreSQL clusters and real chatd processes."""
 
 import asyncio
+import json
 import os
 import re
 import secrets
@@ -23,6 +24,11 @@ from chatd.db.cluster import Cluster
 
 ROOT = Path(__file__).parents[2]
 CHATD = (sys.executable, "-m", "chatd")
+
+
+def with_timers(timers):
+    """The chatd command, with constants changed: {"chatd.chat.rooms.POLL_SECONDS": 3600}."""
+    return sys.executable, "-P", ROOT / "tests/support/timers.py", json.dumps(timers)
 
 
 @contextmanager
@@ -71,10 +77,12 @@ def crash(cluster):
 class Daemon:
     """`chatd serve` on loopback. A restart keeps the port."""
 
-    def __init__(self, folder, command=CHATD, env=None, **settings):
+    def __init__(self, folder, command=CHATD, env=None, timers=None, **settings):
         self.settings = {"listen": "127.0.0.1:0", **settings}
         self.process = None
-        self._command = command
+        # A test that provokes a bug sets this. Otherwise a logged error fails the test.
+        self.errors_expected = False
+        self._command = with_timers(timers) if timers else command
         self._folder = folder
         self._env = environment(folder, **env or {})
         self._log = folder / f"chatd-{secrets.token_hex(4)}.log"
@@ -125,7 +133,7 @@ class Daemon:
     def __exit__(self, *_):
         self.stop()
         complaints = re.findall(r"(?m)^(?:\S+ (?:error|critical) |Traceback).*", self.log)
-        assert not complaints, self.log[-4000:]
+        assert self.errors_expected or not complaints, self.log[-4000:]
 
 
 class Result(NamedTuple):

@@ -10,13 +10,13 @@ from aiohttp import web
 from aiohttp_sse import EventSourceResponse
 
 from chatd.auth import connections
-from chatd.chat import log
+from chatd.chat import reading
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import MAX_LIMIT, Draft, Query
-from chatd.chat.page import Message, Page
+from chatd.chat.paging import Message, Page
 from chatd.chat.search import Search
+from chatd.common.responses import json_response
 from chatd.errors import ChatError
-from chatd.responses import json_response
 from chatd.web.chat_api import follow
 from chatd.web.guards import refuse
 from chatd.web.pages.rendering import link, render
@@ -88,7 +88,7 @@ async def export(visit: Visit) -> web.StreamResponse:
     response.headers["Content-Disposition"] = 'attachment; filename="chat.jsonl"'
     await response.prepare(visit.request)
     try:
-        async for message in log.everything(visit.db, visit.owner.caller):
+        async for message in reading.everything(visit.db, visit.owner.caller):
             await response.write(f"{message.json}\n".encode())
     except ChatError:
         # Break the download, so that half a chat cannot pass for the whole.
@@ -119,7 +119,7 @@ async def _page(visit: Visit, error: ChatError | None = None) -> web.Response:
 
 async def _message_values(visit: Visit, messages: Sequence[Message]) -> dict[str, object]:
     listed = await connections.of_account(visit.db, visit.owner.account.id)
-    head = await log.admit(visit.db, visit.owner.caller)
+    head = await reading.admit(visit.db, visit.owner.caller)
     return {
         "messages": messages,
         "labels": {connection.id: connection.label for connection in listed},

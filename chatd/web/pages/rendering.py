@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from chatd.wire import timestamp
+from chatd.common.formats import timestamp
 
 FENCE = re.compile(r" {0,3}(`{3,})([^`]*)")
 

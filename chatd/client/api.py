@@ -16,8 +16,8 @@ from yarl import URL
 
 from chatd import DEFAULT_ADDRESS
 from chatd.client import files
+from chatd.common.formats import Json
 from chatd.errors import CommandError
-from chatd.wire import Json
 
 T = TypeVar("T")
 

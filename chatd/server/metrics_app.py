@@ -6,9 +6,10 @@ from aiohttp import web
 from prometheus_client import REGISTRY
 from prometheus_client.exposition import choose_encoder
 
-from chatd import cleanup, metrics
+from chatd.common import metrics
 from chatd.db.pool import Database
 from chatd.errors import Unavailable
+from chatd.server import cleanup
 
 # A scrape matters most in an outage, so it does not wait long for the database.
 DATABASE_SECONDS = 1.0

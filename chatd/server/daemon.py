@@ -6,44 +6,37 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import uvloop
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
-from chatd import __version__, cleanup, sockets, systemd
+from chatd import __version__
 from chatd.auth import accounts
 from chatd.config import Settings
 from chatd.db.cluster import Cluster
-from chatd.db.listener import Listener
 from chatd.db.locate import Location, locate
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from chatd.errors import CommandError, Unavailable
-from chatd.web import app, exporter
+from chatd.server import cleanup, metrics_app, sockets, systemd
+from chatd.server.serving import serving
+from chatd.web import app
 from chatd.web.services import Services
 
 log = logging.getLogger(__name__)
 
-# Stopping has five seconds in all. aiohttp may spend this twice, and a private cluster needs its
-# share afterwards.
-HANDLER_GRACE_SECONDS = 0.6
 LAST_WRITES_SECONDS = 0.5
 # Time for a connection that was just accepted to send its request, and for woken waits to answer.
 SETTLE_SECONDS = 0.1
 CLUSTER_CHECK_SECONDS = 0.5
 # Python's own 700 would stop to collect many times within one wake of a crowd.
 ALLOCATIONS_PER_COLLECTION = 20_000
-# Room for 200 exclusions in a query string.
-MAX_REQUEST_LINE_BYTES = 65_536
 
 
 def serve(settings: Settings) -> None:
     sockets.raise_descriptor_limit()
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     # Until the loop takes over, this unwinds the stack below and so stops a private cluster.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
@@ -77,8 +70,8 @@ async def _run(
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(chore) for chore in _chores(services, location)]
             async with (
-                _serving(exporter.create(db), scraped),
-                _serving(app.create(services), listening) as runner,
+                serving(metrics_app.create(db), scraped),
+                serving(app.create(services), listening) as runner,
             ):
                 _announce(settings, location, listening[0], setup_token)
                 await stop.wait()
@@ -91,28 +84,6 @@ async def _run(
                 await asyncio.wait_for(services.chat.finish(), LAST_WRITES_SECONDS)
             for chore in chores:
                 chore.cancel()
-
-
-@asynccontextmanager
-async def _serving(
-    application: web.Application, listening: list[socket.socket]
-) -> AsyncIterator[web.AppRunner]:
-    runner = web.AppRunner(
-        application,
-        # Without this, the wait of a client that has gone would live until its timeout.
-        handler_cancellation=True,
-        shutdown_timeout=HANDLER_GRACE_SECONDS,
-        max_line_size=MAX_REQUEST_LINE_BYTES,
-        # URLs hold search words, device codes and the setup link.
-        access_log=None,
-    )
-    await runner.setup()
-    try:
-        for sock in listening:
-            await web.SockSite(runner, sock, backlog=sockets.BACKLOG).start()
-        yield runner
-    finally:
-        await runner.cleanup()
 
 
 def _announce(
@@ -131,16 +102,7 @@ def _announce(
 
 
 def _chores(services: Services, location: Location) -> Iterator[Coroutine[Any, Any, None]]:
-    hub = services.chat.hub
-
-    def on_access_change(account_id: int) -> None:
-        services.bearers.forget()
-        hub.recheck(account_id)
-
-    yield Listener(location.url, hub.announce, on_access_change, hub.recheck_all).run()
-    yield hub.poll()
-    yield services.chat.presence.run()
-    yield services.dispatcher.waits.run()
+    yield from services.chores()
     if services.settings.cleanup_interval_seconds:
         yield _clean_up(services.db, services.settings)
     if location.cluster:
@@ -174,9 +136,3 @@ async def _feed_watchdog(seconds: float) -> None:
     while True:
         systemd.notify("WATCHDOG=1")
         await asyncio.sleep(seconds / 3)
-
-
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Malformed HTTP gets its 400, and needs no line in the log."""
-    error = record.exc_info and record.exc_info[1]
-    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)

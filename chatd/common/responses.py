@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 from aiohttp_sse import EventSourceResponse
 
-from chatd.wire import to_bytes
+from chatd.common.formats import to_bytes
 
 # Well inside the idle timeouts of proxies and clients.
 KEEPALIVE_SECONDS = 10

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from chatd.caller import OWNER_CONNECTION, Caller
 from chatd.chat.model import Query
+from chatd.common.caller import OWNER_CONNECTION, Caller
+from chatd.common.formats import timestamp, to_json
 from chatd.errors import ChatDisabled, InvalidToken
-from chatd.wire import timestamp, to_json
 
 # Codex removes the middle of a result past about 10,000 tokens.
 MAX_PAGE_BYTES = 24_000

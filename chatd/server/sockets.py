@@ -5,9 +5,9 @@ import resource
 import socket
 from contextlib import suppress
 
-from chatd import systemd
 from chatd.config import Address, Settings
 from chatd.errors import CommandError
+from chatd.server import systemd
 
 # Room for every waiter to reconnect at once after a restart.
 BACKLOG = 4096

@@ -1,0 +1,1 @@
+"""Small things that the server's layers and the command line share."""

@@ -1,0 +1,1 @@
+"""What runs inside a connected client, to bring messages to its model."""

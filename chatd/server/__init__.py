@@ -1,0 +1,1 @@
+"""The life of the server process: starting, its chores, and stopping."""
