@@ -15,7 +15,9 @@ MODULES = {
     "doctor": ("doctor",),
     "access": ("account", "token"),
     "reader": ("login", "logout", "read", "wait", "tail", "send", "overview", "search"),
-    "waking": ("watch", "hook"),
+    "claims": ("claim", "release"),
+    "watch": ("watch",),
+    "waking": ("hook",),
 }
 INTERRUPTED = 130
 

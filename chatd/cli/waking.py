@@ -1,4 +1,4 @@
-"""Commands that wake an idle agent."""
+"""The command that coding clients run as their hook."""
 
 import asyncio
 import json
@@ -7,55 +7,16 @@ from typing import Any
 
 import click
 
-from chatd.cli.output import emit, read_stdin, report, tell
-from chatd.cli.reader import Command, url_option, with_server
+from chatd.cli.output import emit, read_stdin, tell
+from chatd.cli.reader import url_option
+from chatd.cli.watch import limit_options
 from chatd.client import hook as hooks
-from chatd.client import watch as watching
-from chatd.client.api import Server
 from chatd.client.waking import Limits
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
 # The one status that makes Claude Code wake its agent.
 WAKE = 2
-
-
-def limit_options(command: Command) -> Command:
-    command = click.option(
-        "--remind-after",
-        type=click.FloatRange(min=0, min_open=True),
-        default=Limits.remind_after_seconds,
-        show_default=True,
-        metavar="S",
-        help="Repeat an ignored notice after S seconds, then twice as late each time.",
-    )(command)
-    return click.option(
-        "--max-wakes-per-hour",
-        type=click.IntRange(min=1),
-        default=Limits.wakes_per_hour,
-        show_default=True,
-        metavar="N",
-        help="Later wakes are delayed, and their messages stay unread.",
-    )(command)
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--session", required=True, metavar="NAME", help="The agent's session name.")
-@limit_options
-@click.argument("command", nargs=-1, required=True)
-@with_server
-async def watch(
-    server: Server,
-    session: str,
-    max_wakes_per_hour: int,
-    remind_after: float,
-    command: tuple[str, ...],
-) -> None:
-    """Run COMMAND when an idle agent has unread messages.
-
-    No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
-    """
-    await watching.watch(server, session, command, Limits(max_wakes_per_hour, remind_after), report)
 
 
 @click.command()
