@@ -64,6 +64,15 @@ async def decide(db: Database, account_id: int, user_code: str, allowed: bool) -
     return row is not None
 
 
+async def withdraw(db: Database, client: Client, device_code: str) -> None:
+    """The device has stopped waiting, so nobody is asked to allow it any more."""
+    await db.execute(
+        "DELETE FROM device_codes WHERE hash = $1 AND client_id = $2 AND connection_id IS NULL",
+        digest(device_code),
+        client.id,
+    )
+
+
 async def redeem(
     db: Database, settings: Settings, client: Client, device_code: str
 ) -> grants.Tokens:
