@@ -1,4 +1,4 @@
-"""The connection pool. Every database failure leaves it as `Unavailable`."""
+"""The connection pool. Every database failure leaves it as one of `PASSING`, or as a bug."""
 
 import asyncio
 import logging
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import asyncpg
 
+from chatd.db import failures
 from chatd.db.urls import describe
-from chatd.errors import CommandError, Unavailable
+from chatd.errors import ChatError, CommandError, InternalError, TooSlow, Unavailable
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
@@ -24,25 +25,24 @@ APPLICATION_NAME = "chatd"
 COMMAND_NAME = "chatd command"
 # Waiters hold no connection, so a few go a long way.
 POOL_SIZE = 10
-# Past this a database counts as down. It is well inside the shortest tool timeout, 30 s.
+# PostgreSQL itself stops a statement after this, which shows that it is slow and not down.
+STATEMENT_SECONDS = 8.0
+# Silence for this long is an outage. Twice this is still inside the shortest tool timeout, 30 s.
 TIMEOUT_SECONDS = 10.0
 CONNECT_SECONDS = 5.0
-# An outage fails every request. One log line in this time is enough.
+# An outage fails every request. The same log line once in this time is enough.
 COMPLAINT_SECONDS = 5.0
 
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
-# An acknowledged send is durable and the row locks work, whatever the server's defaults are.
-# Every statement is written for an index, so it is planned once, and a plan made while a table
-# was small stays right when it is large.
 SESSION_SETTINGS = """
+    -- An acknowledged send is durable and the row locks work, whatever the server's defaults are.
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';
     SET default_transaction_isolation = 'read committed';
+    -- An instance that vanishes in a transaction must not keep its account's lock.
     SET idle_in_transaction_session_timeout = '30s';
-    SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
+    -- Compiling a statement takes far longer than any of chatd's needs to run.
     SET jit = off;
 """
 
@@ -77,8 +77,19 @@ async def command_connection(url: str) -> AsyncIterator[Direct]:
         await connection.close(timeout=CONNECT_SECONDS)
 
 
+def _limit_statements(seconds: float) -> str:
+    return f"SET statement_timeout = {round(seconds * 1000)};"
+
+
 async def _prepare(connection: Direct) -> None:
-    await connection.execute(SESSION_SETTINGS)
+    await connection.execute(SESSION_SETTINGS + _limit_statements(STATEMENT_SECONDS))
+
+
+def _is_open(connection: Connection) -> bool:
+    # The pool takes a lost connection back at once, and then even this question is refused.
+    with suppress(asyncpg.InterfaceError):
+        return not connection.is_closed()
+    return False
 
 
 async def _keep_session(connection: Direct) -> None:
@@ -88,7 +99,8 @@ async def _keep_session(connection: Direct) -> None:
 class Database:
     def __init__(self, url: str) -> None:
         self.url = url
-        self._complained_at = -COMPLAINT_SECONDS
+        self._answered_at = 0.0
+        self._complained_at: dict[str, float] = {}
         self._returning: set[asyncio.Task[None]] = set()
         self._pool = asyncpg.create_pool(
             url,
@@ -111,17 +123,24 @@ class Database:
     async def connection(
         self, seconds: float | None = TIMEOUT_SECONDS
     ) -> AsyncIterator[Connection]:
-        """Borrow a connection. `seconds` bounds the wait for it and its use together."""
+        """Borrow a connection. `seconds` bounds the wait for it, and then anew its use.
+
+        With None there is no limit at all, on statements either.
+        """
+        connection = await self._borrow(seconds)
         try:
             async with asyncio.timeout(seconds):
-                connection = await self._pool.acquire()
-                try:
-                    yield connection
-                finally:
-                    self._give_back(connection)
+                if seconds is None:
+                    await connection.execute(_limit_statements(0))
+                yield connection
+            self._answered_at = time.monotonic()
         except FAILURES as error:
-            self._complain(error)
-            raise Unavailable from None
+            if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+                # A session stays read-only after its database has ceased to be.
+                await self._pool.expire_connections()
+            raise self._report(error, connected=_is_open(connection)) from None
+        finally:
+            self._give_back(connection, unlimited=seconds is None)
 
     @asynccontextmanager
     async def transaction(
@@ -137,7 +156,9 @@ class Database:
                     connection.terminate()
                 raise
             except Exception:
-                await connection.execute("ROLLBACK")
+                # On a lost connection this fails too, and must not hide the first failure.
+                with suppress(*FAILURES):
+                    await connection.execute("ROLLBACK")
                 raise
             await connection.execute("COMMIT")
 
@@ -156,19 +177,45 @@ class Database:
     async def execute(self, sql: str, *args: object) -> None:
         await self.fetch(sql, *args)
 
-    def _give_back(self, connection: Connection) -> None:
+    async def _borrow(self, seconds: float | None) -> Connection:
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(seconds) as patience:
+                return await self._pool.acquire()
+        except FAILURES as error:
+            if patience.expired() and self._answered_at > began:
+                self._complain("database too slow: every connection is busy")
+                raise TooSlow from None
+            raise self._report(error, connected=False) from None
+
+    def _give_back(self, connection: Connection, *, unlimited: bool) -> None:
         """In the background: after a cancellation, the pool waits for the server to confirm."""
-        task = asyncio.create_task(self._release(connection))
+        task = asyncio.create_task(self._release(connection, unlimited))
         self._returning.add(task)
         task.add_done_callback(self._returning.discard)
 
-    async def _release(self, connection: Connection) -> None:
+    async def _release(self, connection: Connection, unlimited: bool) -> None:
         with suppress(*FAILURES):
+            if unlimited:
+                # Rare enough that a new connection is the simplest way back to the limit.
+                connection.terminate()
             await self._pool.release(connection, timeout=CONNECT_SECONDS)
 
-    def _complain(self, error: Exception) -> None:
-        if time.monotonic() - self._complained_at >= COMPLAINT_SECONDS:
-            self._complained_at = time.monotonic()
-            # Only the kind: the text of a database error can quote a message.
-            kind = f"{type(error).__name__} {getattr(error, 'sqlstate', '')}"
-            log.warning("database unavailable: %s", kind.strip())
+    def _report(self, error: Exception, *, connected: bool) -> ChatError:
+        failure, kind = failures.sort(error, connected=connected), failures.kind(error)
+        if isinstance(failure, InternalError):
+            self._complain(f"bug: {kind} at {failures.place(error)}", logging.ERROR)
+        elif isinstance(failure, Unavailable):
+            self._complain(f"database unavailable: {kind}")
+        elif isinstance(failure, TooSlow):
+            self._answered_at = time.monotonic()
+            self._complain(f"database too slow: {kind} at {failures.place(error)}")
+        else:
+            self._complain(f"database cannot write: {kind}")
+        return failure
+
+    def _complain(self, line: str, level: int = logging.WARNING) -> None:
+        now = time.monotonic()
+        if now - self._complained_at.get(line, -COMPLAINT_SECONDS) >= COMPLAINT_SECONDS:
+            self._complained_at[line] = now
+            log.log(level, "%s", line)

@@ -19,7 +19,7 @@ from chatd.db.cluster import Cluster
 from chatd.db.locate import Location, locate
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
-from chatd.errors import CommandError, Unavailable
+from chatd.errors import PASSING, CommandError, InternalError
 from chatd.server import cleanup, metrics_app, sockets, systemd
 from chatd.server.serving import serving
 from chatd.web import app
@@ -115,8 +115,10 @@ async def _clean_up(db: Database, settings: Settings) -> None:
     while True:
         try:
             log.info("%s", await cleanup.run(db, settings.retention_days))
-        except Unavailable:
-            log.warning("cleanup was cut short by the database, and will run again")
+        except PASSING as trouble:
+            log.warning("cleanup was cut short, and will run again: %s", trouble.code)
+        except InternalError:
+            log.error("cleanup was cut short by a bug, and old messages are kept meanwhile")
         await asyncio.sleep(settings.cleanup_interval_seconds)
 
 

@@ -1,0 +1,101 @@
+"""An outage, a refusal to write, a slow statement and a bug each look like what they are."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from chatd.auth import accounts
+from chatd.db import pool
+from chatd.db.migrate import migrate
+from chatd.db.pool import POOL_SIZE, Database
+from chatd.errors import CannotWrite, InternalError, TooSlow, Unavailable
+from tests.support.processes import eventually
+
+
+async def test_a_bug_is_logged_with_its_place_and_without_its_text(db, caplog):
+    with pytest.raises(InternalError):
+        await db.fetchval("SELECT $1::text::int", "a private word")
+    with pytest.raises(InternalError):
+        await accounts.set_chat_enabled(db, accounts.Account("private", "", True, 0, None), True)
+    first, second = caplog.messages
+    assert first.startswith("bug: InvalidTextRepresentationError 22P02 at ")
+    assert "auth/accounts.py:" in second
+    assert "private" not in caplog.text
+
+
+async def test_a_slow_statement_is_not_an_outage(database_url, monkeypatch):
+    monkeypatch.setattr(pool, "STATEMENT_SECONDS", 0.2)
+    async with Database(database_url) as db:
+        async with db.connection(seconds=None) as connection:
+            await connection.execute("SELECT pg_sleep(0.3)")
+        await asyncio.sleep(0)
+        with pytest.raises(TooSlow):
+            await db.execute("SELECT pg_sleep(5)")
+
+
+async def test_the_loser_of_a_deadlock_is_told_to_try_again(db):
+    both = asyncio.Barrier(2)
+
+    async def lock(first, second):
+        async with db.transaction() as connection:
+            await connection.execute("SET LOCAL deadlock_timeout = '50ms'")
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", first)
+            await both.wait()
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", second)
+
+    results = await asyncio.gather(lock(1, 2), lock(2, 1), return_exceptions=True)
+    assert {type(result) for result in results} == {TooSlow, type(None)}
+
+
+async def test_waiting_for_a_connection_takes_no_time_from_its_use(db):
+    async def use(seconds):
+        async with db.connection(seconds) as connection:
+            await connection.execute("SELECT pg_sleep(1.2)")
+            return True
+
+    assert all(await asyncio.gather(*(use(10) for _ in range(POOL_SIZE)), use(2.3)))
+
+
+async def test_a_busy_pool_is_not_an_outage(db):
+    async def borrow(seconds):
+        async with db.connection(seconds):
+            await asyncio.Event().wait()
+
+    async with AsyncExitStack() as held:
+        for _ in range(POOL_SIZE - 1):
+            await held.enter_async_context(db.connection())
+        async with db.connection():
+            ahead, behind = asyncio.create_task(borrow(10)), asyncio.create_task(borrow(0.3))
+            await asyncio.sleep(0)
+        with pytest.raises(TooSlow):
+            await behind
+        ahead.cancel()
+
+
+async def test_a_lost_connection_is_an_outage(proxy):
+    async def cut_off():
+        async with db.transaction() as connection:
+            proxy.go_down()
+            await eventually(lambda: not pool._is_open(connection))
+            await connection.execute("SELECT 1")
+
+    async with Database(proxy.url) as db:
+        with pytest.raises(Unavailable):
+            await cut_off()
+        with pytest.raises(Unavailable):
+            await db.execute("SELECT 1")
+
+
+async def test_a_read_only_database_is_named_and_writes_resume_by_themselves(postgres, db):
+    url = postgres.new_database()
+    await migrate(url)
+    name = url.split("@/")[1].split("?")[0]
+    await db.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    async with Database(url) as frozen:
+        assert await accounts.every(frozen) == []
+        await asyncio.sleep(0.01)
+        with pytest.raises(CannotWrite, match="read-only"):
+            await accounts.new_setup_link(frozen)
+        await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+        assert await accounts.new_setup_link(frozen)
