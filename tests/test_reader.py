@@ -107,7 +107,6 @@ async def test_send_read_overview_and_search(reader, agent):
         == '{"seq":2,"topic":"docs"}\n'
     )
     assert (await agent.history())[0]["body"] == "Größe\r\n"
-    assert "not UTF-8" in await reader.fails(*send, "-", stdin=b"\xff")
     assert "too_large" in await reader.fails(*send, "-", stdin="x" * 300_000)
     await agent.send_many(300, topic="noise")
 
@@ -200,9 +199,9 @@ async def test_the_chat_going_off_ends_tail_with_a_clear_error(reader, agent, ow
     assert (result.status, result.err[:29]) == (1, "chatd: account_chat_disabled:")
 
 
-@pytest.mark.parametrize("command", ["read", "hook"])
+@pytest.mark.parametrize("command", ["read", "claim", "watch"])
 async def test_the_reader_loads_no_server_code(reader, command):
-    result = await reader(command, command=[sys.executable, "-v", "-m", "chatd"])
+    result = await reader(command, "--help", command=[sys.executable, "-v", "-m", "chatd"])
     loaded = {line.split("'")[1] for line in result.err.splitlines() if line.startswith("import '")}
     assert "chatd.client.api" in loaded
-    assert not loaded & {"asyncpg", "mcp", "pydantic", "jinja2", "aiohttp.web", "chatd.config"}
+    assert not loaded & {"asyncpg", "mcp", "pydantic", "jinja2", "aiohttp", "yarl", "asyncio"}

@@ -10,7 +10,6 @@ from chatd import config
 from chatd.cli.doctor_server import check_server
 from chatd.cli.findings import Findings
 from chatd.cli.setting_flags import setting_options
-from chatd.client import files
 from chatd.client.api import Refusal, Server, sign_ins_file
 from chatd.config import Settings
 from chatd.errors import ChatDisabled
@@ -23,18 +22,18 @@ def doctor(file: Path | None, **flags: str | None) -> None:
     findings, file = Findings(), config.config_file(file)
     check_server(findings, flags, file)
     if sign_ins_file().exists():
-        asyncio.run(findings.check("sign-in", _sign_in()))
+        asyncio.run(findings.check("sign-in", asyncio.to_thread(_sign_in)))
     sys.exit(int(findings.failed))
 
 
-async def _sign_in() -> str:
-    if not (url := files.read(sign_ins_file()).get("last")):
+def _sign_in() -> str:
+    server = Server(None)
+    if not server.stored_sign_in():
         return "there is none"
-    async with Server(url) as server:
-        try:
-            await server.get("/chat/overview", {})
-        except Refusal as refusal:
-            if refusal.code != ChatDisabled.code:
-                raise
-            return f"the reader is signed in to {url}, where the owner has turned the chat off"
-    return f"the reader is signed in to {url}"
+    try:
+        server.get("/chat/overview", {})
+    except Refusal as refusal:
+        if refusal.code != ChatDisabled.code:
+            raise
+        return f"the reader is signed in to {server.url}, where the owner has turned the chat off"
+    return f"the reader is signed in to {server.url}"

@@ -17,7 +17,6 @@ MODULES = {
     "reader": ("login", "logout", "read", "wait", "tail", "send", "overview", "search"),
     "claims": ("claim", "release"),
     "watch": ("watch",),
-    "waking": ("hook",),
 }
 INTERRUPTED = 130
 

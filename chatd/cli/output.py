@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from chatd.client.rendering import inert
-from chatd.errors import CommandError
+from chatd.client import rendering
+from chatd.common.formats import Json
 
 # What a shell reports for a program that SIGPIPE ended.
 CLOSED_PIPE = 141
@@ -21,8 +21,12 @@ def emit(lines: Iterable[str]) -> None:
         sys.exit(CLOSED_PIPE)
 
 
+def show(answer: Json, as_text: Callable[[Json], Iterable[str]], as_json: bool) -> None:
+    emit([rendering.as_json(answer)] if as_json else as_text(answer))
+
+
 def tell(line: str) -> None:
-    print(inert(line), file=sys.stderr, flush=True)
+    print(rendering.inert(line), file=sys.stderr, flush=True)
 
 
 def report(line: str) -> None:
@@ -30,7 +34,4 @@ def report(line: str) -> None:
 
 
 def read_stdin() -> str:
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CommandError("standard input is not UTF-8 text. Convert it, as with iconv.") from None
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace")

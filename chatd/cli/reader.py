@@ -1,62 +1,30 @@
 """The chat from a terminal. These commands talk HTTP only."""
 
-import asyncio
-import functools
-import sys
-import time
 import uuid
-from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 import click
 
-from chatd.cli.output import emit, read_stdin, report, tell
+from chatd.cli.options import Command, Seconds, json_option, session_option, with_server
+from chatd.cli.output import emit, read_stdin, report, show, tell
 from chatd.client import login as sign_in
 from chatd.client import rendering
-from chatd.client.api import Server, patiently
+from chatd.client.api import Server
 from chatd.client.following import Follower
+from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
 from chatd.common.formats import Json
-
-Command = Callable[..., Any]
 
 # As timeout(1).
 SILENCE = 124
 # The server's most. Its limit on bytes still keeps each page small.
 FULL_PAGE = 200
-# A send outlasts a restart. Its idempotency key makes the repeats safe.
-SEND_PATIENCE_SECONDS = 10
-
-url_option = click.option(
-    "--url",
-    envvar="CHATD_URL",
-    metavar="URL",
-    help="The server. [default: $CHATD_URL, else the last sign-in]",
-)
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print each answer as a line of JSON."
-)
-
-
-def with_server(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Command:
-    """Add `--url`, and run the command with that server. What it returns is the exit status."""
-
-    @url_option
-    @functools.wraps(command)
-    def run(url: str | None, **options: Any) -> None:
-        async def connected() -> int | None:
-            async with Server(url) as server:
-                return await command(server, **options)
-
-        sys.exit(asyncio.run(connected()))
-
-    return run
 
 
 def query_options(command: Command) -> Command:
     """Each is passed on under the name that GET /chat gives it."""
     for option in (
         json_option,
-        click.option("--session", "session_name", metavar="NAME", help="Who is reading."),
+        session_option("Who is reading.", required=False),
         click.option("--exclude-session", multiple=True, metavar="NAME", help="May be repeated."),
         click.option("--exclude-topic", multiple=True, metavar="TOPIC", help="May be repeated."),
         click.option("--after", "after_seq", type=int, metavar="N", help="Start after message N."),
@@ -68,17 +36,17 @@ def query_options(command: Command) -> Command:
 @click.command()
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @with_server
-async def login(server: Server, no_browser: bool) -> None:
+def login(server: Server, no_browser: bool) -> None:
     """Sign in to a server. This works over SSH too."""
-    await sign_in.login(server, tell, browser=not no_browser)
+    sign_in.login(server, tell, browser=not no_browser)
     emit([f"Signed in to {server.url}."])
 
 
 @click.command()
 @with_server
-async def logout(server: Server) -> None:
+def logout(server: Server) -> None:
     """Revoke and forget the sign-in."""
-    ended = await sign_in.logout(server)
+    ended = sign_in.logout(server)
     emit([f"Signed out of {server.url}." if ended else f"There was no sign-in to {server.url}."])
 
 
@@ -86,7 +54,7 @@ async def logout(server: Server) -> None:
 @query_options
 @click.option("--limit", type=int, metavar="N", help="Print one page of at most N messages.")
 @with_server
-async def read(server: Server, as_json: bool, limit: int | None, **query: Any) -> None:
+def read(server: Server, as_json: bool, limit: int | None, **query: Any) -> None:
     """Print the messages that are there now.
 
     Without --after, it starts 20 messages from the end, or where --session stopped if that is
@@ -94,8 +62,8 @@ async def read(server: Server, as_json: bool, limit: int | None, **query: Any) -
     """
     query |= {"timeout_seconds": 0, "limit": FULL_PAGE if limit is None else limit}
     while True:
-        page = await server.get("/chat", query)
-        _show(page, rendering.page, as_json)
+        page = server.get("/chat", query)
+        show(page, rendering.page, as_json)
         if limit or not page["has_more"]:
             break
         query["after_seq"] = page["next_after_seq"]
@@ -106,18 +74,18 @@ async def read(server: Server, as_json: bool, limit: int | None, **query: Any) -
 @query_options
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0),
+    type=Seconds(min=0),
     metavar="S",
     help="Exit 124 after S seconds of silence.",
 )
 @with_server
-async def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> int:
+def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> int:
     """Wait for the next messages, and print them.
 
     Without --after, it starts where --session last read, else where it last sent, else at the end.
     """
-    page = await Follower(server, {**query, "limit": FULL_PAGE}, report, timeout).next_page()
-    _show(page, rendering.page, as_json)
+    page = Follower(server, {**query, "limit": FULL_PAGE}, report, timeout).next_page()
+    show(page, rendering.page, as_json)
     _show_cursor(page, as_json)
     return 0 if page["messages"] else SILENCE
 
@@ -125,7 +93,7 @@ async def wait(server: Server, as_json: bool, timeout: float | None, **query: An
 @click.command()
 @query_options
 @with_server
-async def tail(server: Server, as_json: bool, **query: Any) -> None:
+def tail(server: Server, as_json: bool, **query: Any) -> None:
     """Print messages as they arrive, until interrupted.
 
     Without --after, it starts where --session last read, else where it last sent, else at the end.
@@ -133,39 +101,40 @@ async def tail(server: Server, as_json: bool, **query: Any) -> None:
     follower = Follower(server, {**query, "limit": FULL_PAGE}, report)
     try:
         while True:
-            _show(await follower.next_page(), rendering.page, as_json)
+            show(follower.next_page(), rendering.page, as_json)
     finally:
         if follower.cursor is not None and not as_json:
             emit([rendering.continuation(follower.cursor)])
 
 
 @click.command()
-@click.option("--session", "session_name", required=True, metavar="NAME", help="Who is sending.")
+@session_option("Who is sending.")
 @click.option("--topic", metavar="TOPIC", help="[default: general]")
 @click.option("--reply-to", type=int, metavar="N", help="The message that this answers.")
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key is stored once.")
 @json_option
 @click.argument("body")
 @with_server
-async def send(server: Server, as_json: bool, **draft: Any) -> None:
+def send(server: Server, as_json: bool, **draft: Any) -> None:
     """Send BODY, or standard input if BODY is -.
 
     Put -- before a BODY that starts with a dash.
     """
     if draft["body"] == "-":
         draft["body"] = read_stdin()
+    # The key makes it safe to repeat the send through a restart.
     draft["idempotency_key"] = draft["idempotency_key"] or uuid.uuid4().hex
-    deadline = time.monotonic() + SEND_PATIENCE_SECONDS
-    receipt = await patiently(lambda: server.post("/chat", draft), report, deadline)
-    _show(receipt, lambda _: [f"Sent #{receipt['seq']} in {receipt['topic']}."], as_json)
+    deadline = Deadline(RESTART_SECONDS)
+    receipt = patiently(lambda: server.post("/chat", draft), report, deadline)
+    show(receipt, lambda _: [f"Sent #{receipt['seq']} in {receipt['topic']}."], as_json)
 
 
 @click.command()
 @json_option
 @with_server
-async def overview(server: Server, as_json: bool) -> None:
+def overview(server: Server, as_json: bool) -> None:
     """Show the topics, and who is here."""
-    _show(await server.get("/chat/overview", {}), rendering.overview, as_json)
+    show(server.get("/chat/overview", {}), rendering.overview, as_json)
 
 
 @click.command()
@@ -177,14 +146,10 @@ async def overview(server: Server, as_json: bool) -> None:
 @click.option("--limit", type=int, metavar="N", help="At most N messages. [default: 50]")
 @json_option
 @with_server
-async def search(server: Server, words: tuple[str, ...], as_json: bool, **filters: Any) -> None:
+def search(server: Server, words: tuple[str, ...], as_json: bool, **filters: Any) -> None:
     """Find messages that hold every word, newest first."""
-    found = await server.get("/chat/search", {"query": " ".join(words), **filters})
-    _show(found, rendering.found, as_json)
-
-
-def _show(answer: Json, as_text: Callable[[Json], Iterable[str]], as_json: bool) -> None:
-    emit([rendering.as_json(answer)] if as_json else as_text(answer))
+    found = server.get("/chat/search", {"query": " ".join(words), **filters})
+    show(found, rendering.found, as_json)
 
 
 def _show_cursor(page: Json, as_json: bool) -> None:

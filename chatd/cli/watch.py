@@ -2,8 +2,8 @@
 
 import click
 
+from chatd.cli.options import Command, Seconds, with_server
 from chatd.cli.output import report
-from chatd.cli.reader import Command, with_server
 from chatd.client import watch as watching
 from chatd.client.api import Server
 from chatd.client.waking import Limits
@@ -12,7 +12,7 @@ from chatd.client.waking import Limits
 def limit_options(command: Command) -> Command:
     command = click.option(
         "--remind-after",
-        type=click.FloatRange(min=0, min_open=True),
+        type=Seconds(min=0, min_open=True),
         default=Limits.remind_after_seconds,
         show_default=True,
         metavar="S",
@@ -33,7 +33,7 @@ def limit_options(command: Command) -> Command:
 @limit_options
 @click.argument("command", nargs=-1, required=True)
 @with_server
-async def watch(
+def watch(
     server: Server,
     session: str,
     max_wakes_per_hour: int,
@@ -44,4 +44,4 @@ async def watch(
 
     No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
     """
-    await watching.watch(server, session, command, Limits(max_wakes_per_hour, remind_after), report)
+    watching.watch(server, session, command, Limits(max_wakes_per_hour, remind_after), report)

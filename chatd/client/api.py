@@ -1,52 +1,34 @@
-"""One chatd server, as the reader calls it."""
+"""One chatd server, as the reader and the hooks call it. Threads may share one."""
 
-import asyncio
+import ipaddress
 import json
 import os
-import random
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from http.client import HTTPResponse
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urlsplit
 
-import aiohttp
 import platformdirs
-from yarl import URL
 
 from chatd import DEFAULT_ADDRESS
 from chatd.client import files
+from chatd.client.failures import NotSignedIn, Outage, Refusal
+from chatd.client.transport import Transport
 from chatd.common.formats import Json
-from chatd.errors import CommandError
+from chatd.errors import ChatDisabled, CommandError, InternalError, InvalidToken
+
+__all__ = ["NotSignedIn", "Outage", "Refusal", "Server", "sign_ins_file"]
 
 T = TypeVar("T")
 
-POLL_SECONDS = 50.0
 # Beyond the time that the server was asked to wait. It gives up on its database after ten.
 ANSWER_SECONDS = 15.0
-LONGEST_PAUSE_SECONDS = 5.0
-
-
-class Outage(CommandError):
-    """The server is down, busy or out of reach, and may be back soon."""
-
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-class Refusal(CommandError):
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(f"{code}: {message}")
-        self.code = code
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    if isinstance(error, OSError) and error.errno and error.errno > 0:
-        return os.strerror(error.errno).lower()
-    return str(error)
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def sign_ins_file() -> Path:
@@ -54,159 +36,192 @@ def sign_ins_file() -> Path:
     return platformdirs.user_config_path("chatd") / "sign-ins.json"
 
 
+def tokens_to_store(answer: Json) -> Json:
+    """What a sign-in keeps of the token endpoint's answer."""
+    return {
+        "access_token": answer["access_token"],
+        "refresh_token": answer["refresh_token"],
+        "fresh_until": int(time.time() + answer["expires_in"] / 2),
+    }
+
+
 def choose_url(given: str | None) -> str:
     """The server's origin. An MCP address, as pasted from a client's settings, names it too."""
     text = given or files.read(sign_ins_file()).get("last") or f"http://{DEFAULT_ADDRESS}"
-    try:
-        url = URL(text)
-        if url.scheme in ("http", "https") and url.path.rstrip("/") in ("", "/mcp", "/sse"):
-            return str(url.origin())
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        url = urlsplit(text.strip())
+        if url.scheme in DEFAULT_PORTS and url.path.rstrip("/") in ("", "/mcp", "/sse"):
+            port = "" if url.port in (None, DEFAULT_PORTS[url.scheme]) else f":{url.port}"
+            return f"{url.scheme}://{_spelled_one_way(url.hostname or '')}{port}"
     raise CommandError(f"{text!r} is not a server's URL. Write one like http://{DEFAULT_ADDRESS}.")
 
 
-async def patiently(
-    attempt: Callable[[], Awaitable[T]],
-    report: Callable[[str], None],
-    deadline: float | None = None,
-) -> T:
-    """Repeat `attempt` through an outage, until it answers or the deadline has passed."""
-    pause, told = 0.2, False
-    while True:
-        try:
-            result = await attempt()
-        except Outage as outage:
-            left = float("inf") if deadline is None else deadline - time.monotonic()
-            if left <= 0:
-                raise
-            if not told:
-                report(f"{outage} Retrying.")
-            # Spread out, so that a restarted server is not met by every reader at once.
-            await asyncio.sleep(min(left, max(outage.retry_after, pause * random.uniform(0.5, 1))))
-            pause, told = min(2 * pause, LONGEST_PAUSE_SECONDS), True
-        else:
-            if told:
-                report("the server is answering again.")
-            return result
+def _spelled_one_way(host: str) -> str:
+    """Sign-ins are stored by URL."""
+    if ":" in host:
+        return f"[{ipaddress.IPv6Address(host)}]"
+    if not re.fullmatch(r"[\w.-]+", name := host.encode("idna").decode()):
+        raise ValueError(host)
+    return name
+
+
+def _given_token() -> str | None:
+    """CHATD_TOKEN, which people also copy from a header with its scheme."""
+    token = re.sub(r"(?i)^bearer\s+", "", os.environ.get("CHATD_TOKEN", "").strip())
+    if not re.fullmatch(r"[!-~]*", token):
+        raise CommandError("CHATD_TOKEN is not a token. Set it to the token alone.")
+    return token or None
 
 
 class Server:
-    def __init__(self, url: str | None) -> None:
+    def __init__(self, url: str | None, answer_seconds: float = ANSWER_SECONDS) -> None:
         self.url = choose_url(url)
+        self.transport = Transport(self.url)
+        self._answer_seconds = answer_seconds
 
-    async def __aenter__(self) -> Self:
-        self._http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
-        return self
+    def get(self, path: str, values: Mapping[str, Any]) -> Json:
+        return self._read(self.open(path, values, self._patience(values)))
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._http.close()
+    def post(self, path: str, values: Mapping[str, Any]) -> Json:
+        given = {name: value for name, value in values.items() if value not in (None, ())}
+        body, seconds = json.dumps(given).encode(), self._patience(values)
+        return self._read(self._with_token(lambda token: self._open(path, seconds, token, body)))
+
+    def open(self, path: str, values: Mapping[str, Any], seconds: float) -> HTTPResponse:
+        """A GET that has succeeded, with its body still to read."""
+        query = {
+            name: json.dumps(value) if isinstance(value, bool) else value
+            for name, value in values.items()
+            if value is not None
+        }
+        target = f"{path}?{urlencode(query, doseq=True, errors='replace')}"
+        return self._with_token(lambda token: self._open(target, seconds, token))
+
+    def backlog(self, name: str) -> Json:
+        return self.get("/chat/unread", {"session_name": name, "timeout_seconds": 0})
+
+    def register(self, metadata: Json) -> Json:
+        body = json.dumps(metadata).encode()
+        return self._read(self._open("/oauth/register", self._answer_seconds, body=body))
+
+    def oauth(self, endpoint: str, form: Mapping[str, str]) -> Json:
+        body, kind = urlencode(form).encode(), "application/x-www-form-urlencoded"
+        return self._read(self._open(f"/oauth/{endpoint}", self._answer_seconds, None, body, kind))
 
     def stored_sign_in(self) -> Json | None:
         """Only ever this server's own, so a token goes nowhere but to its issuer."""
         sign_in: Json | None = files.read(sign_ins_file()).get("servers", {}).get(self.url)
         return sign_in
 
-    async def get(self, path: str, values: Mapping[str, Any]) -> Json:
-        query = {name: value for name, value in values.items() if value not in (None, ())}
-        held = float(values.get("timeout_seconds") or 0)
-        return await self._with_token("GET", path, held, params=query)
+    def access_token(self) -> str:
+        """A token for another program to keep: accepted now, and with half its life ahead.
 
-    async def post(self, path: str, values: Mapping[str, Any]) -> Json:
-        return await self._with_token("POST", path, 0, json=values)
+        While the server is away or the chat is off, it is the stored token as it stands.
+        """
+        if token := _given_token():
+            return token
+        sign_in = self._sign_in()
+        try:
+            if sign_in.get("fresh_until", 0) < time.time():
+                return self._renew(sign_in["access_token"])
+            self.get("/chat/overview", {})
+        except Outage:
+            pass
+        except Refusal as refusal:
+            if refusal.code != ChatDisabled.code:
+                raise
+        return str(self._sign_in()["access_token"])
 
-    async def backlog(self, name: str, seconds: float = 0) -> Json:
-        return await self.get("/chat/unread", {"session_name": name, "timeout_seconds": seconds})
+    def _sign_in(self) -> Json:
+        if not (sign_in := self.stored_sign_in()):
+            raise NotSignedIn(self.url)
+        return sign_in
 
-    async def oauth(self, endpoint: str, **options: Any) -> Json:
-        return await self._request("POST", f"/oauth/{endpoint}", 0, **options)
+    def _patience(self, values: Mapping[str, Any]) -> float:
+        return float(values.get("timeout_seconds") or 0) + self._answer_seconds
 
-    async def _with_token(self, method: str, path: str, held: float, **options: Any) -> Json:
-        def attempt(token: str) -> Awaitable[Json]:
-            headers = {"Authorization": f"Bearer {token}"}
-            return self._request(method, path, held, headers=headers, **options)
-
-        if token := os.environ.get("CHATD_TOKEN", "").strip():
-            if not re.fullmatch(r"[!-~]+", token):
-                raise CommandError("CHATD_TOKEN is not a token. Set it to the token alone.")
+    def _with_token(self, attempt: Callable[[str], T]) -> T:
+        if token := _given_token():
             try:
-                return await attempt(token)
+                return attempt(token)
             except Refusal as refusal:
-                if refusal.code != "invalid_token":
+                if refusal.code != InvalidToken.code:
                     raise
                 advice = "CHATD_TOKEN is unknown or revoked. Replace it, or unset it to sign in."
                 raise Refusal(refusal.code, advice) from None
-        sign_in = self.stored_sign_in()
-        if not sign_in:
-            raise CommandError(f"not signed in to {self.url}. Run chatd login, or set CHATD_TOKEN.")
-        token = sign_in["access_token"]
+        stored = self._sign_in()["access_token"]
         # The first renewal may find only another reader's token, which has expired too.
         for _ in range(2):
             try:
-                return await attempt(token)
+                return attempt(stored)
             except Refusal as refusal:
-                if refusal.code != "invalid_token":
+                if refusal.code != InvalidToken.code:
                     raise
-            token = await self._renew(token)
-        return await attempt(token)
+            stored = self._renew(stored)
+        return attempt(stored)
 
-    async def _renew(self, refused_token: str) -> str:
+    def _renew(self, old_token: str) -> str:
         ended = Refusal(
-            "invalid_token",
+            InvalidToken.code,
             f"the sign-in to {self.url} was revoked or has lapsed. Run chatd login.",
         )
         with files.editing(sign_ins_file()) as stored:
             sign_in = stored.get("servers", {}).get(self.url)
             if not sign_in:
                 raise ended
-            if sign_in["access_token"] == refused_token:
+            if sign_in["access_token"] == old_token:
                 form = {name: sign_in[name] for name in ("client_id", "refresh_token")}
                 try:
-                    tokens = await self.oauth("token", data={"grant_type": "refresh_token", **form})
-                except Refusal:
+                    answer = self.oauth("token", {"grant_type": "refresh_token", **form})
+                except Refusal as refusal:
+                    if refusal.code not in ("invalid_grant", "invalid_client"):
+                        raise
                     raise ended from None
-                sign_in |= {name: tokens[name] for name in ("access_token", "refresh_token")}
+                sign_in |= tokens_to_store(answer)
             return str(sign_in["access_token"])
 
-    async def _request(self, method: str, path: str, held: float, **options: Any) -> Json:
-        try:
-            async with self._http.request(
-                method,
-                self.url + path,
-                # A redirect could carry a token to another server.
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=held + ANSWER_SECONDS, sock_connect=5),
-                **options,
-            ) as response:
-                body = await response.read()
-        except aiohttp.ClientSSLError as error:
-            raise CommandError(
-                f"no trusted TLS connection to {self.url}: {error.os_error}. Check the URL, or "
-                "name your certificate authority in SSL_CERT_FILE."
-            ) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Outage(
-                f"no answer from {self.url} ({_cause(error)}). Check that chatd is running there."
-            ) from None
-        return self._interpret(response, body)
+    def _open(
+        self,
+        target: str,
+        seconds: float,
+        token: str | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> HTTPResponse:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        if body is not None:
+            headers["Content-Type"] = content_type
+        response = self.transport.open(target, headers, body, seconds)
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise self._failure(response)
+        return response
 
-    def _interpret(self, response: aiohttp.ClientResponse, body: bytes) -> Json:
+    def _read(self, response: HTTPResponse) -> Json:
+        if (answer := self._json_of(response)) is None:
+            raise self.not_chatd(response)
+        return answer
+
+    def _json_of(self, response: HTTPResponse) -> Json | None:
+        with response, self.transport.explaining():
+            body = response.read()
         try:
-            answer = dict(json.loads(body))
+            return dict(json.loads(body))
         except (ValueError, TypeError):
-            answer = None
-        if answer is not None and response.status < 300:
-            return answer
-        if answer and "error" in answer:
-            error: CommandError = Refusal(
-                answer["error"], answer.get("message") or answer.get("error_description", "")
-            )
-        else:
-            error = CommandError(
-                f"{self.url} answered with HTTP {response.status}, and not as chatd does. "
-                "Check the URL and the proxy."
-            )
-        if response.status >= 500 or response.status == 429:
+            return None
+
+    def _failure(self, response: HTTPResponse) -> CommandError:
+        answer = self._json_of(response) or {}
+        error = self.not_chatd(response)
+        if code := answer.get("error"):
+            error = Refusal(code, answer.get("message") or answer.get("error_description", ""))
+        passes = response.status >= 500 or response.status == HTTPStatus.TOO_MANY_REQUESTS
+        if passes and code != InternalError.code:
             retry_after = response.headers.get("Retry-After", "")
-            raise Outage(str(error), int(retry_after) if retry_after.isdecimal() else 0)
-        raise error
+            return Outage(str(error), int(retry_after) if retry_after.isdecimal() else 0)
+        return error
+
+    def not_chatd(self, response: HTTPResponse) -> CommandError:
+        return CommandError(
+            f"{self.url} answered with HTTP {response.status}, and not as chatd does. "
+            "Check the URL and the proxy."
+        )

@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,12 +46,14 @@ def editing(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _replace(path: Path, content: dict[str, Any]) -> None:
+    # One name is enough for the draft, since the lock is held.
+    draft = path.with_name(f".{path.name}.draft")
     try:
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-            json.dump(content, draft, indent=2)
-            draft.flush()
-            os.fsync(draft)
-        Path(draft.name).replace(path)
+        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            json.dump(content, file, indent=2)
+            file.flush()
+            os.fsync(file)
+        draft.replace(path)
     except OSError as error:
         raise CommandError(
             f"cannot write {path}: {error.strerror}. Make room, and try again."

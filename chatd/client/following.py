@@ -1,10 +1,10 @@
 """Following the chat by long poll, through restarts, from one cursor."""
 
-import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from chatd.client.api import POLL_SECONDS, Server, patiently
+from chatd.client.api import Server
+from chatd.client.patience import Deadline, patiently
 from chatd.common.formats import Json
 
 
@@ -20,40 +20,35 @@ class Follower:
         self._server = server
         self._query = query
         self._report = report
-        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._deadline = Deadline(seconds)
 
-    async def next_page(self) -> Json:
+    def next_page(self) -> Json:
         """The next page that has messages, or an empty one at the deadline."""
         if self.cursor is None:
-            self.cursor = await patiently(self._default_start, self._report, self._deadline)
+            self.cursor = patiently(self._default_start, self._report, self._deadline)
         expired: Json = {}
         while True:
-            page = await patiently(self._poll, self._report, self._deadline)
+            page = patiently(self._poll, self._report, self._deadline)
             self.cursor = page["next_after_seq"]
-            if page["messages"] or not self._seconds_left():
+            if page["messages"] or not self._deadline.next_poll():
                 return page if "expired_through" in page else page | expired
             # The cursor moves past the gap, so no later page would tell of it.
             if "expired_through" in page:
                 expired = {"expired_through": page["expired_through"]}
 
-    async def _default_start(self) -> int:
+    def _default_start(self) -> int:
         if name := self._query["session_name"]:
-            state = await self._server.backlog(name)
+            state = self._server.backlog(name)
             if state["read_through"] is not None:
                 return int(state["read_through"])
             # It has never read. An answer may have come since it last sent.
-            found = await self._server.get("/chat/search", {"from_session": name, "limit": 1})
+            found = self._server.get("/chat/search", {"from_session": name, "limit": 1})
             if found["messages"]:
                 return int(found["messages"][0]["seq"])
         else:
-            state = await self._server.get("/chat/overview", {})
+            state = self._server.get("/chat/overview", {})
         return int(state["latest_seq"])
 
-    async def _poll(self) -> Json:
-        position = {"after_seq": self.cursor, "timeout_seconds": self._seconds_left()}
-        return await self._server.get("/chat", {**self._query, **position})
-
-    def _seconds_left(self) -> float:
-        if self._deadline is None:
-            return POLL_SECONDS
-        return round(max(0.0, min(POLL_SECONDS, self._deadline - time.monotonic())), 2)
+    def _poll(self) -> Json:
+        position = {"after_seq": self.cursor, "timeout_seconds": self._deadline.next_poll()}
+        return self._server.get("/chat", {**self._query, **position})

@@ -1,6 +1,5 @@
 """Signing in by the device grant, which works over SSH, and signing out."""
 
-import asyncio
 import os
 import socket
 import sys
@@ -11,21 +10,22 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatd.client import files
-from chatd.client.api import Outage, Refusal, Server, patiently, sign_ins_file
+from chatd.client.api import Outage, Refusal, Server, sign_ins_file, tokens_to_store
+from chatd.client.patience import Deadline, patiently
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
 
-async def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None:
+def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None:
     registration = {
         "client_name": f"chatd reader on {socket.gethostname()}",
         "grant_types": [DEVICE_GRANT, "refresh_token"],
         "token_endpoint_auth_method": "none",
     }
-    client_id = (await server.oauth("register", json=registration))["client_id"]
-    grant = await server.oauth("device_authorization", data={"client_id": client_id})
+    client_id = server.register(registration)["client_id"]
+    grant = server.oauth("device_authorization", {"client_id": client_id})
     link = grant["verification_uri_complete"]
     tell(f"Open {link}")
     tell(f"Check that it shows the code {grant['user_code']}, and press Allow.")
@@ -33,53 +33,53 @@ async def login(server: Server, tell: Callable[[str], None], *, browser: bool) -
         # Some browsers return only when they are closed.
         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    tokens = await _await_decision(server, client_id, grant, tell)
-    sign_in = {name: tokens[name] for name in ("access_token", "refresh_token")}
+    tokens = _await_decision(server, client_id, grant, tell)
     with files.editing(sign_ins_file()) as stored:
         earlier = stored.setdefault("servers", {}).get(server.url)
-        stored["servers"][server.url] = {"client_id": client_id, **sign_in}
+        stored["servers"][server.url] = {"client_id": client_id, **tokens_to_store(tokens)}
         stored["last"] = server.url
     if earlier:
         # Nothing holds its tokens now. If this fails, the owner can still revoke it in Settings.
         with suppress(CommandError):
-            await _revoke(server, earlier)
+            _revoke(server, earlier)
 
 
-async def logout(server: Server) -> bool:
-    """Return whether there was a sign-in. It is kept until the server has revoked it."""
+def logout(server: Server) -> bool:
+    """Return whether there was a sign-in. It is kept until the server has revoked it.
+
+    The server stays the default, so that the next send cannot go to another one in silence.
+    """
     with files.editing(sign_ins_file()) as stored:
         sign_in = stored.get("servers", {}).pop(server.url, None)
         if sign_in:
             try:
-                await _revoke(server, sign_in)
+                _revoke(server, sign_in)
             except Outage as outage:
                 raise CommandError(
                     f"{outage} The sign-in is kept until it can be revoked. If the server is gone "
                     f"for good, remove it from {sign_ins_file()}."
                 ) from None
-            if stored.get("last") == server.url:
-                stored["last"] = next(reversed(stored["servers"]), None)
     return sign_in is not None
 
 
-async def _await_decision(
+def _await_decision(
     server: Server, client_id: str, grant: Json, tell: Callable[[str], None]
 ) -> Json:
     form = {"grant_type": DEVICE_GRANT, "client_id": client_id, "device_code": grant["device_code"]}
-    deadline = time.monotonic() + grant["expires_in"]
+    deadline = Deadline(grant["expires_in"])
     while True:
-        await asyncio.sleep(grant["interval"])
+        time.sleep(grant["interval"])
         try:
-            return await patiently(lambda: server.oauth("token", data=form), tell, deadline)
+            return patiently(lambda: server.oauth("token", form), tell, deadline)
         except Refusal as refusal:
             if refusal.code != "authorization_pending":
                 raise
 
 
-async def _revoke(server: Server, sign_in: Json) -> None:
+def _revoke(server: Server, sign_in: Json) -> None:
     form = {"client_id": sign_in["client_id"], "token": sign_in["refresh_token"]}
     try:
-        await server.oauth("revoke", data=form)
+        server.oauth("revoke", form)
     except Refusal as refusal:
         # A server that does not know the client has no such sign-in either.
         if refusal.code != "invalid_client":

@@ -68,6 +68,25 @@ def overview(content: Json) -> Iterator[str]:
         yield from table(["SESSION", "CONNECTION", "LAST SEEN", "WAITING", "READ THROUGH"], rows)
 
 
+def claimed(answer: Json) -> Iterator[str]:
+    if answer["granted"]:
+        yield f"Claimed until {answer['expires_at']}."
+    else:
+        yield "Nothing was claimed. These are held:"
+        yield from _claims(answer["held"])
+
+
+def released(answer: Json) -> Iterator[str]:
+    keys = ", ".join(map(name, answer["released"]))
+    yield f"Released {keys}." if keys else "The name held nothing to release."
+
+
+def _claims(claims: Sequence[Json]) -> Iterator[str]:
+    fields = ("key", "project", "session_name", "state", "expires_at", "note")
+    rows = [[claim.get(field) for field in fields] for claim in claims]
+    return table(["KEY", "PROJECT", "HOLDER", "STATE", "UNTIL", "NOTE"], rows)
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
     cells = [
         [inert("-" if cell is None else str(cell)) for cell in row] for row in [headings, *rows]

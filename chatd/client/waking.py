@@ -1,25 +1,24 @@
-"""When to wake an idle agent, and what to tell it. `chatd watch` and `chatd hook` share this."""
+"""When to wake an idle agent, and what to tell it. `chatd watch` and the hooks share this."""
 
-import asyncio
+import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from chatd.client.api import POLL_SECONDS, Server, patiently
+from chatd.client.listening import Listener
 from chatd.common.formats import Json
 
 HOUR = 3600
-# Lets a burst finish, and lets an agent that is between two waits begin the next.
-SETTLE_SECONDS = 1.0
-# With something unread the long poll returns at once, so the watcher paces itself.
-RECHECK_SECONDS = 1.0
-SLOWEST_RECHECK_SECONDS = 10.0
+# Where the server stops counting.
+MOST_COUNTED = 100
 
 
 @dataclass(frozen=True)
 class Limits:
     wakes_per_hour: int = 30
     remind_after_seconds: float = 300
+    # A watcher cannot see whether a wait's answer reached the agent, so it takes that page for a
+    # pending notice. A hook can see it: what is still unconfirmed is due at once.
+    trust_waits: bool = True
 
 
 @dataclass
@@ -30,51 +29,79 @@ class History:
     # While a notice is pending: how far the name must read to answer it.
     pending_through: int | None = None
     reminders: int = 0
+    # The newest of the owner's messages that a notice has covered.
+    owner_through: int = 0
+    # While a page is unconfirmed: the cursor before it, and when it was first seen.
+    unconfirmed_after: int | None = None
+    unconfirmed_since: float = 0
 
-    def observe(self, backlog: Json) -> None:
-        if self.pending_through is not None and (
-            not backlog["unread"] or (backlog["read_through"] or 0) >= self.pending_through
-        ):
-            self.pending_through, self.reminders = None, 0
-
-    def is_due(self, backlog: Json, limits: Limits, now: float) -> bool:
-        if not backlog["unread"] or backlog["waiting"]:
-            return False
-        if sum(now - wake < HOUR for wake in self.wakes) >= limits.wakes_per_hour:
-            return False
-        if self.pending_through is None:
-            return True
-        return bool(now - self.wakes[-1] >= limits.remind_after_seconds * 2**self.reminders)
+    def seconds_until_due(self, backlog: Json, limits: Limits, now: float) -> float:
+        """Zero for a wake now, and infinity while there is nothing to tell."""
+        self._observe(backlog, now)
+        if not _has_news(backlog):
+            return math.inf
+        due = now
+        if limits.trust_waits and not backlog["for_you"]:
+            due = self.unconfirmed_since + limits.remind_after_seconds
+        if not self._owner_has_spoken(backlog):
+            due = max(due, self._next_reminder(limits), self._next_within_cap(limits))
+        return max(0.0, due - now)
 
     def record(self, backlog: Json, now: float) -> None:
-        if self.pending_through is not None:
-            self.reminders += 1
-        self.pending_through = backlog["latest_seq"]
+        is_reminder = self.pending_through is not None and not self._owner_has_spoken(backlog)
+        self.reminders = self.reminders + 1 if is_reminder else 0
+        self.pending_through = backlog["last_for_you"]
+        self.owner_through = backlog["last_from_owner"] or self.owner_through
         self.wakes = [*(wake for wake in self.wakes if now - wake < HOUR), now]
 
+    def _observe(self, backlog: Json, now: float) -> None:
+        cursor = backlog["after_seq"]
+        if not _has_news(backlog) or cursor >= (self.pending_through or 0):
+            self.pending_through, self.reminders = None, 0
+        if not backlog["unconfirmed"]:
+            self.unconfirmed_after = None
+        elif self.unconfirmed_after != cursor:
+            self.unconfirmed_after, self.unconfirmed_since = cursor, now
 
-async def until_due(
-    server: Server, name: str, history: History, limits: Limits, report: Callable[[str], None]
-) -> Json:
-    """Return the name's backlog once it has been worth a wake on two looks in a row."""
-    was_due, pause = False, RECHECK_SECONDS
-    while True:
-        backlog = await patiently(lambda: server.backlog(name, POLL_SECONDS), report)
-        history.observe(backlog)
-        due = history.is_due(backlog, limits, time.time())
-        if due and was_due:
+    def _owner_has_spoken(self, backlog: Json) -> bool:
+        return bool((backlog["last_from_owner"] or 0) > self.owner_through)
+
+    def _next_reminder(self, limits: Limits) -> float:
+        if self.pending_through is None:
+            return 0
+        return self.wakes[-1] + limits.remind_after_seconds * 2.0**self.reminders
+
+    def _next_within_cap(self, limits: Limits) -> float:
+        if len(self.wakes) < limits.wakes_per_hour:
+            return 0
+        return self.wakes[-limits.wakes_per_hour] + HOUR
+
+
+def until_due(listener: Listener, history: History, limits: Limits) -> Json | None:
+    """The name's backlog once it is worth a wake, or None once the listener is closed."""
+    seconds = 0.0
+    while not listener.closed:
+        # A timer stands still while a laptop sleeps, so look at the clock now and then.
+        backlog = listener.newest(min(seconds, 60))
+        seconds = history.seconds_until_due(backlog, limits, time.time()) if backlog else math.inf
+        if not seconds:
             return backlog
-        if due or not backlog["unread"]:
-            pause = RECHECK_SECONDS
-        await asyncio.sleep(SETTLE_SECONDS if due else pause)
-        was_due, pause = due, min(pause * 1.05, SLOWEST_RECHECK_SECONDS)
+    return None
+
+
+def count(messages: int) -> str:
+    return f"{MOST_COUNTED} or more" if messages >= MOST_COUNTED else str(messages)
 
 
 def notice(backlog: Json) -> str:
     """Numbers only. Some clients take a notice as their user's own words."""
-    count, cursor = backlog["unread"], backlog["read_through"] or 0
+    unread, cursor = backlog["unread"] + backlog["unconfirmed"], backlog["after_seq"]
     return (
-        f"chatd: you have {count} unread message{'' if count == 1 else 's'}. Call read_messages "
-        f"with your session_name and after_seq={cursor}, or run chatd read with your --session "
-        f"and --after {cursor}."
+        f"chatd: you have {count(unread)} unread message{'' if unread == 1 else 's'}. Call "
+        f"read_messages with your session_name and after_seq={cursor}, or run chatd read with "
+        f"your --session and --after {cursor}."
     )
+
+
+def _has_news(backlog: Json) -> bool:
+    return bool(backlog["for_you"] or backlog["unconfirmed"])
