@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import secrets
 
 import pytest
 from mcp import Client
@@ -132,6 +133,7 @@ async def test_a_malformed_registration_is_refused(oauth):
         b"",
         b"[]",
         b'{"redirect_uris":"x"}',
+        b'{"grant_types":["client_credentials"]}',
         b'{"token_endpoint_auth_method":"private_key_jwt"}',
     ):
         assert (await oauth.post("register", data=body)).error == (400, "invalid_client_metadata")
@@ -141,10 +143,13 @@ async def test_a_malformed_registration_is_refused(oauth):
 async def test_resource_and_scope_have_defaults_and_a_foreign_resource_is_refused(
     oauth, owner, server
 ):
-    for extra in ({}, {"scope": "mcp offline_access"}, {"resource": f"{server.url}/sse"}):
+    ours = [f"{server.url}/sse", f"{server.url}/mcp/", f"{server.url.upper()}/mcp"]
+    for extra in ({}, {"scope": "mcp offline_access"}, *({"resource": url} for url in ours)):
         answer = await oauth.redeem(await oauth.code(owner, **extra), **extra)
         assert answer.json["scope"] == "mcp"
         assert answer.headers["Cache-Control"] == "no-store"
+    other_path = await oauth.redeem(await oauth.code(owner), resource=f"{server.url}/MCP")
+    assert other_path.error == (400, "invalid_target")
     foreign = {"resource": "https://other.example/mcp"}
     assert (await owner.get(oauth.link(**foreign))).location.query["error"] == "invalid_target"
     assert (await oauth.redeem(await oauth.code(owner), **foreign)).error == (400, "invalid_target")
@@ -266,14 +271,38 @@ async def test_a_client_with_a_secret_must_show_it(oauth, owner):
 
 
 @pytest.mark.parametrize("kind", ["access_token", "refresh_token"])
-async def test_a_client_revokes_its_own_connection_only(oauth, owner, agent, kind):
-    tokens = await oauth.grant(owner)
-    for token in (agent.token, tokens[kind], "unknown"):
-        assert (
-            await oauth.post("revoke", data={"client_id": oauth.id, "token": token})
-        ).status == 200
+async def test_a_client_revokes_its_own_connection_only(oauth, owner, agent, http, kind):
+    def revoke(client, token):
+        return client.post("revoke", data={"client_id": client.id, "token": token})
+
+    tokens, other = await oauth.grant(owner), OAuthClient(http, oauth.url)
+    await other.register()
+    assert (await revoke(other, tokens[kind])).error == (400, "invalid_grant")
+    assert (await revoke(oauth, agent.token)).error == (400, "invalid_grant")
+    assert await oauth.agent(tokens).send() == 1
+    for token in (tokens[kind], tokens[kind], "unknown"):
+        assert (await revoke(oauth, token)).status == 200
     assert (await oauth.agent(tokens).get("/chat/overview")).status == 401
-    assert await agent.send() == 1
+    assert await agent.send() == 2
+
+
+async def test_a_client_is_held_to_the_grants_that_it_registered(oauth, owner, device):
+    unauthorized = (400, "unauthorized_client")
+    asked = await oauth.post("device_authorization", data={"client_id": oauth.id})
+    assert asked.error == unauthorized
+    assert (await device[0].redeem("any code")).error == unauthorized
+
+    await oauth.register(grant_types=["authorization_code"])
+    assert "refresh_token" not in await oauth.grant(owner)
+    assert (await oauth.refresh({"refresh_token": "any"})).error == unauthorized
+
+
+async def test_a_client_stored_without_its_grant_types_keeps_every_grant(oauth, owner, db):
+    oauth.id = secrets.token_hex(16)
+    stored = "INSERT INTO clients (id, name, redirect_uris) VALUES ($1, 'From 0.1.0', $2)"
+    await db.execute(stored, oauth.id, [CALLBACK])
+    assert (await oauth.refresh(await oauth.grant(owner))).status == 200
+    assert (await oauth.post("device_authorization", data={"client_id": oauth.id})).status == 200
 
 
 async def test_each_step_may_reach_another_instance_or_follow_a_restart(

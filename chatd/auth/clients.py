@@ -13,6 +13,10 @@ from chatd.errors import OAuthError
 
 ID = re.compile(r"[0-9a-f]{32}")
 MAX_REDIRECT_URIS = 20
+CODE_GRANT = "authorization_code"
+REFRESH_GRANT = "refresh_token"
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+GRANT_TYPES = [CODE_GRANT, REFRESH_GRANT, DEVICE_GRANT]
 
 
 @dataclass(frozen=True)
@@ -20,8 +24,17 @@ class Client:
     id: str
     name: str
     redirect_uris: list[str]
+    grant_types: list[str]
     secret_hash: str | None
     approved: bool
+
+    def require(self, grant_type: str) -> None:
+        if grant_type not in self.grant_types:
+            raise OAuthError(
+                "unauthorized_client",
+                f"This client did not register for {grant_type}. Register again, with that among "
+                "grant_types.",
+            )
 
     def redirect_uri(self, asked: str | None) -> str | None:
         """Where to answer a request that names `asked`, if that is allowed."""
@@ -31,7 +44,7 @@ class Client:
 
 
 async def register(
-    db: Database, name: str, redirect_uris: list[str], *, with_secret: bool
+    db: Database, name: str, redirect_uris: list[str], grant_types: list[str], *, with_secret: bool
 ) -> tuple[Client, str | None]:
     if len(redirect_uris) > MAX_REDIRECT_URIS or not all(
         map(redirects.is_acceptable, redirect_uris)
@@ -48,14 +61,17 @@ async def register(
         secrets.token_hex(16),
         shown[:MAX_LABEL_LENGTH] or "Unnamed client",
         redirect_uris,
+        grant_types,
         secret and digest(secret),
         approved=False,
     )
     await db.execute(
-        "INSERT INTO clients (id, name, redirect_uris, secret_hash) VALUES ($1, $2, $3, $4)",
+        "INSERT INTO clients (id, name, redirect_uris, grant_types, secret_hash) "
+        "VALUES ($1, $2, $3, $4, $5)",
         client.id,
         client.name,
         client.redirect_uris,
+        client.grant_types,
         client.secret_hash,
     )
     return client, secret
@@ -65,7 +81,8 @@ async def find(db: Database, client_id: str) -> Client | None:
     if not ID.fullmatch(client_id):
         return None
     row = await db.fetchrow(
-        "SELECT id, name, redirect_uris, secret_hash, approved FROM clients WHERE id = $1",
+        "SELECT id, name, redirect_uris, grant_types, secret_hash, approved "
+        "FROM clients WHERE id = $1",
         client_id,
     )
     return Client(*row) if row else None

@@ -18,13 +18,20 @@ CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 async def approve(
-    db: Database, account_id: int, client_id: str, redirect_uri: str, challenge: str
+    db: Database,
+    account_id: int,
+    client_id: str,
+    redirect_uri: str,
+    challenge: str,
+    label: str | None = None,
 ) -> str:
     code = mint("code")
     await db.execute(
         """
         WITH approved AS (UPDATE clients SET approved = true WHERE id = $2 RETURNING id)
-        INSERT INTO authorization_codes SELECT $1, id, $3, $4, $5, now() + $6 FROM approved
+        INSERT INTO authorization_codes
+            (hash, client_id, account_id, redirect_uri, code_challenge, expires_at, label)
+        SELECT $1, id, $3, $4, $5, now() + $6, $7 FROM approved
         """,
         digest(code),
         client_id,
@@ -32,6 +39,7 @@ async def approve(
         redirect_uri,
         challenge,
         LIFETIME,
+        label,
     )
     return code
 
@@ -55,7 +63,9 @@ async def redeem(
         if redirect_uri and redirect_uri != row["redirect_uri"]:
             raise OAuthError("invalid_grant", "redirect_uri must be the one that got the code.")
         if not row["connection_id"]:
-            tokens = await grants.open_connection(connection, settings, row["account_id"], client)
+            tokens = await grants.open_connection(
+                connection, settings, row["account_id"], client, row["label"]
+            )
             await connection.execute(
                 "UPDATE authorization_codes SET connection_id = $2 WHERE hash = $1",
                 row["hash"],

@@ -26,11 +26,15 @@ class Tokens:
 
 
 async def open_connection(
-    connection: Connection, settings: Settings, account_id: int, client: Client
+    connection: Connection,
+    settings: Settings,
+    account_id: int,
+    client: Client,
+    label: str | None = None,
 ) -> Tokens:
     """Turn an owner's approval into a connection, inside the transaction that spends it."""
     token = mint("at")
-    await connections.insert(connection, account_id, token, client.name, client.id)
+    await connections.insert(connection, account_id, token, label or client.name, client.id)
     account = await connection.fetchval("SELECT name FROM accounts WHERE id = $1", account_id)
     tokens = await _issue(connection, settings, connections.id_for(token), token)
     log.info(
@@ -72,19 +76,25 @@ async def refresh(db: Database, settings: Settings, client: Client, refresh_toke
 
 
 async def revoke(db: Database, client: Client, token: str) -> None:
-    """End the whole connection of either kind of token, if it is this client's (RFC 7009)."""
-    connection_id = await db.fetchval(
+    """End the whole connection of either kind of token. An unknown one is no error (RFC 7009)."""
+    found = await db.fetchrow(
         """
-        SELECT id FROM connections WHERE client_id = $2 AND id IN (
+        SELECT id, client_id FROM connections WHERE id IN (
             SELECT connection_id FROM access_tokens WHERE hash = $1
             UNION ALL SELECT connection_id FROM refresh_tokens WHERE hash = $1
         )
         """,
         digest(token),
-        client.id,
     )
-    if connection_id:
-        await connections.revoke(db, connection_id, "by its client")
+    if not found:
+        return
+    if found["client_id"] != client.id:
+        raise OAuthError(
+            "invalid_grant",
+            "This token was not issued to this client, so it still works. The owner can revoke it "
+            "in Settings.",
+        )
+    await connections.revoke(db, found["id"], "by its client")
 
 
 async def _issue(

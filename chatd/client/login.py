@@ -16,6 +16,8 @@ from chatd.common.formats import Json
 from chatd.errors import CommandError
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+# After Ctrl-C, nobody wants to wait.
+WITHDRAW_SECONDS = 2
 
 
 def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None:
@@ -26,14 +28,15 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None
     }
     client_id = server.register(registration)["client_id"]
     grant = server.oauth("device_authorization", {"client_id": client_id})
-    link = grant["verification_uri_complete"]
-    tell(f"Open {link}")
-    tell(f"Check that it shows the code {grant['user_code']}, and press Allow.")
-    if browser and _has_desktop() and link.startswith(f"{server.url}/"):
-        # Some browsers return only when they are closed.
-        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-
-    tokens = _await_decision(server, client_id, grant, tell)
+    try:
+        _invite(server, grant, tell, browser)
+        tokens = _await_decision(server, client_id, grant, tell)
+    except KeyboardInterrupt:
+        # Or the owner could still allow a device that no longer listens.
+        with suppress(CommandError):
+            form = {"client_id": client_id, "token": grant["device_code"]}
+            Server(server.url, WITHDRAW_SECONDS).oauth("revoke", form)
+        raise
     with files.editing(sign_ins_file()) as stored:
         earlier = stored.setdefault("servers", {}).get(server.url)
         stored["servers"][server.url] = {"client_id": client_id, **tokens_to_store(tokens)}
@@ -60,6 +63,15 @@ def logout(server: Server) -> bool:
                     f"for good, remove it from {sign_ins_file()}."
                 ) from None
     return sign_in is not None
+
+
+def _invite(server: Server, grant: Json, tell: Callable[[str], None], browser: bool) -> None:
+    link = grant["verification_uri_complete"]
+    tell(f"Open {link}")
+    tell(f"Check that it shows the code {grant['user_code']}, and press Allow.")
+    if browser and _has_desktop() and link.startswith(f"{server.url}/"):
+        # Some browsers return only when they are closed.
+        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
 
 def _await_decision(

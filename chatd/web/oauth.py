@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import unquote_plus
@@ -12,7 +13,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
 from chatd.auth import clients, code_grant, device_grant, grants
-from chatd.auth.clients import Client
+from chatd.auth.clients import CODE_GRANT, DEVICE_GRANT, GRANT_TYPES, REFRESH_GRANT, Client
 from chatd.auth.grants import SCOPE
 from chatd.common.formats import to_json
 from chatd.common.responses import json_response
@@ -20,8 +21,6 @@ from chatd.errors import OAuthError
 from chatd.web.guards import client_address, origin, read_form
 from chatd.web.services import SERVICES
 
-DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
-GRANT_TYPES = ["authorization_code", "refresh_token", DEVICE_GRANT]
 AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
 
 routes = web.RouteTableDef()
@@ -56,11 +55,12 @@ def endpoint(
 def check_resource(request: web.Request, resource: str | None) -> None:
     """One token serves every route of this server, and nothing else (RFC 8707)."""
     own = origin(request)
-    if resource and resource.removesuffix("/") not in (own, f"{own}/mcp", f"{own}/sse"):
+    port = "(:443)?" if own.startswith("https:") else "(:80)?"
+    if resource and not re.fullmatch(f"(?ai:{re.escape(own)}){port}(/mcp|/sse)?/?", resource):
         raise OAuthError("invalid_target", f"The resource is not this server. Use {own}/mcp.")
 
 
-@routes.get("/.well-known/oauth-protected-resource{path:(/mcp|/sse)?}")
+@routes.get("/.well-known/oauth-protected-resource{path:(/mcp/?|/sse)?}")
 @endpoint
 async def resource_metadata(request: web.Request) -> dict[str, object]:
     return {
@@ -109,7 +109,11 @@ async def register(request: web.Request) -> dict[str, object]:
     if method not in AUTH_METHODS:
         advice = f"token_endpoint_auth_method must be one of {', '.join(AUTH_METHODS)}."
         raise OAuthError("invalid_client_metadata", advice)
-    grant_types = [kind for kind in GRANT_TYPES if kind in (asked.grant_types or GRANT_TYPES[:2])]
+    wanted = asked.grant_types or [CODE_GRANT, REFRESH_GRANT]
+    grant_types = [kind for kind in GRANT_TYPES if kind in wanted]
+    if CODE_GRANT not in grant_types and DEVICE_GRANT not in grant_types:
+        advice = f"grant_types must hold {CODE_GRANT} or {DEVICE_GRANT}."
+        raise OAuthError("invalid_client_metadata", advice)
     if not asked.redirect_uris and DEVICE_GRANT not in grant_types:
         raise OAuthError("invalid_redirect_uri", "Give redirect_uris, or ask for the device grant.")
 
@@ -117,6 +121,7 @@ async def register(request: web.Request) -> dict[str, object]:
         services.db,
         asked.client_name or "",
         asked.redirect_uris or [],
+        grant_types,
         with_secret=method != "none",
     )
     return {
@@ -139,21 +144,22 @@ async def token(request: web.Request) -> dict[str, object]:
     client, form = await _client_and_form(request)
     check_resource(request, form.get("resource"))
     grant_type = _required(form, "grant_type")
-    if grant_type == "authorization_code":
+    if grant_type not in GRANT_TYPES:
+        raise OAuthError("unsupported_grant_type", f"Use one of {', '.join(GRANT_TYPES)}.")
+    client.require(grant_type)
+    if grant_type == CODE_GRANT:
         code, verifier = _required(form, "code"), _required(form, "code_verifier")
         redirect_uri = form.get("redirect_uri", "")
         tokens = await code_grant.redeem(db, settings, client, code, verifier, redirect_uri)
-    elif grant_type == "refresh_token":
+    elif grant_type == REFRESH_GRANT:
         tokens = await grants.refresh(db, settings, client, _required(form, "refresh_token"))
-    elif grant_type == DEVICE_GRANT:
-        tokens = await device_grant.redeem(db, settings, client, _required(form, "device_code"))
     else:
-        raise OAuthError("unsupported_grant_type", f"Use one of {', '.join(GRANT_TYPES)}.")
+        tokens = await device_grant.redeem(db, settings, client, _required(form, "device_code"))
     return {
         "access_token": tokens.access_token,
         "token_type": "Bearer",
         "expires_in": tokens.expires_in,
-        "refresh_token": tokens.refresh_token,
+        **({"refresh_token": tokens.refresh_token} if REFRESH_GRANT in client.grant_types else {}),
         "scope": SCOPE,
     }
 
@@ -162,7 +168,9 @@ async def token(request: web.Request) -> dict[str, object]:
 @endpoint
 async def revoke(request: web.Request) -> dict[str, object]:
     client, form = await _client_and_form(request)
-    await grants.revoke(request.app[SERVICES].db, client, _required(form, "token"))
+    db, unwanted = request.app[SERVICES].db, _required(form, "token")
+    await grants.revoke(db, client, unwanted)
+    await device_grant.withdraw(db, client, unwanted)
     return {}
 
 
@@ -173,6 +181,7 @@ async def device_authorization(request: web.Request) -> dict[str, object]:
     services.device_codes.spend(client_address(request))
     client, form = await _client_and_form(request)
     check_resource(request, form.get("resource"))
+    client.require(DEVICE_GRANT)
     device_code, user_code = await device_grant.start(services.db, client)
     return {
         "device_code": device_code,
