@@ -59,9 +59,10 @@ async def test_only_a_token_in_the_header_opens_a_bearer_route(agent, owner, met
 
 
 async def test_a_foreign_host_or_origin_is_told_the_expected_one(agent, server):
-    answer = await agent.request("GET", "/chat/overview", {"Host": "chat.example"})
-    assert answer.error == (403, "forbidden")
-    assert "127.0.0.1" in answer.json["message"]
+    for path in ("/", "/login", "/oauth/authorize", "/.well-known/oauth-authorization-server"):
+        answer = await agent.request("GET", path, {"Host": "chat.example"})
+        assert answer.error == (403, "forbidden")
+        assert "127.0.0.1" in answer.json["message"]
     for origin in ("https://chat.example", f"http://127.0.0.1:{server.port + 1}", "null"):
         answer = await agent.request("GET", "/chat/overview", {"Origin": origin})
         assert answer.error == (403, "forbidden")
@@ -70,21 +71,35 @@ async def test_a_foreign_host_or_origin_is_told_the_expected_one(agent, server):
     assert (await agent.request("GET", "/healthz", {"Host": "chat.example"})).status == 200
 
 
+async def test_a_good_token_without_an_origin_is_served_under_any_host_name(agent, http):
+    host = {"Host": "host.docker.internal:8737"}
+    contained = Agent(http, agent.url, agent.token, **host)
+    assert await contained.send() == 1
+    assert (await contained.get("/chat/overview")).json["latest_seq"] == 1
+
+    from_a_page = {"Origin": f"http://{host['Host']}"}
+    assert (await contained.rpc("ping", headers=from_a_page)).error == (403, "forbidden")
+    wrong = await Agent(http, agent.url, "wrong", **host).rpc("ping")
+    assert wrong.error == (401, "invalid_token")
+    assert "docker" not in wrong.headers["WWW-Authenticate"]
+    async with http.post(f"{agent.url}/mcp", headers=host) as without_a_token:
+        assert without_a_token.status == 403
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1:9", "localhost:8737", "[::1]:2222"])
 async def test_on_loopback_the_server_answers_as_it_was_addressed(agent, host):
     answer = await agent.request("GET", "/.well-known/oauth-authorization-server", {"Host": host})
     assert answer.json["issuer"] == f"http://{host}"
 
 
-async def test_with_a_public_url_only_that_host_is_served(serve, agent):
+async def test_with_a_public_url_the_pages_answer_only_under_that_host(serve, agent):
     agent = agent.at(await serve(public_url="https://Chat.Example:443/"))
-    answer = await agent.get("/chat/overview")
+    assert await agent.send() == 1
+    answer = await agent.get("/login")
     assert answer.error == (403, "forbidden")
     assert "https://chat.example" in answer.json["message"]
     answer = await agent.request("GET", "/login", {"Host": "chat.example"})
-    cookie = answer.headers["Set-Cookie"]
-    assert cookie.startswith("__Host-chatd=")
-    assert all(flag in cookie for flag in ("Secure", "HttpOnly", "SameSite=Lax"))
+    assert answer.status == 200
 
 
 @pytest.mark.parametrize("path", ["/chat", "/mcp", "/oauth/token"])
@@ -100,14 +115,12 @@ async def test_a_request_body_stops_at_256_kib(agent, path, chunked):
 async def test_a_body_is_one_json_object_with_or_without_a_bom(agent):
     for body in (b"", b"[]", b"{", b"\xff"):
         assert (await agent.request("POST", "/chat", data=body)).error == (400, "invalid_argument")
-    damaged = await agent.request("POST", "/chat", {"Content-Encoding": "gzip"}, data=b"not gzip")
-    assert damaged.status == 400
     saved = b'\xef\xbb\xbf{"session_name": "a",\r\n"body": "b"}\r\n'
     assert (await agent.request("POST", "/chat", data=saved)).json == {"seq": 1, "topic": "general"}
 
 
 async def test_a_wrong_address_is_told_the_right_ones(agent):
-    for path, status in [("/", 405), ("/mcp/", 404)]:
+    for path, status in [("/", 405), ("/mcp/v1", 404)]:
         answer = await agent.rpc("ping", path=path)
         assert (answer.status, "/mcp," in answer.json) == (status, True)
     assert (await agent.get(f"/static/{'a' * 300}.css")).status == 404

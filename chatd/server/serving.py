@@ -1,4 +1,4 @@
-"""Runs an application on its sockets."""
+"""Runs an application on its sockets, and bounds what a stranger can make it hold."""
 
 import logging
 import socket
@@ -8,13 +8,23 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from chatd.server import sockets
+from chatd.server import accepting
 
 # Stopping has five seconds in all. aiohttp may spend this twice, and a private cluster needs its
 # share afterwards.
 HANDLER_GRACE_SECONDS = 0.6
 # Room for 200 exclusions in a query string.
 MAX_REQUEST_LINE_BYTES = 65_536
+# A browser behind two proxies sends about 40, and its cookies make the longest.
+MAX_HEADERS = 64
+MAX_HEADER_BYTES = 8190
+# For a request's headers to be complete, from the connection's start or from the last answer.
+# Longer than most clients keep an idle connection, so that they are the ones to close it.
+HEADERS_SECONDS = 20
+# A refused body is read and dropped for this long, so that its sender gets to see the refusal.
+LINGER_SECONDS = 5
+# For a client to take any of the bytes that were sent to it.
+UNTAKEN_SECONDS = 30
 
 
 @asynccontextmanager
@@ -22,19 +32,29 @@ async def serving(
     application: web.Application, listening: list[socket.socket]
 ) -> AsyncIterator[web.AppRunner]:
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    application.middlewares.insert(0, accepting.make_room)
     runner = web.AppRunner(
         application,
         # Without this, the wait of a client that has gone would live until its timeout.
         handler_cancellation=True,
         shutdown_timeout=HANDLER_GRACE_SECONDS,
         max_line_size=MAX_REQUEST_LINE_BYTES,
+        max_headers=MAX_HEADERS,
+        max_field_size=MAX_HEADER_BYTES,
+        keepalive_timeout=HEADERS_SECONDS,
+        lingering_time=LINGER_SECONDS,
+        # A small body can inflate a thousandfold, on the event loop and before any handler runs.
+        auto_decompress=False,
         # URLs hold search words, device codes and the setup link.
         access_log=None,
     )
     await runner.setup()
     try:
         for sock in listening:
-            await web.SockSite(runner, sock, backlog=sockets.BACKLOG).start()
+            # Linux only. Each accepted connection inherits it.
+            if option := getattr(socket, "TCP_USER_TIMEOUT", None):
+                sock.setsockopt(socket.IPPROTO_TCP, option, int(UNTAKEN_SECONDS * 1000))
+            await accepting.Site(runner, sock).start()
         yield runner
     finally:
         await runner.cleanup()

@@ -1,13 +1,17 @@
 """The sockets that the server listens on."""
 
 import errno
+import logging
 import resource
 import socket
 from contextlib import suppress
 
+from chatd.common import descriptors
 from chatd.config import Address, Settings
 from chatd.errors import CommandError
 from chatd.server import systemd
+
+log = logging.getLogger(__name__)
 
 # Room for every waiter to reconnect at once after a restart.
 BACKLOG = 4096
@@ -54,3 +58,15 @@ def raise_descriptor_limit() -> None:
     wanted = ENOUGH_DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def warn_of_few_descriptors(settings: Settings) -> None:
+    if descriptors.for_waits() < settings.max_waiters_per_account:
+        log.warning(
+            "the limit of %d open files leaves room for %d waits and streams, and more are refused "
+            "with rate_limited. Raise it to %d (ulimit -n, LimitNOFILE or docker --ulimit nofile), "
+            "or lower max_waiters_per_account",
+            descriptors.limit(),
+            descriptors.for_waits(),
+            2 * settings.max_waiters_per_account + descriptors.KEPT_BACK,
+        )
