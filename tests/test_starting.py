@@ -58,11 +58,11 @@ async def test_admin_commands_share_a_cluster_while_the_server_is_down(chatd, fo
     assert await chatd.ok("account", "list") == ""
     assert not (folder / "data").exists()
     adding = [chatd("account", "add", name, "--password-stdin", stdin=PASSWORD) for name in "abc"]
-    for result in await asyncio.gather(*adding):
-        assert (result.status, result.err) == (
-            0,
-            f"chatd: used the private database in {folder}/data\n",
-        )
+    results = await asyncio.gather(*adding)
+    for result in results:
+        assert result.status == 0
+        assert result.err.endswith(f"chatd: used the private database in {folder}/data\n")
+    assert sum("this database is new" in result.err for result in results) == 1
     assert not Cluster(folder / "data").postmaster()
     assert len((await chatd.ok("account", "list")).splitlines()) == 4
 
@@ -157,7 +157,7 @@ async def test_migrations_run_once_among_racers_and_despite_a_stale_lock(chatd, 
 async def test_a_migration_that_fails_leaves_nothing_behind(postgres):
     url = postgres.new_database()
     async with Database(url) as db:
-        await db.execute("CREATE TABLE messages ()")
+        await db.execute("CREATE TABLE presence ()")
         with pytest.raises(CommandError, match="a database of its own"):
             await migrate.migrate(url)
         assert await db.fetchval("SELECT to_regclass('accounts')") is None

@@ -42,17 +42,27 @@ async def _expire_batch(db: Database, account_id: int, cutoff: datetime) -> int:
     async with db.transaction() as connection:
         # Keeps the account from being deleted meanwhile, and lets sends pass.
         done = await connection.fetchval(
-            "SELECT expired_through FROM accounts WHERE id = $1 FOR KEY SHARE", account_id
+            "SELECT expired_through FROM accounts WHERE id = $1 FOR KEY SHARE SKIP LOCKED",
+            account_id,
         )
+        if done is None:
+            # It is being deleted, with its messages.
+            return 0
         [(count, last)] = await connection.fetch(
             """
             WITH oldest AS (
-                -- Stop at the first young message, even if the clock once went backwards.
+                -- Stop at the first young message, even if the clock once went backwards. One that
+                -- is dated in the future has no known age, and goes when a later one expires.
                 SELECT seq, bool_and(created_at < $3) OVER (ORDER BY seq) AS expired
-                FROM messages WHERE account_id = $1 AND seq > $2 ORDER BY seq LIMIT $4
+                FROM messages WHERE account_id = $1 AND seq > $2 AND created_at <= now()
+                ORDER BY seq LIMIT $4
+            ), batch AS (
+                SELECT seq FROM messages WHERE account_id = $1 AND seq > $2
+                    AND seq <= (SELECT max(seq) FROM oldest WHERE expired)
+                ORDER BY seq LIMIT $4
             ), deleted AS (
                 DELETE FROM messages WHERE account_id = $1 AND seq > $2
-                    AND seq <= (SELECT max(seq) FROM oldest WHERE expired)
+                    AND seq <= (SELECT max(seq) FROM batch)
                 RETURNING seq
             )
             SELECT count(*), max(seq) FROM deleted

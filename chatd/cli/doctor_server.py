@@ -14,8 +14,10 @@ from chatd.cli.findings import Findings
 from chatd.common.formats import timestamp
 from chatd.config import LOOPBACK_HOSTS, Settings
 from chatd.db import migrate
+from chatd.db.connecting import command_connection
 from chatd.db.locate import Location, locate
-from chatd.db.pool import Database, command_connection
+from chatd.db.pool import TIMEOUT_SECONDS, Database
+from chatd.db.probe import require_writable
 from chatd.errors import CommandError
 from chatd.server import cleanup
 
@@ -46,18 +48,29 @@ async def _check_database(findings: Findings, settings: Settings, location: Loca
         await findings.check("notifications", _notifications(location.url))
         await findings.check("durability", _durability(location.url))
         if current:
-            await findings.check("cleanup", _cleanup(location.url, settings))
+            async with Database(location.url) as db:
+                await findings.check("writes", _writes(db))
+                await findings.check("failover", _failover(db))
+                await findings.check("retention", _retention(db, settings))
+                await findings.check("cleanup", _cleanup(db, settings))
 
 
 async def _connection(location: Location) -> str:
     async with command_connection(location.url) as connection:
+        if await connection.fetchval("SELECT pg_is_in_recovery()"):
+            raise CommandError(
+                f"{location} is a standby, and so read-only. Promote it, or point database_url at "
+                "the primary."
+            )
         return f"{location} runs PostgreSQL {connection.get_server_version().major}"
 
 
 async def _migrations(url: str) -> str:
     async with command_connection(url) as connection:
         if pending := await migrate.pending(connection):
-            raise CommandError(f"{', '.join(pending)} not applied. Run chatd migrate.")
+            raise CommandError(
+                f"{', '.join(pending)} not applied. Stop any earlier chatd, and run chatd migrate."
+            )
     return "none is pending"
 
 
@@ -87,9 +100,26 @@ async def _durability(url: str) -> str:
     return "fsync and full_page_writes are on"
 
 
-async def _cleanup(url: str, settings: Settings) -> str:
-    async with Database(url) as db:
-        finished = await cleanup.last_finished(db)
+async def _writes(db: Database) -> str:
+    await require_writable(db, TIMEOUT_SECONDS)
+    return "the database takes writes, and its disk has room"
+
+
+async def _failover(db: Database) -> str:
+    if "timeline" not in await db.fetchval("SELECT database_origin()"):
+        raise CommandError(
+            "PostgreSQL hides its timeline, so a promoted standby would use numbers again. Let "
+            "this user run pg_control_system, pg_current_wal_insert_lsn and pg_walfile_name."
+        )
+    return "a promoted standby would be noticed"
+
+
+async def _retention(db: Database, settings: Settings) -> str:
+    return str(await cleanup.retention(db, settings))
+
+
+async def _cleanup(db: Database, settings: Settings) -> str:
+    finished = await cleanup.last_finished(db)
     interval = settings.cleanup_interval_seconds
     overdue = timedelta(seconds=2 * max(interval, TIMER_SECONDS))
     state = f"last ran at {timestamp(finished)}" if finished else "has never run"

@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from chatd.auth import accounts, connections
-from chatd.cli.database import DATABASE_SETTINGS, database_of, on_database
-from chatd.cli.output import emit
+from chatd.cli.database import DATABASE_SETTINGS, database_of, on_database, report_new
+from chatd.cli.output import emit, report
 from chatd.cli.setting_flags import with_settings
 from chatd.client.rendering import table
 from chatd.config import Settings
 from chatd.db import backup as backups
 from chatd.db import migrate as migrations
+from chatd.db import restore as restoring
 from chatd.db.pool import Database
 from chatd.server import cleanup as cleaning
 from chatd.server import log_format
@@ -35,6 +36,8 @@ def migrate(settings: Settings) -> None:
     """Bring the database's schema up to date."""
     with database_of(settings, create=True) as location:
         applied = asyncio.run(migrations.migrate(location.url))
+        if migrations.is_everything(applied):
+            report_new()
     emit([f"Applied {name}." for name in applied] or ["The schema is up to date."])
 
 
@@ -43,13 +46,11 @@ def migrate(settings: Settings) -> None:
 def cleanup(settings: Settings) -> None:
     """Delete expired messages and dead credentials.
 
-    Given no retention_days, it prefers the one that the server last started with to the default.
+    Given no retention_days, it prefers the one that a server was last given to the default.
     """
 
     async def work(db: Database) -> cleaning.Report:
-        given = "retention_days" in settings.model_fields_set
-        recorded = None if given else await cleaning.recorded_retention(db)
-        return await cleaning.run(db, recorded or settings.retention_days)
+        return await cleaning.run(db, (await cleaning.retention(db, settings)).days)
 
     emit([str(on_database(settings, work))])
 
@@ -58,7 +59,7 @@ def cleanup(settings: Settings) -> None:
 @click.argument("target", metavar="FILE", type=Path)
 @with_settings(*DATABASE_SETTINGS)
 def backup(settings: Settings, target: Path) -> None:
-    """Write the whole database to FILE.
+    """Write all of chatd's data to FILE.
 
     The server may keep running.
     """
@@ -75,8 +76,8 @@ def restore(settings: Settings, source: Path, replace: bool) -> None:
     """Fill the database from a backup."""
 
     async def work(url: str) -> list[list[object]]:
-        await backups.restore(url, source, replace=replace)
-        await migrations.migrate(url)
+        await restoring.restore(url, source, replace=replace)
+        await migrations.migrate(url, despite_servers=True)
         async with Database(url) as db:
             return [
                 [account.name, "on" if account.chat_enabled else "off", live.id, live.label]
@@ -86,7 +87,9 @@ def restore(settings: Settings, source: Path, replace: bool) -> None:
 
     with database_of(settings, create=True) as location:
         rows = asyncio.run(work(location.url))
-    emit([f"Restored. Each account's numbering resumes {backups.RESTORE_GAP:,} ahead."])
+        if location.cluster and location.cluster.is_new:
+            report("this database is new, and holds the backup.")
+    emit([f"Restored. Each account's numbering resumes at least {restoring.GAP:,} ahead."])
     if rows:
         emit(["These connections are live again. Revoke any that you revoked after the backup:"])
         emit(table(["ACCOUNT", "CHAT", "CONNECTION", "LABEL"], rows))

@@ -8,40 +8,44 @@ starting or stopping, and a shared one on the cluster's folder for as long as a 
 import asyncio
 import fcntl
 import os
-import pwd
 import shutil
 import signal
-import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Self
 from urllib.parse import quote
 
-from chatd.db import programs
+from chatd.db import postmaster, programs
+from chatd.db.cluster_user import ClusterUser
+from chatd.db.postmaster import PORT, SOCKET_NAME, Postmaster
 from chatd.errors import CommandError
 
-PORT = 5432
-SOCKET_NAME = f".s.PGSQL.{PORT}"
 # The shortest limit on a Unix socket's path, which is macOS's.
 MAX_SOCKET_PATH = 103
 # Time for crash recovery.
 START_SECONDS = 120
 # After a crash, the old server's processes block a new one for a moment.
 RETRY_SECONDS = 5
+# By now, a server that someone else has just started would have opened its socket.
+STALE_SECONDS = 1
 # chatd as a whole exits within five seconds.
 STOP_SECONDS = 1.5
-UNPRIVILEGED_USERS = ("postgres", "chatd", "nobody")
+# One file of PostgreSQL's log of writes, without which it cannot go on.
+WAL_FILE_BYTES = 16 * 2**20
 
-OPTIONS = {
+OPTIONS: dict[str, object] = {
     "listen_addresses": "",
     "port": PORT,
     "unix_socket_permissions": "0700",
     "fsync": "on",
     "synchronous_commit": "on",
+    # The default lives in /dev/shm, where logind deletes a user's files at logout.
+    "dynamic_shared_memory_type": "mmap",
     # Statements, their parameters and the text of errors can all hold a message body.
     "log_min_messages": "log",
     "log_min_error_statement": "panic",
@@ -51,9 +55,15 @@ OPTIONS = {
 }
 
 
-class Postmaster(NamedTuple):
-    pid: int
-    socket_dir: Path
+def options(platform: str) -> dict[str, object]:
+    # On macOS, a plain fsync leaves a commit in the drive's cache.
+    return OPTIONS | ({"wal_sync_method": "fsync_writethrough"} if platform == "darwin" else {})
+
+
+def disk_is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < WAL_FILE_BYTES
+    return False
 
 
 class Cluster:
@@ -62,7 +72,7 @@ class Cluster:
         self._folder = data_dir / "postgres"
         self._log = data_dir / "postgres.log"
         self._child: subprocess.Popen[bytes] | None = None
-        self._user: pwd.struct_passwd | None = None
+        self.is_new = False
         self._leaving = False
 
     def exists(self) -> bool:
@@ -74,16 +84,23 @@ class Cluster:
 
     def __enter__(self) -> Self:
         try:
-            self._prepare_data_dir()
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._user = ClusterUser(self._folder)
             with self._control():
                 self._postgres = self._choose_program()
                 if not self.exists():
                     self._create()
                 running = self.postmaster()
                 self._socket_dir = running.socket_dir if running else self._choose_socket_dir()
-                self._start()
-                self._use = os.open(self._folder, os.O_RDONLY)
-                fcntl.flock(self._use, fcntl.LOCK_SH)
+                try:
+                    self._start()
+                    self._use = os.open(self._folder, os.O_RDONLY)
+                    fcntl.flock(self._use, fcntl.LOCK_SH)
+                except BaseException:
+                    # Ctrl-C, most likely. Nobody else would stop what this process started.
+                    if self._child:
+                        self._stop()
+                    raise
         except OSError as error:
             raise CommandError(
                 f"cannot use {error.filename or self.data_dir}: {error.strerror}. Set data_dir to "
@@ -112,20 +129,7 @@ class Cluster:
             self._start()
 
     def postmaster(self) -> Postmaster | None:
-        """The running server, if it takes connections. A process id alone may have been reused."""
-        try:
-            pid, _, _, _, socket_dir, *_, status = (
-                (self._folder / "postmaster.pid").read_text().splitlines()
-            )
-            if status.strip() != "ready":
-                return None
-            # A server whose backlog is full is stalled, not gone, and must not stall its caller.
-            with socket.socket(socket.AF_UNIX) as probe, suppress(BlockingIOError):
-                probe.setblocking(False)
-                probe.connect(str(Path(socket_dir, SOCKET_NAME)))
-            return Postmaster(int(pid), Path(socket_dir))
-        except (OSError, ValueError):
-            return None
+        return postmaster.ready(self._folder)
 
     @contextmanager
     def _control(self) -> Iterator[None]:
@@ -135,49 +139,6 @@ class Cluster:
             yield
         finally:
             os.close(descriptor)
-
-    def _prepare_data_dir(self) -> None:
-        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.geteuid() != 0:
-            return
-        self._user = self._unprivileged_user()
-        status = self.data_dir.stat()
-        if status.st_uid != self._user.pw_uid:
-            self.data_dir.chmod(status.st_mode | 0o011)
-        if subprocess.run(["test", "-x", self.data_dir], **self._as_user()).returncode:
-            raise CommandError(
-                f"PostgreSQL runs as {self._user.pw_name}, who cannot reach {self.data_dir}. Set "
-                "data_dir to a folder whose parents are open to all, such as /var/lib/chatd."
-            )
-
-    def _unprivileged_user(self) -> pwd.struct_passwd:
-        with suppress(KeyError):
-            if owner := (self._folder if self.exists() else self.data_dir).stat().st_uid:
-                return pwd.getpwuid(owner)
-        for name in UNPRIVILEGED_USERS:
-            with suppress(KeyError):
-                return pwd.getpwnam(name)
-        raise CommandError("PostgreSQL does not run as root. Add a user named chatd for it.")
-
-    def _as_user(self) -> dict[str, Any]:
-        """Arguments for `subprocess`. A bare environment hides systemd's and libpq's names."""
-        options = {
-            "cwd": "/",
-            "env": {"PATH": os.defpath, "LC_ALL": "C"},
-            "stdin": subprocess.DEVNULL,
-        }
-        if not self._user:
-            return options
-        return {
-            **options,
-            "user": self._user.pw_uid,
-            "group": self._user.pw_gid,
-            "extra_groups": [],
-        }
-
-    def _hand_over(self, path: Path) -> None:
-        if self._user:
-            os.chown(path, self._user.pw_uid, self._user.pw_gid, follow_symlinks=False)
 
     def _choose_program(self) -> Path:
         versions = programs.installed("postgres")
@@ -202,24 +163,34 @@ class Cluster:
         draft = self.data_dir / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
-        self._hand_over(draft)
-        options = ["--username=chatd", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-        result = subprocess.run(
-            [self._postgres.with_name("initdb"), *options, "--data-checksums", draft],
-            capture_output=True,
+        self._user.hand_over(draft)
+        flags = ["--username=chatd", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+        with subprocess.Popen(
+            [self._postgres.with_name("initdb"), *flags, "--data-checksums", draft],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             text=True,
-            **self._as_user(),
-        )
-        if result.returncode:
-            reason = " ".join(result.stderr.split())
-            raise CommandError(f"initdb failed in {self.data_dir}: {reason}")
-        draft.rename(self._folder)
+            **self._user.process_options(),
+        ) as initdb:
+            try:
+                reason = " ".join(initdb.communicate()[1].split())
+                if initdb.returncode:
+                    raise CommandError(f"initdb failed in {self.data_dir}: {reason}")
+                draft.rename(self._folder)
+            finally:
+                # Asked to stop, initdb ends its own processes first.
+                initdb.terminate()
+                initdb.wait()
+                shutil.rmtree(draft, ignore_errors=True)
+        self.is_new = True
 
     def _choose_socket_dir(self) -> Path:
-        if len(bytes(self._folder / SOCKET_NAME)) <= MAX_SOCKET_PATH:
+        path = bytes(self._folder / SOCKET_NAME)
+        # In a URL, a comma would part two hosts.
+        if len(path) <= MAX_SOCKET_PATH and b"," not in path:
             return self._folder
         folder = Path(tempfile.mkdtemp(prefix="chatd-", dir="/tmp"))
-        self._hand_over(folder)
+        self._user.hand_over(folder)
         return folder
 
     def _start(self) -> None:
@@ -228,24 +199,31 @@ class Cluster:
             elapsed = time.monotonic() - began
             gone = self._child is None or self._child.poll() is not None
             if elapsed > (RETRY_SECONDS if gone else START_SECONDS):
-                raise CommandError(f"the private PostgreSQL did not start. See {self._log}.")
+                advice = (
+                    f"The disk is full: make room in {self.data_dir}."
+                    if disk_is_full(self.data_dir)
+                    else f"See {self._log}."
+                )
+                raise CommandError(f"the private PostgreSQL did not start. {advice}")
             if gone:
+                if elapsed > STALE_SECONDS:
+                    postmaster.remove_stale_locks(self._folder, self._socket_dir)
                 self._child = self._spawn()
             time.sleep(0.05)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         quoted = '"{}"'.format(str(self._socket_dir).replace('"', '""'))
-        options = {**OPTIONS, "unix_socket_directories": quoted}
+        chosen = options(sys.platform) | {"unix_socket_directories": quoted}
         log = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
         try:
-            self._hand_over(self._log)
+            self._user.hand_over(self._log)
             # In a session of its own, so that Ctrl-C reaches chatd first.
             return subprocess.Popen(
-                [self._postgres, "-D", self._folder, *(f"--{k}={v}" for k, v in options.items())],
+                [self._postgres, "-D", self._folder, *(f"--{k}={v}" for k, v in chosen.items())],
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **self._as_user(),
+                **self._user.process_options(),
             )
         finally:
             os.close(log)

@@ -10,6 +10,8 @@ import asyncpg
 
 from chatd.errors import CannotWrite, ChatError, InternalError, TooSlow, Unavailable
 
+FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
 DISK_FULL = "The database's disk is full, so nothing was stored. Its administrator must make room."
 READ_ONLY = (
     "The database is read-only, so nothing was stored. Its administrator must allow writes, or "

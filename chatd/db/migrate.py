@@ -1,11 +1,13 @@
-"""Brings a database's schema up to this release."""
+"""Brings a database's schema up to this release, or says why it cannot be used as it is."""
 
 import asyncio
 import re
 from importlib.resources import files
 
-from chatd.db.pool import Direct, command_connection
-from chatd.db.urls import describe
+import psycopg
+
+from chatd.db import listener, urls
+from chatd.db.connecting import Direct, command_connection
 from chatd.errors import CommandError
 
 FOLDER = files("chatd.migrations")
@@ -22,8 +24,16 @@ def known() -> list[str]:
     return names
 
 
+def is_everything(names: list[str]) -> bool:
+    """Whether these migrations, pending or just applied, are those of a new database."""
+    return names == known()
+
+
 async def pending(connection: Direct) -> list[str]:
-    """Name the migrations that the database lacks, and refuse one that chatd cannot use."""
+    """Name the migrations that the database lacks, and refuse one that chatd cannot use.
+
+    This asks without yoyo, which writes to a database merely to open it.
+    """
     major = connection.get_server_version().major
     if major < OLDEST_POSTGRESQL:
         raise CommandError(f"this is PostgreSQL {major}. Use {OLDEST_POSTGRESQL} or later.")
@@ -46,37 +56,70 @@ async def pending(connection: Direct) -> list[str]:
     return [name for name in known() if name not in applied]
 
 
-async def migrate(url: str) -> list[str]:
-    """Apply what is pending and return its names."""
+async def require_current(url: str, *, or_empty: bool = False) -> None:
+    async with command_connection(url) as connection:
+        names = await pending(connection)
+    if is_everything(names):
+        if not or_empty:
+            raise CommandError(
+                "this database holds no chatd data. Check database_url, or run chatd migrate."
+            )
+    elif names:
+        raise CommandError(
+            "the database's schema is older than this chatd. Use the server's own chatd, or "
+            "upgrade: stop the server, run chatd backup FILE, then chatd migrate."
+        )
+
+
+async def migrate(url: str, *, despite_servers: bool = False) -> list[str]:
+    """Apply all that is pending or none of it, and return the names."""
     async with command_connection(url) as connection:
         if not await pending(connection):
             return []
+        # yoyo's own lock is a row, which outlives a crash. This one ends with the connection.
         await connection.execute("SELECT pg_advisory_lock($1)", ADVISORY_LOCK)
-        names = await pending(connection)
-        await asyncio.to_thread(_apply, url, names)
+        if names := await pending(connection):
+            if not despite_servers:
+                await _require_no_server(connection)
+            await asyncio.to_thread(_apply, url)
         return names
 
 
-def _apply(url: str, names: list[str]) -> None:
+async def _require_no_server(connection: Direct) -> None:
+    """A server that runs on a schema with something pending is from an earlier release."""
+    if await connection.fetchval(
+        "SELECT count(*) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND application_name = $1",
+        listener.APPLICATION_NAME,
+    ):
+        raise CommandError(
+            "an earlier chatd is serving this database, and would break on the new schema. Stop "
+            "every instance of it, run chatd backup FILE, then try again."
+        )
+
+
+def _apply(url: str) -> None:
     # Imported here because most starts have nothing to apply.
-    import psycopg
     import yoyo
 
-    options = ("&" if "?" in url else "?") + "client_encoding=utf8"
+    migrations = yoyo.read_migrations(str(FOLDER)).filter(lambda each: each.id != "__init__")
+    address = urls.as_url("postgresql+psycopg", urls.parameters(url) | {"client_encoding": "utf8"})
     try:
-        with yoyo.get_backend(f"postgresql+psycopg://{url.split('://', 1)[1]}{options}") as backend:
-            # yoyo's lock is a row that outlives a crash. The advisory lock shows that it is stale.
+        with yoyo.get_backend(address) as backend:
             backend.break_lock()
-            backend.ensure_internal_schema_updated()
-            for migration in yoyo.read_migrations(str(FOLDER)):
-                if migration.id in names:
-                    # yoyo's own apply records a migration in a second transaction, and a crash
-                    # between the two would leave a database that cannot start.
-                    with backend.transaction():
-                        migration.process_steps(backend, "apply")
-                        backend.mark_one(migration)
+            wanted = backend.to_apply(migrations)
+            # apply_migrations() commits each one apart from its record. A crash in between would
+            # leave a database that no release can start on.
+            with backend.transaction():
+                for migration in wanted:
+                    migration.process_steps(backend, "apply")
+                    backend.mark_one(migration)
     except psycopg.Error as error:
-        raise CommandError(
-            f"cannot migrate {describe(url)}: {str(error).splitlines()[0]}. "
+        # Class 42 is a name that is taken, or a right that is missing.
+        advice = (
             "chatd needs a database of its own, owned by the user that it connects as."
-        ) from None
+            if (error.sqlstate or "").startswith("42")
+            else "Nothing was changed. See PostgreSQL's log."
+        )
+        reason = str(error).splitlines()[0]
+        raise CommandError(f"cannot migrate {urls.describe(url)}: {reason}. {advice}") from None

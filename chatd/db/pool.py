@@ -10,30 +10,27 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import asyncpg
 
 from chatd.db import failures
-from chatd.db.urls import describe
-from chatd.errors import ChatError, CommandError, InternalError, TooSlow, Unavailable
+from chatd.db.connecting import CONNECT_SECONDS, Direct, connect
+from chatd.db.failures import FAILURES
+from chatd.errors import ChatError, InternalError, TooSlow, Unavailable
+
+__all__ = ["FAILURES", "Connection", "Database", "Direct", "connect"]
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
-    Direct: TypeAlias = asyncpg.Connection[asyncpg.Record]
 else:
-    Connection = Direct = asyncpg.Connection
+    Connection = asyncpg.Connection
 
 log = logging.getLogger(__name__)
 
-APPLICATION_NAME = "chatd"
-COMMAND_NAME = "chatd command"
 # Waiters hold no connection, so a few go a long way.
 POOL_SIZE = 10
 # PostgreSQL itself stops a statement after this, which shows that it is slow and not down.
 STATEMENT_SECONDS = 8.0
 # Silence for this long is an outage. Twice this is still inside the shortest tool timeout, 30 s.
 TIMEOUT_SECONDS = 10.0
-CONNECT_SECONDS = 5.0
 # An outage fails every request. The same log line once in this time is enough.
 COMPLAINT_SECONDS = 5.0
-
-FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 SESSION_SETTINGS = """
     -- An acknowledged send is durable and the row locks work, whatever the server's defaults are.
@@ -47,42 +44,15 @@ SESSION_SETTINGS = """
 """
 
 
-async def connect(url: str, application_name: str = APPLICATION_NAME) -> Direct:
-    """Open a connection outside the pool."""
-    return await asyncpg.connect(
-        url, timeout=CONNECT_SECONDS, server_settings={"application_name": application_name}
-    )
-
-
-@asynccontextmanager
-async def command_connection(url: str) -> AsyncIterator[Direct]:
-    """A connection for start-up and admin work, whose failures stop the command."""
-    try:
-        connection = await connect(url, COMMAND_NAME)
-    except ValueError:
-        raise CommandError(
-            "database_url is not a valid URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "and percent-encode the password."
-        ) from None
-    except FAILURES as error:
-        raise CommandError(
-            f"cannot connect to {describe(url)}: {str(error) or 'no answer'}. "
-            "Check that PostgreSQL is running and that database_url is right."
-        ) from None
-    try:
-        yield connection
-    except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        raise CommandError(f"{describe(url)} refused: {error}. See PostgreSQL's log.") from None
-    finally:
-        await connection.close(timeout=CONNECT_SECONDS)
-
-
 def _limit_statements(seconds: float) -> str:
     return f"SET statement_timeout = {round(seconds * 1000)};"
 
 
 async def _prepare(connection: Direct) -> None:
     await connection.execute(SESSION_SETTINGS + _limit_statements(STATEMENT_SECONDS))
+    migrated = await connection.fetchval("SELECT to_regproc('move_numbering') IS NOT NULL")
+    if migrated and await connection.fetchval("SELECT move_numbering()"):
+        log.warning("the database is a promoted standby or a copy, so the numbering has jumped")
 
 
 def _is_open(connection: Connection) -> bool:
@@ -103,13 +73,11 @@ class Database:
         self._complained_at: dict[str, float] = {}
         self._returning: set[asyncio.Task[None]] = set()
         self._pool = asyncpg.create_pool(
-            url,
+            connect=lambda *_, **__: connect(url),
             min_size=0,
             max_size=POOL_SIZE,
             init=_prepare,
             reset=_keep_session,
-            timeout=CONNECT_SECONDS,
-            server_settings={"application_name": APPLICATION_NAME},
         )
 
     async def __aenter__(self) -> Self:

@@ -1,17 +1,133 @@
-"""Database URLs without their passwords, for messages and for other programs' arguments."""
+"""Reads `database_url` as libpq does, for the three clients that use it.
 
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+They are asyncpg, psycopg under yoyo, and PostgreSQL's own programs. Each gets only parameters
+that all of them follow, so that a URL means the same in every command.
+"""
+
+import os
+import re
+import ssl
+from pathlib import Path
+from urllib.parse import urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from chatd.errors import CommandError
+
+TLS_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
+FOLLOWED = {
+    *("host", "port", "dbname", "user", "password", "passfile", "options"),
+    *("connect_timeout", "target_session_attrs", "krbsrvname", "gsslib"),
+    *("sslmode", "sslnegotiation", "ssl_min_protocol_version", "ssl_max_protocol_version"),
+    *TLS_FILES,
+}
+# chatd names its connections, speaks UTF-8, notices a dead peer and picks the primary by itself.
+NEEDLESS = {
+    *("application_name", "fallback_application_name", "client_encoding", "sslcompression"),
+    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
+    *("tcp_user_timeout", "load_balance_hosts"),
+}
+# asyncpg lacks these protections, so only values that demand nothing are accepted.
+UNDEMANDING = {
+    "channel_binding": ("disable", "prefer"),
+    "gssencmode": ("disable", "prefer"),
+    "gssdelegation": ("0",),
+    "require_auth": (),
+    "requirepeer": (),
+    "sslcertmode": ("allow",),
+    "sslcrldir": (),
+    "sslsni": ("1",),
+}
+INSTEAD = {
+    "channel_binding": "To be as sure of the server, put sslmode=verify-full&sslrootcert=system "
+    "in its place."
+}
+MALFORMED = (
+    "database_url is not a valid URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and "
+    "percent-encode the password."
+)
 
 
-def split_password(url: str) -> tuple[str, str | None]:
-    parts = urlsplit(url)
-    user_info, at, hosts = parts.netloc.rpartition("@")
-    user, _, password = user_info.partition(":")
-    query = dict(parse_qsl(parts.query))
-    password = query.pop("password", unquote(password))
-    options = f"?{urlencode(query, safe='/', quote_via=quote)}" if query else ""
-    return f"{parts.scheme}://{user}{at}{hosts}{parts.path}{options}", password or None
+def parameters(url: str) -> dict[str, str]:
+    """The URL's parameters. One that cannot be followed is refused by name."""
+    given = _from_environment() | _parse(url)
+    for name, value in given.items():
+        if name not in FOLLOWED | NEEDLESS and value not in UNDEMANDING.get(name, ()):
+            raise CommandError(
+                f"chatd cannot follow {name}, from database_url or its PG variable. "
+                + INSTEAD.get(name, "Remove it.")
+            )
+    found = {name: value for name, value in given.items() if name in FOLLOWED}
+    if "," in found.get("host", ""):
+        found.setdefault("target_session_attrs", "primary")
+    _settle_tls(found)
+    return found
+
+
+def one_for_each_host(found: dict[str, str]) -> list[dict[str, str]]:
+    hosts, ports = found.get("host", "").split(","), found.get("port", "").split(",")
+    if len(ports) not in (1, len(hosts)):
+        raise CommandError("database_url needs one port, or one for each host. Correct it.")
+    return [
+        found | {"host": host, "port": port}
+        for host, port in zip(hosts, ports * len(hosts), strict=False)
+    ]
+
+
+def as_url(scheme: str, found: dict[str, str]) -> str:
+    """With everything in the query, where no library takes a name apart wrongly."""
+    return f"{scheme}://?{urlencode({name: value for name, value in found.items() if value})}"
 
 
 def describe(url: str) -> str:
-    return split_password(url)[0]
+    """The URL without its password, even one that was not percent-encoded."""
+    url = re.sub(r"([?&](?:ssl)?password=)[^&]*", r"\1...", url)
+    return re.sub(r"(://[^:/]*):.*@", r"\1@", url)
+
+
+def _parse(url: str) -> dict[str, str]:
+    try:
+        given = {name: str(value) for name, value in conninfo_to_dict(url).items() if value}
+    except (psycopg.Error, UnicodeError) as error:
+        # libpq's other complaints can quote the password.
+        if unknown := re.search(r'invalid URI query parameter: "(\w+)"', str(error)):
+            raise CommandError(
+                f"database_url has {unknown[1]}, which PostgreSQL does not know. Remove it."
+            ) from None
+        raise CommandError(MALFORMED) from None
+    if "@" in given.get("host", "") or not re.fullmatch(r"[0-9,]*", given.get("port", "")):
+        raise CommandError(MALFORMED)
+    if not re.fullmatch(r"-?[0-9]+", given.get("connect_timeout", "0")):
+        raise CommandError("connect_timeout in database_url is not whole seconds. Correct it.")
+    return given
+
+
+def _from_environment() -> dict[str, str]:
+    """The variables that bear on security. Every client reads the others by itself."""
+    return {
+        name: value
+        for option in psycopg.pq.Conninfo.get_defaults()
+        if (name := option.keyword.decode()) in (*UNDEMANDING, "sslmode", "sslrootcert")
+        and (value := os.environ.get((option.envvar or b"").decode()))
+    }
+
+
+def _settle_tls(found: dict[str, str]) -> None:
+    if found.get("sslrootcert") == "system":
+        # Anyone can get a certificate from these authorities, so its name must be checked.
+        if found.setdefault("sslmode", "verify-full") != "verify-full":
+            raise CommandError(
+                "sslrootcert=system needs sslmode=verify-full. Correct database_url."
+            )
+        system = ssl.get_default_verify_paths()
+        found["sslrootcert"] = system.cafile or system.openssl_cafile
+    if found.get("sslmode") in ("verify-ca", "verify-full"):
+        found.setdefault("sslrootcert", str(Path("~/.postgresql/root.crt").expanduser()))
+    for name in TLS_FILES:
+        if name in found and not os.access(found[name], os.R_OK):
+            raise CommandError(
+                f"{found[name]} is missing, or this user may not read it. Name the right file as "
+                f"{name} in database_url"
+                + (", or write sslrootcert=system." if name == "sslrootcert" else ".")
+            )

@@ -1,4 +1,4 @@
-"""One round of cleanup, and the record that the server and the timer share."""
+"""One round of cleanup, and the record that the servers and the timer share."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,6 +10,16 @@ from chatd.db.pool import TIMEOUT_SECONDS, Database
 
 
 @dataclass(frozen=True)
+class Retention:
+    days: float
+    source: str
+
+    def __str__(self) -> str:
+        unit = "day" if self.days == 1 else "days"
+        return f"messages are kept for {self.days:g} {unit}, {self.source}"
+
+
+@dataclass(frozen=True)
 class Report:
     messages: int
     retention_days: float
@@ -18,8 +28,18 @@ class Report:
         return f"cleanup finished: deleted={self.messages} retention_days={self.retention_days:g}"
 
 
+async def retention(db: Database, settings: Settings) -> Retention:
+    """The value that was given, else the one that a server was last given, else the default."""
+    if _is_given(settings):
+        return Retention(settings.retention_days, "as retention_days says")
+    if recorded := await recorded_retention(db):
+        return Retention(recorded, "as the database records from an earlier start")
+    return Retention(settings.retention_days, "the default")
+
+
 async def record_retention(db: Database, settings: Settings) -> None:
-    await db.execute("UPDATE cleanup_state SET retention_days = $1", settings.retention_days)
+    if _is_given(settings):
+        await db.execute("UPDATE cleanup_state SET retention_days = $1", settings.retention_days)
 
 
 async def recorded_retention(db: Database) -> float | None:
@@ -40,3 +60,7 @@ async def run(db: Database, retention_days: float) -> Report:
     await expire_credentials(db)
     await db.execute("UPDATE cleanup_state SET finished_at = now()")
     return Report(messages, retention_days)
+
+
+def _is_given(settings: Settings) -> bool:
+    return "retention_days" in settings.model_fields_set

@@ -15,9 +15,9 @@ import uvloop
 from chatd import __version__
 from chatd.auth import accounts
 from chatd.config import Settings
+from chatd.db import migrate
 from chatd.db.cluster import Cluster
 from chatd.db.locate import Location, locate
-from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from chatd.errors import PASSING, CommandError, InternalError
 from chatd.server import cleanup, metrics_app, sockets, systemd
@@ -37,6 +37,7 @@ ALLOCATIONS_PER_COLLECTION = 20_000
 
 def serve(settings: Settings) -> None:
     sockets.raise_descriptor_limit()
+    sockets.warn_of_few_descriptors(settings)
     # Until the loop takes over, this unwinds the stack below and so stops a private cluster.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
@@ -56,16 +57,22 @@ async def _run(
     listening: list[socket.socket],
     scraped: list[socket.socket],
 ) -> None:
-    for name in await migrate(location.url):
-        log.info("migration applied: %s", name)
+    applied = await migrate.migrate(location.url)
+    if migrate.is_everything(applied):
+        log.info("this database is new: %s", location)
+    else:
+        for name in applied:
+            log.info("migration applied: %s", name)
     stop = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stop.set)
 
     async with Database(location.url) as db:
         await cleanup.record_retention(db, settings)
+        retention = await cleanup.retention(db, settings)
+        log.info("%s", retention)
         setup_token = await accounts.new_setup_link(db)
-        services = Services(settings, db)
+        services = Services(settings.model_copy(update={"retention_days": retention.days}), db)
         # A chore that fails ends the process: better a restart than waits that never wake.
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(chore) for chore in _chores(services, location)]
@@ -114,7 +121,9 @@ def _chores(services: Services, location: Location) -> Iterator[Coroutine[Any, A
 async def _clean_up(db: Database, settings: Settings) -> None:
     while True:
         try:
-            log.info("%s", await cleanup.run(db, settings.retention_days))
+            # Another instance may since have been told to keep messages for longer.
+            days = max(settings.retention_days, await cleanup.recorded_retention(db) or 0)
+            log.info("%s", await cleanup.run(db, days))
         except PASSING as trouble:
             log.warning("cleanup was cut short, and will run again: %s", trouble.code)
         except InternalError:

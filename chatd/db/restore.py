@@ -1,0 +1,141 @@
+"""Replaces chatd's schema with a backup's, in one transaction: a failure changes nothing."""
+
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from chatd.db import dump_tools, migrate
+from chatd.db.connecting import COMMAND_NAME, Direct, command_connection
+from chatd.errors import CommandError
+
+# The least that move_numbering() adds, since agents may hold cursors past the end of a backup.
+GAP = 1_000_000
+# What belongs to the server that made the backup, and may not exist on this one.
+LEFT_OUT = ("owner", "acl", "comments", "publications", "security-labels", "tablespaces")
+# pg_restore 17 and later begin with this, and earlier servers refuse it.
+TOO_NEW = b"SET transaction_timeout = 0;\n"
+
+BEGIN = f"""
+BEGIN;
+SET client_min_messages = error;
+-- The replaced database knows how far its numbers had come, and how long it kept messages.
+CREATE TEMPORARY TABLE replaced_counters (name_key text, latest_seq bigint);
+CREATE TEMPORARY TABLE replaced_retention (days double precision);
+DO $$ BEGIN
+    LOCK accounts;
+    INSERT INTO replaced_counters SELECT name_key, latest_seq FROM accounts;
+    INSERT INTO replaced_retention SELECT retention_days FROM cleanup_state;
+EXCEPTION WHEN undefined_table OR undefined_column THEN
+END $$;
+SELECT format('DROP %s IF EXISTS %s CASCADE', kind, name)
+FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects \\gexec
+SELECT format('CREATE SCHEMA %I', :'schema')
+WHERE NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = :'schema') \\gexec
+"""
+
+FINISH = """
+RESET search_path;
+DO $$ BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'accounts'
+    ) THEN
+        RAISE 'its schema is not the first in this user''s search_path. Put it first';
+    ELSIF EXISTS (SELECT FROM _yoyo_migration WHERE NOT '{known}'::jsonb ? migration_id) THEN
+        RAISE 'it was not made by this chatd or an earlier one';
+    END IF;
+END $$;
+SELECT to_regclass('numbering') IS NULL AS lacks_numbering \\gset
+\\if :lacks_numbering
+{numbering}
+\\endif
+UPDATE numbering SET origin = 'a backup';
+SELECT move_numbering();
+UPDATE accounts SET latest_seq = greatest(accounts.latest_seq, replaced.latest_seq + {gap})
+FROM replaced_counters AS replaced WHERE replaced.name_key = accounts.name_key;
+UPDATE cleanup_state SET retention_days = greatest(retention_days, (TABLE replaced_retention));
+COMMIT;
+ANALYZE accounts, messages;
+"""
+
+
+async def restore(url: str, source: Path, *, replace: bool) -> None:
+    failure = f"{source} cannot be restored, and nothing was changed"
+    async with command_connection(url) as connection:
+        # The newest, which reads every other's files, and the psql that knows its scripts.
+        pg_restore = dump_tools.usable("pg_restore", connection)[-1]
+        psql = dump_tools.usable("psql", connection)[-1]
+        contents = dump_tools.run([pg_restore, "--list", "--", source], failure)
+        if not (found := re.search(r"(?m)^[\d; ]+ TABLE (?!DATA )(.+) _yoyo_migration ", contents)):
+            raise CommandError(f"{failure}: it is not a backup of chatd")
+        # Earlier releases backed up the whole database, with others' schemas and extensions.
+        only_ours = [f"--schema={found[1]}", *(f"--no-{part}" for part in LEFT_OUT)]
+        script: list[str | Path] = [pg_restore, *only_ours, "--file=-", "--", source]
+        # A dry run, so that a bad file takes no lock and is not answered with "pass --replace".
+        dump_tools.run(script, failure, stdout=subprocess.DEVNULL)
+        if not replace:
+            await _require_unused(connection)
+
+    arguments, environment = dump_tools.reaching(url)
+    # Terse, because the context of an error quotes the row, and so a message.
+    variables = ["--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", f"--set=schema={found[1]}"]
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            [psql, "--no-psqlrc", *variables, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env=environment,
+        ) as session,
+    ):
+        assert session.stdin
+        loaded = False
+        with suppress(BrokenPipeError):
+            session.stdin.write(BEGIN.encode())
+            loaded = _copy_script(script, session.stdin, errors)
+        # Without its COMMIT, the transaction rolls back when psql's input ends.
+        session.communicate(_finish().encode() if loaded else b"")
+        if session.returncode or not loaded:
+            errors.seek(0)
+            raise CommandError(f"{failure}: {errors.readline().strip()}")
+
+
+def _copy_script(command: list[str | Path], target: IO[bytes], errors: IO[str]) -> bool:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as script:
+        assert script.stdout
+        # Only the head is filtered. Further on, such a line could be part of a message.
+        for line in script.stdout:
+            if line != TOO_NEW:
+                target.write(line)
+            if line.startswith(b"-- Name:"):
+                break
+        shutil.copyfileobj(script.stdout, target)
+    return script.returncode == 0
+
+
+def _finish() -> str:
+    numbering = (migrate.FOLDER / "0006_numbering.sql").read_text()
+    return FINISH.format(known=json.dumps(migrate.known()), numbering=numbering, gap=GAP)
+
+
+async def _require_unused(connection: Direct) -> None:
+    if await connection.fetchval(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+        "AND pid <> pg_backend_pid() AND usesysid IS NOT NULL AND application_name <> $1",
+        COMMAND_NAME,
+    ):
+        raise CommandError("the database is in use. Stop every chatd on it, or pass --replace.")
+    # A server that has only been started leaves tables with nothing in them.
+    if await connection.fetchval(
+        "SELECT to_regclass('_yoyo_migration') IS NOT NULL AND to_regclass('accounts') IS NOT NULL"
+    ):
+        filled = await connection.fetchval("SELECT EXISTS (SELECT FROM accounts)")
+    else:
+        filled = await connection.fetchval(f"SELECT EXISTS ({dump_tools.SCHEMA_OBJECTS})")
+    if filled:
+        raise CommandError("the database is not empty. Pass --replace to discard what it holds.")
