@@ -42,6 +42,12 @@ class Revoked(InvalidToken):
     )
 
 
+class Expired(InvalidToken):
+    """The token ran out during a wait or stream."""
+
+    default_message = "The access token has expired. Refresh it, and go on from the same cursor."
+
+
 class ChatDisabled(ChatError):
     code, status = "account_chat_disabled", 403
     default_message = (

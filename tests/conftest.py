@@ -13,6 +13,8 @@ from tests.support.processes import Daemon, Postgres, Shell, open_folder
 from tests.support.proxy import Proxy
 
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
+# With the safety poll off, only a notification carries a wake or a refusal to another instance.
+NO_POLL = {"chatd.chat.rooms.POLL_SECONDS": 86_400}
 
 
 @pytest.fixture(scope="session")
@@ -28,17 +30,23 @@ def database_url(postgres):
     return url
 
 
+def shared_server(database_url):
+    with (
+        open_folder() as folder,
+        Daemon(folder, database_url=database_url, timers=NO_POLL, **SHARED) as daemon,
+    ):
+        yield daemon
+
+
 @pytest.fixture(scope="session")
 def server(database_url):
-    with open_folder() as folder, Daemon(folder, database_url=database_url, **SHARED) as daemon:
-        yield daemon
+    yield from shared_server(database_url)
 
 
 @pytest.fixture(scope="session")
 def other_server(database_url):
     """A second instance on the same database."""
-    with open_folder() as folder, Daemon(folder, database_url=database_url, **SHARED) as daemon:
-        yield daemon
+    yield from shared_server(database_url)
 
 
 @pytest.fixture

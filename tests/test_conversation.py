@@ -70,14 +70,14 @@ async def test_a_review_between_two_agents_and_a_latecomer(agent, route, mode):
     assert [m["body"] for m in first["messages"] + rest["messages"]] == [request, *REMARKS]
 
 
-async def test_long_waits_stay_alive_with_progress_and_then_deliver(agent):
-    """All four ways at once, since each must last until its second keep-alive."""
+async def test_long_waits_stay_alive_with_progress_and_then_deliver(serve, agent):
+    agent = agent.at(await serve(timers={"chatd.common.responses.KEEPALIVE_SECONDS": 1}))
     progressed = {way: asyncio.Event() for way in WAYS}
 
     async def wait(way):
         async def on_progress(progress, total, message):
             assert 0 < progress < total == 120
-            if progress > 15:
+            if progress > 2.5:
                 progressed[way].set()
 
         async with agent.official(*way) as client:
@@ -109,15 +109,12 @@ async def test_long_waits_stay_alive_with_progress_and_then_deliver(agent):
 async def test_the_client_is_given_the_instructions(agent, mode):
     async with agent.official("mcp", mode) as client:
         instructions = client.instructions
-    assert len(instructions) < 2048
+        descriptions = {tool.name: tool.description for tool in (await client.list_tools()).tools}
     opening = instructions.partition("\n\n")[0]
-    assert len(opening) <= 512
-    for lesson in (
-        "session_name",
-        "next_after_seq",
-        "exclude_sessions",
-        "acknowledg",
-        "orders",
-        "path",
-    ):
-        assert lesson in opening
+    assert len(opening) <= 240
+    assert all(lesson in opening for lesson in ("session_name", "from_owner", "orders"))
+    assert all(habit in instructions[:512] for habit in ("next_after_seq", "Claim", "`to`"))
+    # Every agent pays for them, so they may not grow.
+    assert len(instructions.split()) <= 155
+    for tool in ("read_messages", "wait_for_messages", "search_messages"):
+        assert "from_owner" in descriptions[tool]

@@ -7,9 +7,12 @@ import psutil
 import pytest
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from tests.support.agents import MODERN, seqs
+from tests.support.agents import MODERN, Agent, seqs
 from tests.support.owners import new_agent
 from tests.support.processes import eventually, free_port
+
+EVERY_VERSION = [MODERN, *reversed(HANDSHAKE_PROTOCOL_VERSIONS)]
+CANCEL_7 = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
 
 
 def handshake(version):
@@ -37,13 +40,12 @@ async def tools(agent):
 
 
 @pytest.mark.parametrize("version", HANDSHAKE_PROTOCOL_VERSIONS)
-@pytest.mark.parametrize("path", ["/sse", "/mcp"])
+@pytest.mark.parametrize("path", ["/sse", "/mcp", "/mcp/"])
 async def test_initialize_is_served_as_streamable_http_on_either_path(agent, path, version):
     answer = await agent.rpc("initialize", handshake(version), path)
     assert answer.json["result"]["protocolVersion"] == version
-    assert "Mcp-Session-Id" not in answer.headers
     listed = await agent.rpc("tools/list", path=path, headers={"MCP-Protocol-Version": version})
-    assert len(listed.json["result"]["tools"]) == 5
+    assert len(listed.json["result"]["tools"]) == 7
 
 
 async def test_a_stale_session_id_is_served_after_a_restart(serve, agent):
@@ -88,11 +90,11 @@ async def test_a_hundred_messages_of_two_kilobytes_come_in_bounded_pages(agent):
     got, cursor, pages = [], 0, 0
     while cursor < 100:
         page = await agent.read(after_seq=cursor, limit=200)
-        assert len(json.dumps(page, ensure_ascii=False, separators=(",", ":")).encode()) <= 24_000
+        assert len(json.dumps(page, ensure_ascii=False, separators=(",", ":")).encode()) <= 10_000
         got, cursor, pages = got + seqs(page), page["next_after_seq"], pages + 1
         assert page["has_more"] == (cursor < 100)
     assert got == list(range(1, 101))
-    assert 10 < pages < 16
+    assert 30 < pages < 40
 
 
 async def test_a_send_whose_answer_is_lost_is_stored_once(agent, db, account):
@@ -103,7 +105,7 @@ async def test_a_send_whose_answer_is_lost_is_stored_once(agent, db, account):
         sending = asyncio.create_task(agent.call("send_message", **values))
         await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
         sending.cancel()
-        await asyncio.sleep(0.1)
+        await asyncio.wait([sending])
     await eventually(agent.history)
     assert await agent.call("send_message", **values) == {
         "seq": 1,
@@ -136,8 +138,9 @@ async def test_schemas_are_flat(tools):
 
 async def test_every_tool_has_annotations(tools):
     assert tools["wait_for_messages"]["_meta"] == {"anthropic/alwaysLoad": True}
-    hints = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
-    assert tools.pop("send_message")["annotations"] == dict.fromkeys(hints, False)
+    hints = ("readOnlyHint", "destructiveHint", "openWorldHint")
+    for name in ("send_message", "claim", "release"):
+        assert tools.pop(name)["annotations"] == dict.fromkeys(hints, False)
     assert [tool["annotations"]["readOnlyHint"] for tool in tools.values()] == [True] * 4
 
 
@@ -146,7 +149,7 @@ async def test_a_modern_tool_list_is_complete_and_small(agent):
     result = answer.json["result"]
     assert (result["resultType"], result["cacheScope"]) == ("complete", "private")
     assert result["ttlMs"] > 0
-    assert int(answer.headers["Content-Length"]) <= 6000
+    assert int(answer.headers["Content-Length"]) <= 5500
 
 
 async def test_dropped_waits_give_back_their_descriptors_and_memory(serve, agent):
@@ -186,7 +189,8 @@ async def test_dropped_waits_give_back_their_descriptors_and_memory(serve, agent
         (b"", -32700),
         (b"\xff\xfe{", -32700),
         (b"[" * 100_000, -32700),
-        (b'[{"jsonrpc":"2.0","id":1,"method":"ping"}]', -32600),
+        (b"[]", -32600),
+        (b'[{"jsonrpc":"2.0","id":1,"method":"initialize"}]', -32600),
         (b'{"jsonrpc":"2.0","id":null,"method":"ping"}', -32600),
         (b'{"jsonrpc":"2.0","id":1,"method":"ping","params":[]}', -32600),
         (b'{"jsonrpc":"2.0","id":"\\ud83d","method":"\\ud83d"}', -32601),
@@ -203,13 +207,13 @@ async def test_a_malformed_message_gets_a_json_rpc_error(agent, body, code):
 
 async def test_the_modern_revisions_refusals_have_their_statuses(agent):
     future = await modern(agent, "tools/list", "2099-01-01")
-    assert (future.status, future.json["error"]["data"]["supported"]) == (400, [MODERN])
+    assert (future.status, future.json["error"]["data"]["supported"]) == (400, EVERY_VERSION)
     assert (await modern(agent, "tools/list", **{"Mcp-Method": "ping"})).status == 400
     assert (await modern(agent, "prompts/list")).status == 404
     assert (await agent.get("/mcp")).status == 405
 
 
-async def test_cancelling_ends_every_wait_with_that_id_with_an_empty_page(
+async def test_without_a_session_cancelling_ends_the_connections_waits_with_that_id(
     agent, http, db, server, account
 ):
     other = await new_agent(http, db, server, account)
@@ -218,11 +222,66 @@ async def test_cancelling_ends_every_wait_with_that_id_with_an_empty_page(
         await agent.start_wait(session_name="c", request_id=8),
         await other.start_wait(request_id=7),
     ]
-    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
-    assert (await agent.request("POST", "/mcp", json=notice)).status == 202
+    assert (await agent.request("POST", "/mcp", json=CANCEL_7)).status == 202
     assert [seqs(await wait) for wait in cancelled] == [[], []]
     await agent.send()
     assert [seqs(await wait) for wait in spared] == [[1], [1]]
+
+
+async def test_cancelling_ends_only_the_wait_of_the_callers_own_session(agent, other_server):
+    async def session():
+        answer = await agent.at(other_server).rpc("initialize", handshake("2025-11-25"))
+        session_id = {"Mcp-Session-Id": answer.headers["Mcp-Session-Id"]}
+        return Agent(agent.http, agent.url, agent.token, **session_id)
+
+    mine, theirs = await session(), await session()
+    cancelled = await mine.start_wait(session_name="mine", request_id=7)
+    spared = await theirs.start_wait(session_name="theirs", request_id=7)
+    await mine.request("POST", "/mcp", json=CANCEL_7)
+    assert seqs(await cancelled) == []
+    await agent.send()
+    assert seqs(await spared) == [1]
+
+
+async def test_a_batch_is_served_only_under_the_revision_that_has_them(agent):
+    def call(request_id, tool, **arguments):
+        params = {"name": tool, "arguments": arguments}
+        return {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
+
+    batch = [
+        call(1, "wait_for_messages", after_seq=0),
+        CANCEL_7,
+        call(2, "send_message", session_name="a", body="b"),
+    ]
+    refused = await agent.request(
+        "POST", "/mcp", {"MCP-Protocol-Version": "2025-06-18"}, json=batch
+    )
+    assert (refused.status, refused.json["error"]["code"]) == (400, -32600)
+    assert (await agent.request("POST", "/mcp", json=[CANCEL_7] * 51)).status == 400
+    assert (await agent.request("POST", "/mcp", json=[CANCEL_7])).status == 202
+    answer = await agent.request("POST", "/mcp", {"MCP-Protocol-Version": "2025-03-26"}, json=batch)
+    results = {r["id"]: json.loads(r["result"]["content"][0]["text"]) for r in answer.json}
+    assert (seqs(results[1]), results[2]["seq"]) == ([1], 1)
+
+    async with agent.stream("/sse") as events:
+        endpoint = (await events.next())["data"]
+        await agent.rpc("initialize", handshake("2025-03-26"), endpoint)
+        await events.next()
+        await agent.request("POST", endpoint, json=batch)
+        assert [reply["id"] for reply in (await events.next_json())[1]] == [1, 2]
+
+
+async def test_every_served_revision_is_listed_and_no_other_is_taken(agent):
+    discovered = (await modern(agent, "server/discover")).json["result"]
+    assert discovered["supportedVersions"] == EVERY_VERSION
+    answer = await agent.request("POST", "/mcp", {"MCP-Protocol-Version": "1999"}, json=CANCEL_7)
+    assert (answer.status, answer.json["error"]["data"]["supported"]) == (400, EVERY_VERSION)
+    assert (await agent.rpc("tools/list", {"cursor": "x"})).json["error"]["code"] == -32602
+
+
+async def test_the_word_bearer_twice_is_named(agent):
+    answer = await Agent(agent.http, agent.url, f"Bearer {agent.token}").rpc("ping")
+    assert (answer.status, "twice" in answer.json["message"]) == (401, True)
 
 
 async def test_an_sse_stream_takes_posts_only_from_its_own_connection(

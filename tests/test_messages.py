@@ -33,7 +33,7 @@ from tests.support.owners import new_agent
         ({"reply_to": True}, "invalid_argument", "reply_to"),
         ({"reply_to": 10**30}, "message_not_found", "reply_to"),
         ({"idempotency_key": "k" * 101}, "invalid_argument", "idempotency_key"),
-        ({"from_owner": True}, "invalid_argument", "session_name, body, topic, reply_to"),
+        ({"from_owner": True}, "invalid_argument", "session_name, body, to, topic, reply_to"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -77,9 +77,9 @@ async def test_bodies_and_names_come_back_exactly(agent):
 
 async def test_a_result_is_compact_unescaped_and_cursor_first(agent, account):
     await agent.send("привет")
-    text = (await agent.rpc("tools/call", {"name": "read_messages"})).json["result"]["content"][0][
-        "text"
-    ]
+    text = (
+        await agent.rpc("tools/call", {"name": "read_messages", "arguments": {"session_name": "a"}})
+    ).json["result"]["content"][0]["text"]
     assert text == json.dumps(json.loads(text), ensure_ascii=False, separators=(",", ":"))
     assert text.startswith(
         f'{{"next_after_seq":1,"has_more":false,"latest_seq":1,"account":"{account.name}","messages":['
@@ -124,7 +124,8 @@ async def test_a_read_without_a_cursor_starts_twenty_from_the_end(agent):
 async def test_limits_are_lowered_or_refused(agent):
     await agent.send_many(205, "x", session_name="a", topic="t")
     assert len((await agent.read(after_seq=0))["messages"]) == 50
-    assert await agent.read(after_seq=0, limit=10**40) == await agent.read(after_seq=0, limit=200)
+    most = await agent.read(after_seq=0, limit=200)
+    assert seqs(await agent.read(after_seq=0, limit=10**40)) == seqs(most)
     assert seqs(await agent.call("wait_for_messages", after_seq=204, timeout_seconds=1e300)) == [
         205
     ]
@@ -157,3 +158,20 @@ async def test_the_send_limit_is_for_each_connection(serve, agent, http, db, acc
     assert answer.error == (429, "rate_limited")
     assert 1 <= int(answer.headers["Retry-After"]) <= 20
     assert await (await new_agent(http, db, server, account)).send() == 4
+
+
+async def test_an_exclusion_that_no_topic_could_match_is_refused_with_the_right_spelling(agent):
+    refusal = await agent.read(exclude_topics=["#Frontend"])
+    assert refusal["message"].startswith("exclude_topics")
+    assert "Try 'frontend'" in refusal["message"]
+
+
+async def test_one_large_message_comes_alone_and_whole(agent):
+    for body in ("small", "x" * 16_000, "small"):
+        await agent.send(body)
+    pages = [await agent.read(after_seq=seq) for seq in range(3)]
+    assert [(seqs(page), page["has_more"]) for page in pages] == [
+        ([1], True),
+        ([2], True),
+        ([3], False),
+    ]

@@ -1,9 +1,11 @@
 """The promises of docs/architecture.md, one test or more for each."""
 
 import asyncio
-import signal
+import itertools
+import random
 import subprocess
 
+import psutil
 import pytest
 
 from chatd.auth import accounts, connections
@@ -21,10 +23,17 @@ async def test_acknowledged_means_stored(serve, folder, http):
     with cluster:
         async with Database(cluster.url) as db:
             agent = await new_agent(http, db, server)
-    await agent.send_many(50)
-
-    server.stop(signal.SIGKILL)
-    crash(cluster)
+    # This process is what would write an asynchronous commit out, a moment later.
+    children = psutil.Process(cluster.postmaster().pid).children()
+    [wal_writer] = [child for child in children if "walwriter" in child.cmdline()[0]]
+    await eventually(lambda: wal_writer.status() == psutil.STATUS_SLEEPING)
+    wal_writer.suspend()
+    try:
+        await agent.send_many(50)
+    finally:
+        server.process.kill()
+        crash(cluster)
+    server.process.wait()
     await asyncio.to_thread(server.start)
 
     assert [m["seq"] for m in await agent.history()] == list(range(1, 51))
@@ -124,7 +133,12 @@ async def test_the_owners_word_holds_at_once(agent, owner, other_server, word):
     waits = [await agent.start_wait(1, "near"), await far.start_wait(1, "far")]
     poll = asyncio.create_task(far.get(after_seq=1, session_name="poll"))
     await agent.until_waiting("poll")
-    async with far.stream(after_seq=1) as events, far.official("sse") as client:
+    async with (
+        far.stream(after_seq=1) as events,
+        far.listen("hooked") as listener,
+        far.official("sse") as client,
+    ):
+        await listener.backlog()
         waits.append(
             asyncio.create_task(use(client, "wait_for_messages", after_seq=1, session_name="sse"))
         )
@@ -146,12 +160,23 @@ async def test_the_owners_word_holds_at_once(agent, owner, other_server, word):
                 "/chat/stream",
             ):
                 assert (await instance.get(path)).error == (status, code)
-            assert (await instance.get("/chat/unread", session_name="a")).error == (status, code)
+            for path in ("/chat/unread", "/chat/listen"):
+                assert (await instance.get(path, session_name="a")).error == (status, code)
+            for path, values in {
+                "claim": {"keys": "k"},
+                "release": {},
+                "seen": {"after_seq": 0},
+                "join": {"holder": "h"},
+            }.items():
+                body = {"session_name": "a", **values}
+                answer = await instance.request("POST", f"/chat/{path}", json=body)
+                assert answer.error == (status, code)
         assert [(await wait)["error"] for wait in waits] == [code] * 3
         assert (await poll).error == (status, code)
-        kind, farewell = await events.next_json()
-        assert (kind, farewell["error"]) == ("error", code)
-        assert await events.next() is None
+        for stream in (events, listener):
+            kind, farewell = await stream.next_json()
+            assert (kind, farewell["error"]) == ("error", code)
+            assert await stream.next() is None
 
 
 async def test_the_owners_word_holds_even_if_no_notification_arrives(
@@ -178,6 +203,8 @@ async def test_turning_the_chat_on_again_brings_it_back(agent, owner):
         arguments = {
             "send_message": {"session_name": "a", "body": "b"},
             "wait_for_messages": {"after_seq": 0},
+            "claim": {"session_name": "a", "keys": ["k"]},
+            "release": {"session_name": "a"},
         }
         for tool in (await client.list_tools()).tools:
             refusal = await use(client, tool.name, **arguments.get(tool.name, {}))
@@ -190,7 +217,10 @@ async def test_accounts_see_nothing_of_each_other(agent, http, db, server, accou
     stranger = await new_agent(http, db, server, await new_account(db))
     wait = await stranger.start_wait(session_name="same")
     await agent.send_many(3, "private {}", topic="plans")
-    await agent.send("private", "same", idempotency_key="k")
+    await agent.send("private", "same", idempotency_key="k", to="x")
+    assert (await agent.claim("a", "key"))["granted"]
+    assert (await stranger.claim("same", "key"))["granted"]
+    assert (await stranger.backlog("x"))["for_you"] == 0
 
     refusal = await stranger.call("send_message", session_name="x", body="y", reply_to=2)
     assert refusal["error"] == "message_not_found"
@@ -202,7 +232,7 @@ async def test_accounts_see_nothing_of_each_other(agent, http, db, server, accou
     assert (overview["latest_seq"], len(overview["topics"]), len(overview["sessions"])) == (1, 1, 1)
 
     await accounts.delete(db, account)
-    for table in ("messages", "presence", "connections"):
+    for table in ("messages", "addressed", "presence", "readers", "claims", "connections"):
         assert (
             await db.fetchval(f"SELECT count(*) FROM {table} WHERE account_id = $1", account.id)
             == 0
@@ -235,9 +265,10 @@ async def test_no_secret_is_stored_or_logged_and_no_body_is_logged(serve, folder
     cluster = Cluster(folder / "data")
     with cluster:
         async with Database(cluster.url) as db:
+            server.errors_expected = True
             # The error that this causes quotes the whole row.
             await db.execute("ALTER TABLE messages ADD CHECK (seq < 2)")
-        assert (await agent.post(session_name="a", body="a refused body")).status == 503
+        assert (await agent.post(session_name="a", body="a refused body")).status == 500
         pg_dump = max(programs.installed("pg_dump").items())[1]
         dump = subprocess.check_output([pg_dump, cluster.url], text=True)
     logs = server.log.replace(link, "", 1) + (folder / "data/postgres.log").read_text()
@@ -256,3 +287,72 @@ async def test_no_secret_is_stored_or_logged_and_no_body_is_logged(serve, folder
     assert " body" not in logs
     for event in ("signed in", "sign-in failed", "token created", "grant issued", "CheckViolation"):
         assert event in logs
+
+
+async def test_a_message_for_an_agent_reaches_it_although_its_wait_reached_nobody(
+    agent, other_server
+):
+    async with agent.at(other_server).listen("me") as listener:
+        # As after Esc in a client that leaves the wait open: its answer is never looked at.
+        abandoned = await agent.start_wait(0, "me")
+        await agent.send("the question", to="me")
+        await abandoned
+        await listener.backlog(read_through=1, unconfirmed=1, after_seq=0)
+        await agent.send("another", to="me")
+        notice = await listener.backlog(last_for_you=2)
+        assert seqs(await agent.read(session_name="me", after_seq=notice["after_seq"])) == [1, 2]
+        await listener.backlog(last_for_you=None)
+
+
+async def test_a_message_for_an_agent_reaches_it_although_it_started_later(agent):
+    await agent.send("the question", to="late")
+    await agent.send_many(120)
+    async with agent.listen("late") as listener:
+        await listener.backlog(for_you=1, after_seq=0)
+
+
+async def test_a_message_for_an_agent_reaches_it_through_an_outage(proxy, serve, agent):
+    async with agent.at(await serve(database_url=proxy.url)).listen("me") as listener:
+        await listener.backlog()
+        proxy.go_down()
+        await agent.send(to="me")
+        await agent.send_many(250, to="another")
+        proxy.refusing = False
+        await listener.backlog(for_you=1, after_seq=0)
+
+
+async def test_a_key_has_one_holder(agent, other_server):
+    """Sixteen agents on two instances want overlapping sets of keys, in every order."""
+    instances = [agent, agent.at(other_server)]
+    covers = {"a": {"a"}, "b": {"b"}, "d/x": {"x"}, "d/y": {"y"}, "d/": {"x", "y"}}
+    orders = [order for size in (1, 2, 3) for order in itertools.permutations(covers, size)]
+    random.Random(1).shuffle(orders)
+    in_use, turns = set(), []
+
+    async def race(number):
+        instance, name = instances[number % 2], f"agent-{number}"
+        for keys in orders[number::16]:
+            assert (await instance.claim(name, *keys, timeout_seconds=120))["granted"]
+            things = set().union(*map(covers.get, keys))
+            assert not things & in_use
+            in_use.update(things)
+            await asyncio.sleep(0.01)
+            in_use.difference_update(things)
+            turns.append(keys)
+            await instance.call("release", session_name=name)
+
+    await asyncio.gather(*map(race, range(16)))
+    assert sorted(turns) == sorted(orders)
+
+
+@pytest.mark.parametrize("end", ["release", "expiry", "a shorter renewal"])
+async def test_a_key_has_one_holder_and_then_the_one_who_waited(agent, other_server, end):
+    far = agent.at(other_server)
+    await agent.claim("first", "src/", hold_seconds=2 if end == "expiry" else 3600)
+    waiting = asyncio.create_task(far.claim("second", "src/api.py", timeout_seconds=3600))
+    await far.claim("third", "src/", timeout_seconds=0.2, hold_seconds=0.001)
+    if end == "release":
+        await agent.call("release", session_name="first")
+    elif end == "a shorter renewal":
+        await agent.claim("first", "src/", hold_seconds=0.1)
+    assert (await asyncio.wait_for(waiting, 60))["granted"]

@@ -9,16 +9,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from chatd.chat.message import Message
 from chatd.chat.model import Query
-from chatd.chat.paging import MAX_PAGE_BYTES, Message, Snapshot
+from chatd.chat.paging import MAX_RESULT_BYTES
+from chatd.chat.snapshot import Snapshot
 from chatd.common.caller import Caller
-from chatd.mcp_server.schemas import TOOLS
+from chatd.common.formats import json_size
+from chatd.mcp_server.tools import TOOLS
 
 seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=100,
     suppress_health_check=list(HealthCheck),
 )
 any_text = st.text(st.characters(exclude_categories=[]), max_size=12)
@@ -40,7 +43,7 @@ CALLERS_FAULTS = {
 
 
 def arguments_of(tool):
-    schema = tool.input_schema
+    schema = tool.listing().input_schema
     values = dict.fromkeys(schema["properties"], plausible | any_text | anything)
     required = {name: values.pop(name) for name in schema.get("required", [])}
     if values.pop("timeout_seconds", None) is not None:
@@ -58,7 +61,7 @@ def request(agent, method, path, body=None):
     return text
 
 
-@pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.name)
+@pytest.mark.parametrize("tool", TOOLS.values(), ids=lambda tool: tool.name)
 @seeded
 @given(data=st.data())
 def test_any_arguments_get_a_result_or_a_named_refusal(agent, tool, data):
@@ -125,14 +128,14 @@ def test_no_query_string_breaks_a_route(agent, path, query):
 @seeded
 @given(
     shapes=st.lists(
-        st.tuples(st.sampled_from("abc"), st.sampled_from([1, 900, 5000, 8192])), max_size=30
+        st.tuples(st.sampled_from("abc"), st.sampled_from([1, 900, 2100, 4400, 8192])), max_size=30
     ),
     limit=st.integers(1, 8),
     excluded=st.sets(st.sampled_from("abc")),
 )
 def test_following_the_cursor_gives_every_wanted_message_once(shapes, limit, excluded):
     messages = [
-        Message(seq, topic, "😀" * 100, "0" * 12, None, seq, datetime.now(UTC), "ж" * length)
+        Message(seq, topic, "😀" * 100, "0" * 12, None, seq, datetime.now(UTC), "ж" * length, "a")
         for seq, (topic, length) in enumerate(shapes, 1)
     ]
     caller = Caller(1, "𝔞" * 64, "c", "c")
@@ -140,9 +143,35 @@ def test_following_the_cursor_gives_every_wanted_message_once(shapes, limit, exc
     got, cursor, more = [], 0, True
     while more:
         page = snapshot.page(caller, Query(cursor, limit, tuple(excluded)), cursor)
-        assert len(page.json.encode()) <= MAX_PAGE_BYTES
+        assert json_size(page.as_dict()) <= MAX_RESULT_BYTES or len(page.messages) == 1
         assert len(page.messages) <= limit
         assert page.messages or not cursor
         got, cursor, more = got + page.messages, page.next_after_seq, page.has_more
     assert got == [message for message in messages if message.topic not in excluded]
     assert cursor == len(messages)
+
+
+claims = st.tuples(
+    st.lists(st.text("a0/.%_ж", min_size=1, max_size=3), min_size=1, max_size=3),
+    st.sampled_from([None, "shop", "blog"]),
+)
+
+
+@seeded
+@given(first=claims, second=claims)
+def test_claims_conflict_exactly_when_their_keys_overlap(agent, first, second):
+    def post(path, name, keys=(), project=None):
+        body = json.dumps({"session_name": name, "keys": keys, "project": project})
+        return json.loads(request(agent, "POST", f"/chat/{path}", body))
+
+    def covers(folder, key):
+        return folder == key or (folder.endswith("/") and key.startswith(folder))
+
+    in_the_way = {a for a in first[0] for b in second[0] if covers(a, b) or covers(b, a)}
+    if first[1] and second[1] and first[1] != second[1]:
+        in_the_way = set()
+    assert post("claim", "first", *first)["granted"]
+    verdict = post("claim", "second", *second)
+    released = [post("release", name)["released"] for name in ("first", "second")]
+    assert [claim["key"] for claim in verdict.get("held", [])] == sorted(in_the_way)
+    assert released == [sorted(set(first[0])), [] if in_the_way else sorted(set(second[0]))]

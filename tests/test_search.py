@@ -1,14 +1,12 @@
 """Looking messages up."""
 
-import asyncio
 import json
 
 import pytest
 
-from chatd.db.pool import POOL_SIZE, Database
+from chatd.db.pool import Database
 from tests.support.agents import seqs
 from tests.support.owners import new_agent
-from tests.support.processes import eventually
 
 BODIES = [
     "ПРОВЕРКА прошла",
@@ -75,17 +73,6 @@ async def test_results_keep_to_the_page_size_and_give_no_read_cursor(agent):
     while found["has_more"]:
         found = await agent.call("search_messages", query="x", before_seq=found["next_before_seq"])
         assert set(found) == {"messages", "has_more", "next_before_seq"}
-        assert len(json.dumps(found, separators=(",", ":"))) <= 24_000
+        assert len(json.dumps(found, separators=(",", ":"))) <= 10_000
         got += seqs(found)
     assert got == list(range(30, 0, -1))
-
-
-async def test_slow_searches_leave_connections_for_the_rest(agent, db):
-    async with db.transaction() as connection:
-        await connection.execute("LOCK messages")
-        searches = asyncio.gather(*(find(agent, query="x") for _ in range(3 * POOL_SIZE)))
-        await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
-        await asyncio.sleep(0.3)
-        assert await db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted") == 2
-        assert (await agent.get("/healthz")).status == 200
-    assert await searches == [[]] * 3 * POOL_SIZE

@@ -24,7 +24,9 @@ async def deaf_stream(agent, server, path):
         yield opening.decode()
 
 
-async def test_a_stalled_stream_is_left_behind_and_then_dropped(agent, server):
+async def test_a_stalled_stream_is_left_behind_and_then_dropped(agent, serve):
+    server = await serve(timers={"chatd.common.responses.STALLED_SECONDS": 3})
+    agent = agent.at(server)
     async with deaf_stream(agent, server, "/chat/stream?session_name=deaf"):
         await agent.send_many(800, "{}" + "x" * 16_000)
         wait = await agent.start_wait(800)

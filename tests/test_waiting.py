@@ -6,6 +6,12 @@ import signal
 from tests.support.agents import seqs, use
 from tests.support.processes import eventually
 
+QUICK_CHORES = {
+    "chatd.chat.rooms.POLL_SECONDS": 0.5,
+    "chatd.chat.attendance.RENEW_SECONDS": 0.5,
+    "chatd.db.listener.PING_SECONDS": 0.5,
+}
+
 
 async def test_a_timeout_is_an_empty_page_past_the_excluded_messages(agent):
     wait = await agent.start_wait(exclude_topics=["noise"], timeout_seconds=2)
@@ -31,20 +37,28 @@ async def test_each_waiter_gets_its_own_view_of_one_message(agent, other_server)
 
 
 async def test_idle_waiters_hold_no_connection_and_run_no_query(proxy, serve, agent):
-    agent = agent.at(await serve(database_url=proxy.url))
+    timers = {
+        "chatd.chat.rooms.POLL_SECONDS": 3600,
+        "chatd.chat.attendance.RENEW_SECONDS": 3600,
+        "chatd.common.responses.KEEPALIVE_SECONDS": 1,
+    }
+    agent = agent.at(await serve(database_url=proxy.url, timers=timers))
     waits = [await agent.start_wait(session_name=f"w{n}") for n in range(30)]
-    await asyncio.sleep(0.3)
-    before = proxy.round_trips
-    await asyncio.sleep(6)
-    # The process's own safety poll and lease, each run twice at most, with their preparation.
-    assert proxy.round_trips - before <= 8
+    async with agent.stream(after_seq=0) as clock:
+        await agent.call("chat_overview")
+        before = proxy.round_trips
+        # Keep-alives show that time has passed for the server.
+        for _ in range(2):
+            assert await clock.response.content.readuntil(b"\n\n") == b": ping\n\n"
+        assert proxy.round_trips == before
     # Thirty waiters would have emptied a pool of ten.
     await agent.send()
     assert [seqs(await wait) for wait in waits] == [[1]] * 30
+    assert proxy.round_trips > before
 
 
 async def test_the_listener_comes_back_and_finds_what_it_missed(proxy, serve, agent):
-    server = await serve(database_url=proxy.url)
+    server = await serve(database_url=proxy.url, timers={"chatd.chat.rooms.POLL_SECONDS": 3600})
     wait = await agent.at(server).start_wait()
     proxy.deaf = True
     proxy.cut(only_listeners=True)
@@ -55,7 +69,7 @@ async def test_the_listener_comes_back_and_finds_what_it_missed(proxy, serve, ag
 
 
 async def test_a_silent_listener_is_made_up_for_and_replaced(proxy, serve, agent):
-    server = await serve(database_url=proxy.url)
+    server = await serve(database_url=proxy.url, timers=QUICK_CHORES)
     wait = await agent.at(server).start_wait()
     proxy.deaf = True
     proxy.stall(only_listeners=True)
@@ -115,15 +129,16 @@ async def test_hanging_up_frees_every_kind_of_wait(serve, agent):
     agent = agent.at(await serve(max_waiters_per_account=1))
 
     async def hold(path):
-        async with agent.http.get(agent.url + path, headers=agent.headers) as response:
-            await response.read()
+        # The probe below may have the seat for a moment.
+        while (await agent.get(path)).status == 429:
+            pass
 
     async def seat_is(status):
         return (await agent.get(after_seq=0, timeout_seconds=0.001)).status == status
 
-    for path in ("/chat?after_seq=0", "/chat/stream", "/chat/unread?session_name=a", "/sse"):
+    named = ("/chat/unread?session_name=a", "/chat/listen?session_name=a")
+    for path in ("/chat?after_seq=0", "/chat/stream", "/sse", *named):
         holding = asyncio.create_task(hold(path))
-        await asyncio.sleep(0.3)
         await eventually(lambda: seat_is(429))
         holding.cancel()
         await eventually(lambda: seat_is(200))
@@ -149,15 +164,15 @@ async def test_sigterm_gives_waits_their_cursor_and_closes_streams(serve, agent)
 
 
 async def test_sigterm_is_obeyed_while_the_database_is_silent(proxy, serve, agent):
-    server = await serve(database_url=proxy.url)
+    server = await serve(database_url=proxy.url, timers=QUICK_CHORES)
     agent = agent.at(server)
     await agent.send_many(20)
     wait = await agent.start_wait(20)
     proxy.stall()
     stuck = [agent.post(session_name="a", body="b"), agent.read(), agent.start_wait(20, "late")]
     stuck = asyncio.gather(*stuck, return_exceptions=True)
-    # Long enough for the server's own chores to be caught in a query too.
-    await asyncio.sleep(5.5)
+    # By then the server's own chores are caught in a query too.
+    await eventually(lambda: "listener lost" in server.log)
     assert await asyncio.to_thread(server.stop) == 0
     assert seqs(await wait) == []
     await stuck

@@ -1,11 +1,15 @@
 """Turns a bearer token into a caller."""
 
+import asyncio
+import math
 import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from chatd.auth.secrets import digest
 from chatd.common.caller import Caller
 from chatd.db.pool import Database
-from chatd.errors import InvalidToken
+from chatd.errors import ChatError, InvalidToken
 
 # Also how exact a connection's "last used" is.
 REMEMBER_SECONDS = 60.0
@@ -35,7 +39,7 @@ class Bearers:
             """
             WITH found AS (
                 SELECT account_id, name, connection_id,
-                    least(extract(epoch FROM expires_at - now())::float, $2) AS seconds
+                    extract(epoch FROM expires_at - now())::float AS seconds
                 FROM access_tokens
                 JOIN connections ON connections.id = connection_id
                 JOIN accounts ON accounts.id = account_id
@@ -55,12 +59,26 @@ class Bearers:
             raise InvalidToken
         if len(self._remembered) >= MAX_REMEMBERED:
             self.forget()
-        caller = Caller(row["account_id"], row["name"], row["connection_id"], row["connection_id"])
-        self._remembered[token_hash] = (caller, asked_at + row["seconds"])
+        account_id, account, connection_id, seconds = row
+        expires_at = math.inf if seconds is None else asked_at + seconds
+        caller = Caller(account_id, account, connection_id, connection_id, expires_at)
+        self._remembered[token_hash] = (caller, min(expires_at, asked_at + REMEMBER_SECONDS))
         return caller
 
     def forget(self) -> None:
         self._remembered.clear()
+
+    async def note_open_streams(self, in_use: Callable[[], Collection[str]]) -> None:
+        """Keep "last used" moving for the connections that only hold a wait or a stream open."""
+        while True:
+            await asyncio.sleep(REMEMBER_SECONDS)
+            if connection_ids := list(in_use()):
+                with suppress(ChatError):
+                    await self._db.execute(
+                        "UPDATE connections SET last_used_at = now() WHERE id IN (SELECT id FROM "
+                        "connections WHERE id = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED)",
+                        connection_ids,
+                    )
 
 
 def _token_hash(authorization: str | None) -> str:
@@ -68,5 +86,10 @@ def _token_hash(authorization: str | None) -> str:
     if scheme.lower() != "bearer" or not token.strip():
         raise InvalidToken(
             "There is no token. Sign in with OAuth, or send the header Authorization: Bearer TOKEN."
+        )
+    if token.lower().split()[0] == "bearer":
+        raise InvalidToken(
+            'The Authorization header says "Bearer" twice. The client adds that word itself, so '
+            "give it the token alone."
         )
     return digest(token.strip())

@@ -13,12 +13,25 @@ MAX_NUMBER = 2**63 - 1
 
 # PostgreSQL's text cannot hold NUL, and UTF-8 cannot hold a lone surrogate.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 NUMERAL = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]*)?\s*", re.ASCII)
 
 
 def quoted(value: str) -> str:
     """Repeat a caller's text in an error: short, and with nothing unprintable."""
     return repr(value if len(value) <= 60 else value[:60] + "…")
+
+
+def check_length(name: str, text: str, longest: int) -> str:
+    if len(text) > longest:
+        raise InvalidArgument(f"{name} has {len(text)} characters. Use at most {longest}.")
+    return text
+
+
+def check_line(name: str, text: str, longest: int) -> str:
+    if CONTROL.search(check_length(name, text, longest)):
+        raise InvalidArgument(f"{name} holds a control character. Use plain text on one line.")
+    return text
 
 
 class Arguments:
@@ -39,7 +52,17 @@ class Arguments:
     def text(self, name: str) -> str | None:
         return _text(name, self._values.get(name))
 
-    def texts(self, name: str) -> list[str]:
+    def line(self, name: str, longest: int) -> str | None:
+        text = self.text(name)
+        return text and check_line(name, text, longest)
+
+    def flag(self, name: str) -> bool:
+        value = self._values.get(name)
+        if value not in (None, "", True, False, "true", "false"):
+            raise InvalidArgument(f"{name} must be true or false.")
+        return value in (True, "true")
+
+    def texts(self, name: str, most: int) -> list[str]:
         value = self._values.get(name)
         if isinstance(value, str) and value.lstrip().startswith("["):
             with suppress(ValueError, RecursionError):
@@ -47,7 +70,10 @@ class Arguments:
         items = value if isinstance(value, list) else [value]
         if not all(item is None or type(item) in (str, int) for item in items):
             raise InvalidArgument(f'{name} must be a list of strings, such as ["a","b"].')
-        return [text for item in items if (text := _text(name, item))]
+        texts = [text for item in items if (text := _text(name, item))]
+        if len(texts) > most:
+            raise InvalidArgument(f"{name} has {len(texts)} entries. Use at most {most}.")
+        return texts
 
     def number(self, name: str) -> float | None:
         value = self._values.get(name)

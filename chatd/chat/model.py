@@ -1,21 +1,20 @@
 """What may be sent and asked for. Nothing here does I/O."""
 
-import re
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from chatd.chat.arguments import Arguments, quoted
+from chatd.chat import names
+from chatd.chat.arguments import Arguments, check_length
+from chatd.chat.names import DEFAULT_TOPIC, EVERYONE, MAX_NAME_LENGTH, check_topic, name_key
 from chatd.common.caller import OWNER_NAME
-from chatd.common.formats import to_json
+from chatd.common.formats import json_size
 from chatd.errors import InvalidArgument, TooLarge
 
-# With these two, any one message fits a page.
+# Room for a long diff. Anything larger is better passed as a path or a commit id.
 MAX_BODY_BYTES = 16_384
 MAX_ESCAPED_BODY_BYTES = 22_000
-# For topics, session names and idempotency keys.
-MAX_NAME_LENGTH = 100
+# Each is one more test on every message that a read passes.
 MAX_EXCLUSIONS = 100
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 200
@@ -23,13 +22,7 @@ MAX_LIMIT = 200
 DEFAULT_WAIT_SECONDS = 25
 MAX_WAIT_SECONDS = 86_400
 
-DEFAULT_TOPIC = "general"
-TOPIC = re.compile(r"[a-z0-9][a-z0-9._/-]{0,99}")
-# Letters and symbols by category, which draw nothing.
-BLANK_LETTERS = re.compile("[\u115f\u1160\u2800]")
-CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
-
-SEND_ARGUMENTS = ("session_name", "body", "topic", "reply_to", "idempotency_key")
+SEND_ARGUMENTS = ("session_name", "body", "to", "topic", "reply_to", "idempotency_key")
 READ_ARGUMENTS = ("after_seq", "limit", "exclude_topics", "exclude_sessions", "session_name")
 WAIT_ARGUMENTS = (*READ_ARGUMENTS, "timeout_seconds")
 
@@ -43,18 +36,30 @@ class Draft:
     topic: str
     reply_to: int | None
     idempotency_key: str | None
+    to: tuple[str, ...]
 
     @classmethod
     def parse(cls, values: Mapping[str, object], *, from_owner: bool = False) -> Self:
         arguments = Arguments(values, SEND_ARGUMENTS)
-        name = OWNER_NAME if from_owner else required_session_name(arguments)
+        name = OWNER_NAME if from_owner else names.required_session_name(arguments)
         body = _check_body(arguments.verbatim("body"))
         reply_to = arguments.integer("reply_to") or None
         topic = arguments.text("topic")
         # A reply takes its parent's topic, whatever was passed.
         topic = check_topic(topic) if topic and not reply_to else DEFAULT_TOPIC
         key = arguments.text("idempotency_key")
-        return cls(name, body, topic, reply_to, key and _check_length("idempotency_key", key))
+        key = key and check_length("idempotency_key", key, MAX_NAME_LENGTH)
+        return cls(name, body, topic, reply_to, key, names.read_recipients(arguments))
+
+    @property
+    def sender(self) -> str:
+        return name_key(self.session_name)
+
+    @property
+    def audience(self) -> list[str] | None:
+        """The keys of the names in `to`, unless that is empty or means everyone."""
+        keys = [name_key(name) for name in self.to]
+        return keys if keys and EVERYONE not in keys else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +74,17 @@ class Query:
 
     @classmethod
     def parse(cls, arguments: Arguments) -> Self:
+        topics = arguments.texts("exclude_topics", most=MAX_EXCLUSIONS)
+        sessions = arguments.texts("exclude_sessions", most=MAX_EXCLUSIONS)
         return cls(
             arguments.integer("after_seq"),
             read_limit(arguments),
-            _exclusions(arguments, "exclude_topics"),
-            _exclusions(arguments, "exclude_sessions"),
-            _session_name(arguments),
+            tuple(check_topic(topic, "exclude_topics:") for topic in topics),
+            tuple(
+                check_length("An entry of exclude_sessions", name, MAX_NAME_LENGTH)
+                for name in sessions
+            ),
+            names.optional_session_name(arguments),
         )
 
 
@@ -85,9 +95,11 @@ def read_limit(arguments: Arguments) -> int:
     return min(limit or DEFAULT_LIMIT, MAX_LIMIT)
 
 
-def read_timeout(arguments: Arguments, longest: float = MAX_WAIT_SECONDS) -> float:
+def read_timeout(
+    arguments: Arguments, longest: float = MAX_WAIT_SECONDS, default: float = DEFAULT_WAIT_SECONDS
+) -> float:
     seconds = arguments.number("timeout_seconds")
-    return DEFAULT_WAIT_SECONDS if seconds is None else min(seconds, longest)
+    return default if seconds is None else min(seconds, longest)
 
 
 def require_cursor(query: Query) -> Query:
@@ -99,80 +111,15 @@ def require_cursor(query: Query) -> Query:
     return query
 
 
-def required_session_name(arguments: Arguments) -> str:
-    name = _session_name(arguments)
-    if name is None:
-        raise InvalidArgument("session_name is required. Choose a name that no other agent has.")
-    return name
-
-
-def check_topic(topic: str) -> str:
-    if not TOPIC.fullmatch(topic):
-        letters = unicodedata.normalize("NFKD", topic[: 2 * MAX_NAME_LENGTH].casefold())
-        plain = "".join(c for c in letters if not unicodedata.combining(c))
-        suggestion = re.sub(r"[^a-z0-9._/-]+", "-", plain).strip("._/-")[:MAX_NAME_LENGTH]
-        raise InvalidArgument(
-            f"topic {quoted(topic)} is not valid: use up to {MAX_NAME_LENGTH} of a-z, 0-9 and "
-            f"._/-, starting with a letter or digit. Try '{suggestion or DEFAULT_TOPIC}'."
-        )
-    return topic
-
-
-def fold(text: str) -> str:
-    """Take the case out of text in any script. Turkish dotted and dotless i count as i."""
-    if text.isascii():
-        return text.lower()
-    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
-
-
-def _session_name(arguments: Arguments) -> str | None:
-    name = arguments.text("session_name")
-    if name is None:
-        return None
-    _check_length("session_name", name)
-    if CONTROL.search(name):
-        raise InvalidArgument("session_name holds a control character. Use plain text on one line.")
-    if _as_seen(name) in ("", OWNER_NAME):
-        raise InvalidArgument(
-            f"session_name {quoted(name)} is blank or reserved for the account's owner. "
-            "Choose another name."
-        )
-    return name
-
-
-def _as_seen(name: str) -> str:
-    """The name without case, width, padding or invisible characters."""
-    if not name.isascii():
-        name = unicodedata.normalize("NFKC", name)
-        name = "".join(c for c in name if unicodedata.category(c) not in ("Cf", "Mn"))
-        name = BLANK_LETTERS.sub("", name)
-    return name.strip().casefold()
-
-
-def _check_length(argument: str, text: str) -> str:
-    if len(text) > MAX_NAME_LENGTH:
-        raise InvalidArgument(
-            f"{argument} has {len(text)} characters. Use at most {MAX_NAME_LENGTH}."
-        )
-    return text
-
-
 def _check_body(body: str | None) -> str:
     if body is None or body.isspace():
         raise InvalidArgument("body is required and must not be blank. Write the message in it.")
     advice = "Split it, or pass a file's path or a commit id instead."
     if (size := len(body.encode())) > MAX_BODY_BYTES:
         raise TooLarge(f"body is {size} bytes, and the limit is {MAX_BODY_BYTES}. {advice}")
-    if (size := len(to_json(body).encode()) - len('""')) > MAX_ESCAPED_BODY_BYTES:
+    if (size := json_size(body) - len('""')) > MAX_ESCAPED_BODY_BYTES:
         raise TooLarge(
             f"body is {size} bytes once JSON-escaped, and the limit is "
             f"{MAX_ESCAPED_BODY_BYTES}. {advice}"
         )
     return body
-
-
-def _exclusions(arguments: Arguments, argument: str) -> tuple[str, ...]:
-    names = arguments.texts(argument)
-    if len(names) > MAX_EXCLUSIONS:
-        raise InvalidArgument(f"{argument} has {len(names)} entries. Use at most {MAX_EXCLUSIONS}.")
-    return tuple(_check_length(f"An entry of {argument}", name) for name in names)

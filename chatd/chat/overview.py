@@ -1,19 +1,76 @@
-"""What is going on in an account: its topics, its sessions, and what one of them has not read."""
+"""What is going on in an account: its topics, its sessions and its claims."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
-from chatd.chat import reading
-from chatd.chat.model import Query
-from chatd.common.caller import Caller
-from chatd.common.formats import timestamp
-from chatd.db.pool import Database
+from chatd.chat import claims
+from chatd.chat.access import Access
+from chatd.chat.backlog import MAX_COUNT
+from chatd.chat.claims import Claim
+from chatd.common.caller import OWNER_NAME
+from chatd.common.formats import Json, timestamp
 
+# Of topics, and of sessions. A live session is listed even beyond this.
 MOST_RECENT = 50
 
 
-async def overview(db: Database, caller: Caller) -> dict[str, Any]:
-    topics = await db.fetch(
+@dataclass(frozen=True)
+class Topic:
+    topic: str
+    last_seq: int
+
+
+@dataclass(frozen=True)
+class Session:
+    """One name on one connection."""
+
+    session_name: str
+    name_key: str
+    connection_id: str
+    last_seen: datetime
+    waiting: bool
+    read_through: int | None
+    state: str
+    # A wait, a hook or a watcher is open for it, even one that cannot wake it.
+    live: bool
+    # It has itself sent, read or waited, so a message for everyone is for it.
+    active: bool
+    client: str | None
+    host: str | None
+    folder: str | None
+    # Only where it was asked for.
+    unread: int | None
+
+    def as_dict(self) -> Json:
+        reported = {"client": self.client, "host": self.host, "folder": self.folder}
+        return {
+            "session_name": self.session_name,
+            "connection_id": self.connection_id,
+            "last_seen": timestamp(self.last_seen),
+            "waiting": self.waiting,
+            "read_through": self.read_through,
+            "state": self.state,
+            **{name: value for name, value in reported.items() if value},
+        }
+
+
+@dataclass(frozen=True)
+class Overview:
+    latest_seq: int
+    topics: list[Topic]
+    sessions: list[Session]
+    claims: list[Claim]
+
+    def lists(self) -> dict[str, list[Json]]:
+        return {
+            "topics": [vars(topic) for topic in self.topics],
+            "sessions": [session.as_dict() for session in self.sessions],
+            "claims": [claim.as_dict() for claim in self.claims],
+        }
+
+
+async def topics(access: Access) -> list[Topic]:
+    rows = await access.fetch(
         """
         -- One step down the index for each topic, however many messages there are.
         WITH RECURSIVE topics (topic, last_seq) AS (
@@ -28,71 +85,53 @@ async def overview(db: Database, caller: Caller) -> dict[str, Any]:
         )
         SELECT * FROM topics ORDER BY last_seq DESC LIMIT $2
         """,
-        caller.account_id,
         MOST_RECENT,
     )
-    sessions = await db.fetch(
-        """
-        SELECT session_name, connection_id,
-            CASE WHEN waiting THEN now() ELSE last_seen END AS last_seen,
-            waiting, max(read_through) OVER (PARTITION BY session_name) AS read_through
-        FROM sessions WHERE account_id = $1 ORDER BY 3 DESC, session_name LIMIT $2
-        """,
-        caller.account_id,
-        MOST_RECENT,
-    )
-    # Last, so that nothing from after a revocation is shown.
-    head = await reading.admit(db, caller)
-    return {
-        "latest_seq": head.latest_seq,
-        "topics": [dict(row) for row in topics],
-        "sessions": [{**row, "last_seen": timestamp(row["last_seen"])} for row in sessions],
-    }
+    return [Topic(*row) for row in rows]
 
 
-@dataclass(frozen=True)
-class Backlog:
-    unread: int
-    latest_seq: int
-    # None for a name that has never read.
-    read_through: int | None
-    waiting: bool
-    # Matches the messages that would add to `unread`.
-    query: Query
-
-    def as_dict(self) -> dict[str, object]:
-        return {
-            "unread": self.unread,
-            "latest_seq": self.latest_seq,
-            "read_through": self.read_through,
-            "waiting": self.waiting,
-        }
-
-
-async def backlog(db: Database, caller: Caller, session_name: str) -> Backlog:
-    """Count what a name has not read, without its own messages and what it last excluded."""
-    head = await reading.admit(db, caller)
-    [row] = await db.fetch(
-        """
-        WITH named AS (SELECT * FROM sessions WHERE account_id = $1 AND session_name = $2),
-        last_read AS (SELECT * FROM named ORDER BY read_at DESC NULLS LAST LIMIT 1),
-        reader AS (
-            SELECT max(read_through) AS read_through, coalesce(bool_or(waiting), false) AS waiting,
-                coalesce((SELECT exclude_topics FROM last_read), '{}') AS topics,
-                array_append((SELECT exclude_sessions FROM last_read), $2) AS names
-            FROM named
+async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
+    """The live ones first, then the most recent. One that only listens is here while it does."""
+    rows = await access.fetch(
+        f"""
+        WITH live AS (
+            SELECT DISTINCT ON (name_key) name_key, session_name, connection_id, client, host,
+                folder, min(state) OVER same_name AS state,
+                array_agg(connection_id) FILTER (WHERE state = 'waiting') OVER same_name AS waits
+            FROM live_attendance WHERE account_id = $1 AND name_key <> $2
+            WINDOW same_name AS (PARTITION BY name_key)
+            ORDER BY name_key, client IS NULL, entry DESC
+        ), known AS (
+            SELECT coalesce(used.session_name, live.session_name) AS session_name, name_key,
+                coalesce(used.connection_id, live.connection_id) AS connection_id, last_seen,
+                coalesce(coalesce(used.connection_id, live.connection_id) = ANY (waits), false)
+                    AS waiting,
+                state, client, host, folder,
+                row_number() OVER (ORDER BY state IS NULL, last_seen DESC, name_key) AS place
+            FROM (SELECT * FROM presence WHERE account_id = $1) AS used
+            FULL JOIN live USING (name_key)
         )
-        SELECT *, (
-            SELECT count(*) FROM messages
-            WHERE account_id = $1 AND seq > coalesce(read_through, 0) AND seq <= $3
-                AND topic <> ALL (topics) AND session_name <> ALL (names)
-        ) AS unread
-        FROM reader
+        SELECT session_name, name_key, connection_id,
+            CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
+            waiting, read_through, coalesce(state, 'offline')::text AS state,
+            state IS NOT NULL AS live, active IS TRUE AS active, client, host, folder,
+            CASE WHEN $3 THEN count_unread(
+                $1, name_key, handed, $4, exclude_topics, exclude_sessions, {MAX_COUNT}
+            ) END AS unread
+        FROM known, place_of($1, name_key)
+        WHERE place <= {MOST_RECENT} OR state IS NOT NULL ORDER BY place
         """,
-        caller.account_id,
-        session_name,
-        head.latest_seq,
+        OWNER_NAME,
+        with_unread,
+        access.latest_seq,
     )
-    latest_seq = max(head.latest_seq, row["read_through"] or 0)
-    query = Query(head.latest_seq, 1, tuple(row["topics"]), tuple(row["names"]))
-    return Backlog(row["unread"], latest_seq, row["read_through"], row["waiting"], query)
+    return [Session(**row) for row in rows]
+
+
+async def overview(access: Access, *, with_unread: bool) -> Overview:
+    return Overview(
+        access.latest_seq,
+        await topics(access),
+        await sessions(access, with_unread=with_unread),
+        await claims.listed(access),
+    )

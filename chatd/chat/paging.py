@@ -1,62 +1,47 @@
-"""Messages as readers get them, and how a snapshot is cut into pages. Nothing here does I/O."""
+"""How results are cut to a size that every client passes on whole. Nothing here does I/O."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 
-from chatd.chat.model import Query
-from chatd.common.caller import OWNER_CONNECTION, Caller
-from chatd.common.formats import timestamp, to_json
-from chatd.errors import ChatDisabled, InvalidToken
+from chatd.chat.message import Message
+from chatd.common.formats import Json, json_size
 
-# Codex removes the middle of a result past about 10,000 tokens.
-MAX_PAGE_BYTES = 24_000
-# Room for a page's own fields: three 19-digit numbers and an account name of 64 wide characters.
-HEADER_BYTES = 450
+# Codex removes the middle of a result above about 11,700 bytes, and leaves its cursor.
+MAX_RESULT_BYTES = 10_000
+# Room for a result's own fields: three 19-digit numbers, a free name, and an account name of 64
+# wide characters.
+HEADER_BYTES = 500
 
 
-@dataclass(frozen=True)
-class Message:
-    seq: int
-    topic: str
-    session_name: str
-    connection_id: str
-    reply_to: int | None
-    thread: int
-    created_at: datetime
-    body: str
+@dataclass(frozen=True, slots=True)
+class Page:
+    next_after_seq: int
+    has_more: bool
+    latest_seq: int
+    account: str
+    messages: Sequence[Message]
+    expired_through: int | None = None
+    has_earlier: bool = False
+    free_name: str | None = None
 
-    @property
-    def from_owner(self) -> bool:
-        return self.connection_id == OWNER_CONNECTION
-
-    @cached_property
-    def json(self) -> str:
-        """Encoded once, however many waiters get it."""
-        fields: dict[str, object] = {
-            "seq": self.seq,
-            "topic": self.topic,
-            "session_name": self.session_name,
-            "connection_id": self.connection_id,
+    def as_dict(self) -> Json:
+        return {
+            "next_after_seq": self.next_after_seq,
+            "has_more": self.has_more,
+            "latest_seq": self.latest_seq,
+            **({"expired_through": self.expired_through} if self.expired_through else {}),
+            **({"has_earlier": True} if self.has_earlier else {}),
+            **({"free_name": self.free_name} if self.free_name else {}),
+            "account": self.account,
+            "messages": [message.as_dict() for message in self.messages],
         }
-        if self.reply_to:
-            fields["reply_to"] = self.reply_to
-        fields["created_at"] = timestamp(self.created_at)
-        if self.from_owner:
-            fields["from_owner"] = True
-        fields["body"] = self.body
-        return to_json(fields)
-
-    @cached_property
-    def size(self) -> int:
-        return len(self.json.encode())
 
 
 def fit(
-    messages: Iterable[Message], limit: int, budget: int = MAX_PAGE_BYTES
+    messages: Iterable[Message], limit: int, budget: int = MAX_RESULT_BYTES
 ) -> tuple[list[Message], bool]:
-    """Take what one page holds, and say whether any was left over."""
+    """Take what one page holds, and say whether any was left over. The first always fits."""
     taken: list[Message] = []
     budget -= HEADER_BYTES
     for message in messages:
@@ -67,74 +52,15 @@ def fit(
     return taken, False
 
 
-def json_array(messages: Iterable[Message]) -> str:
-    return f"[{','.join([message.json for message in messages])}]"
-
-
-@dataclass(frozen=True)
-class Page:
-    next_after_seq: int
-    has_more: bool
-    latest_seq: int
-    account: str
-    messages: Sequence[Message]
-    expired_through: int | None = None
-    has_earlier: bool = False
-
-    @cached_property
-    def json(self) -> str:
-        expired = f',"expired_through":{self.expired_through}' if self.expired_through else ""
-        earlier = ',"has_earlier":true' if self.has_earlier else ""
-        return (
-            f'{{"next_after_seq":{self.next_after_seq},'
-            f'"has_more":{"true" if self.has_more else "false"},'
-            f'"latest_seq":{self.latest_seq}{expired}{earlier},'
-            f'"account":{to_json(self.account)},"messages":{json_array(self.messages)}}}'
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """One account at one instant: who may use it, and its messages after `after_seq`."""
-
-    chat_enabled: bool = False
-    # Those of the credentials asked about that are valid. None is, once the account is deleted.
-    live: Collection[str] = ()
-    latest_seq: int = 0
-    expired_through: int = 0
-    after_seq: int = 0
-    messages: Sequence[Message] = ()
-    # False when more messages may follow than were fetched.
-    complete: bool = True
-    # Waiters that want the same messages share a page, which is then encoded once.
-    _pages: dict[object, Page] = field(default_factory=dict, init=False, compare=False)
-
-    def admit(self, caller: Caller, *, sending: bool = False) -> None:
-        """The rule of access. With the chat off, the owner may still read."""
-        if caller.credential not in self.live:
-            raise InvalidToken
-        if not self.chat_enabled and (sending or not caller.is_owner):
-            raise ChatDisabled
-
-    def page(self, caller: Caller, query: Query, cursor: int) -> Page:
-        """The page for a reader that has passed everything up to `cursor`."""
-        wanted = [
-            message
-            for message in self.messages
-            if message.seq > cursor
-            and message.topic not in query.exclude_topics
-            and message.session_name not in query.exclude_sessions
-        ]
-        missed = query.after_seq is not None and query.after_seq < self.expired_through
-        key = (query.limit, missed, *map(id, wanted))
-        if key not in self._pages:
-            messages, has_more = fit(wanted, query.limit)
-            self._pages[key] = Page(
-                next_after_seq=messages[-1].seq if has_more else self.latest_seq,
-                has_more=has_more,
-                latest_seq=self.latest_seq,
-                account=caller.account,
-                messages=messages,
-                expired_through=self.expired_through if missed else None,
-            )
-        return self._pages[key]
+def fit_lists(lists: Mapping[str, Sequence[object]]) -> Json:
+    """Take from the front of each list in turn, and count in `omitted` what did not fit."""
+    kept: dict[str, list[object]] = {name: [] for name in lists}
+    budget = MAX_RESULT_BYTES - HEADER_BYTES
+    for entries in zip_longest(*lists.values()):
+        for name, entry in zip(lists, entries, strict=True):
+            if entry is not None and (budget := budget - json_size(entry) - len(",")) >= 0:
+                kept[name].append(entry)
+        if budget < 0:
+            break
+    omitted = {name: left for name in lists if (left := len(lists[name]) - len(kept[name]))}
+    return {**kept, "omitted": omitted} if omitted else kept

@@ -1,12 +1,14 @@
-"""Reads an account's messages, in the same snapshot as the right to read them."""
+"""What happens on a read."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from chatd.chat.access import Access, Gate
+from chatd.chat.message import Message
 from chatd.chat.model import MAX_LIMIT, Query
-from chatd.chat.paging import MAX_PAGE_BYTES, Message, Page, Snapshot
+from chatd.chat.names import name_key
+from chatd.chat.paging import MAX_RESULT_BYTES, Page
 from chatd.common.caller import Caller
-from chatd.db.pool import Database
 from chatd.errors import CursorAhead
 
 # Enough for a newcomer to see what is going on, at little cost in context.
@@ -14,126 +16,52 @@ RECENT_MESSAGES = 20
 # For a fetch that serves more than one page.
 BULK_BYTES = 1_000_000
 
-MESSAGE_COLUMNS = "seq, topic, session_name, connection_id, reply_to, thread, created_at, body"
 
-
-async def snapshot(
-    db: Database,
-    account_id: int,
-    credentials: Collection[str],
-    query: Query,
-    budget: int = MAX_PAGE_BYTES,
-) -> Snapshot:
-    """Fetch what `limit` and `budget` allow and one message more, which makes `has_more` exact."""
-    rows = await db.fetch(
-        f"""
-        SELECT {MESSAGE_COLUMNS}, running_bytes, chat_enabled, latest_seq, expired_through,
-            ARRAY(SELECT id FROM live_credentials WHERE account_id = $1 AND id = ANY ($2)) AS live
-        FROM (SELECT chat_enabled, latest_seq, expired_through FROM accounts WHERE id = $1) AS head
-        LEFT JOIN LATERAL (
-            SELECT *, sum(octet_length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING)
-                AS running_bytes
-            FROM (
-                SELECT {MESSAGE_COLUMNS} FROM messages
-                WHERE account_id = $1 AND seq > greatest($3, expired_through)
-                    AND topic <> ALL ($4) AND session_name <> ALL ($5)
-                ORDER BY seq LIMIT $6 + 1
-            ) AS next
-        ) AS next ON running_bytes - octet_length(body) <= $7
-        ORDER BY seq
-        """,
-        account_id,
-        list(credentials),
-        query.after_seq,
-        query.exclude_topics,
-        query.exclude_sessions,
-        query.limit,
-        budget,
-    )
-    if not rows:
-        return Snapshot()
-    last = rows[-1]
-    messages = [Message(*row[:8]) for row in rows if row["seq"]]
-    return Snapshot(
-        last["chat_enabled"],
-        frozenset(last["live"]),
-        last["latest_seq"],
-        last["expired_through"],
-        query.after_seq or 0,
-        messages,
-        complete=len(messages) <= query.limit and (last["running_bytes"] or 0) <= budget,
-    )
-
-
-async def heads(db: Database, account_ids: Collection[int]) -> dict[int, Snapshot]:
-    """The state of any number of accounts, without their messages, in one query."""
-    asked = list(account_ids)
-    rows = await db.fetch(
-        """
-        SELECT id, chat_enabled, latest_seq, expired_through, ARRAY(
-            SELECT live.id FROM live_credentials AS live WHERE account_id = accounts.id
-        ) AS live
-        FROM accounts WHERE id = ANY ($1)
-        """,
-        asked,
-    )
-    return dict.fromkeys(asked, Snapshot()) | {
-        account_id: Snapshot(enabled, frozenset(live), latest, expired, after_seq=latest)
-        for account_id, enabled, latest, expired, live in rows
-    }
-
-
-async def admit(db: Database, caller: Caller) -> Snapshot:
-    """Check access. Whatever is at or below the result's `latest_seq` may be handed out."""
-    head = (await heads(db, [caller.account_id]))[caller.account_id]
-    head.admit(caller)
-    return head
-
-
-async def read(db: Database, caller: Caller, query: Query) -> Page:
+async def read(gate: Gate, caller: Caller, query: Query) -> Page:
+    """Go on, a step at a time, until the page is full or the chat is at its end."""
     if query.after_seq is None:
-        cursor, has_earlier = await _default_start(db, caller, query.session_name)
-        page = await read(db, caller, replace(query, after_seq=cursor))
+        cursor, has_earlier = await _default_start(await gate.admit(caller), query.session_name)
+        page = await read(gate, caller, replace(query, after_seq=cursor))
         return replace(page, has_earlier=has_earlier)
-    state = await snapshot(db, caller.account_id, [caller.credential], query)
-    state.admit(caller)
+    state = await gate.snapshot(caller, query, MAX_RESULT_BYTES)
     if query.after_seq > state.latest_seq:
         raise CursorAhead(state.latest_seq)
-    return state.page(caller, query, query.after_seq)
+    while True:
+        page = state.page(caller, query, max(query.after_seq, state.expired_through))
+        if page.has_more or state.complete:
+            return page
+        rest = replace(query, after_seq=state.through)
+        step = await gate.snapshot(caller, rest, MAX_RESULT_BYTES, scan=True)
+        state = replace(step, messages=[*state.messages, *step.messages])
 
 
-async def everything(db: Database, caller: Caller) -> AsyncIterator[Message]:
+async def everything(gate: Gate, caller: Caller) -> AsyncIterator[Message]:
     """The whole chat as it stands now, a bounded fetch at a time."""
-    end, cursor = (await admit(db, caller)).latest_seq, 0
+    end, cursor = (await gate.admit(caller)).latest_seq, 0
     while cursor < end:
-        query = Query(cursor, MAX_LIMIT)
-        state = await snapshot(db, caller.account_id, [caller.credential], query, BULK_BYTES)
-        state.admit(caller)
+        state = await gate.snapshot(caller, Query(cursor, MAX_LIMIT), BULK_BYTES, scan=True)
         for message in state.messages:
             if message.seq <= end:
                 yield message
-        cursor = end if state.complete else state.messages[-1].seq
+        cursor = end if state.complete else state.through
 
 
-async def _default_start(db: Database, caller: Caller, name: str | None) -> tuple[int, bool]:
+async def _default_start(access: Access, name: str | None) -> tuple[int, bool]:
     """Where a read without a cursor starts, and whether messages come before that."""
-    row = await db.fetchrow(
+    [(start, has_earlier)] = await access.fetch(
         """
-        SELECT start, coalesce(start >= (
-            SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > expired_through
-        ), false)
-        FROM accounts, least(
+        SELECT start, start >= (SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > $3)
+        FROM least(
             -- Counted in messages, since a restore leaves a gap in the numbers.
             coalesce((
-                SELECT seq FROM messages WHERE account_id = $1 AND seq > expired_through
-                ORDER BY seq DESC OFFSET $3 LIMIT 1
-            ), expired_through),
-            (SELECT max(read_through) FROM presence WHERE account_id = $1 AND session_name = $2)
+                SELECT seq FROM messages WHERE account_id = $1 AND seq > $3
+                ORDER BY seq DESC OFFSET $4 LIMIT 1
+            ), $3),
+            (SELECT seen FROM place_of($1, $2))
         ) AS start
-        WHERE id = $1
         """,
-        caller.account_id,
-        name,
+        name and name_key(name),
+        access.expired_through,
         RECENT_MESSAGES,
     )
-    return (row[0], row[1]) if row else (0, False)
+    return start, bool(has_earlier)

@@ -25,19 +25,6 @@ async def expire_messages(db: Database, cutoff: datetime) -> int:
     return total
 
 
-async def expire_presence(db: Database, cutoff: datetime) -> None:
-    await db.execute(
-        """
-        DELETE FROM presence WHERE (account_id, session_name, connection_id) IN (
-            SELECT account_id, session_name, connection_id FROM sessions
-            WHERE last_seen < $1 AND NOT waiting
-        ) AND last_seen < $1
-        """,
-        cutoff,
-    )
-    await db.execute("DELETE FROM leases WHERE expires_at < now()")
-
-
 async def _expire_batch(db: Database, account_id: int, cutoff: datetime) -> int:
     async with db.transaction() as connection:
         # Keeps the account from being deleted meanwhile, and lets sends pass.

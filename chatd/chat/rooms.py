@@ -1,48 +1,62 @@
-"""How news reaches waiters.
+"""How news reaches those who wait for it.
 
-Each account with a waiter in this process has a room. Any commit reaches it in one of three ways:
-straight from a send in this process, by a notification, or by the safety poll. Each of them ends in
-`Audience.serve`, with one snapshot for all of the room's waiters.
+Each account that has a seat taken in this process has a room. A commit reaches it in one of three
+ways: straight from a send in this process, by a notification, or by the safety poll. Each of them
+ends in `Audience.serve`, with one snapshot for the whole room.
 """
 
 import asyncio
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from chatd.chat import reading
+from chatd.chat import snapshot
 from chatd.chat.model import MAX_LIMIT, Query
-from chatd.chat.paging import Snapshot
-from chatd.common import metrics
+from chatd.chat.reading import BULK_BYTES
+from chatd.chat.snapshot import Snapshot
+from chatd.common import descriptors, metrics
+from chatd.common.caller import Caller
 from chatd.db.pool import Database
-from chatd.errors import RateLimited, Unavailable
-
-if TYPE_CHECKING:
-    from chatd.chat.waiting import Waiter
+from chatd.errors import PASSING, ChatError, RateLimited
 
 # The longest that a lost notification delays a wake.
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.5
+# What a claimant waits for news of. A listener waits for "reader NAME_KEY".
+CLAIMS = "claims"
+
+
+class Occupant(Protocol):
+    caller: Caller
+    subject: str | None
+
+    @property
+    def cursor(self) -> int | None:
+        """How far it has come, if it is asleep and wants the messages that follow."""
+
+    def offer(self, state: Snapshot) -> None: ...
+    def nudge(self) -> None: ...
+    def refuse(self, refusal: ChatError) -> None: ...
+    def end(self) -> None: ...
 
 
 class Audience:
-    """A room's waiters at one moment. A snapshot taken after that moment may judge them."""
+    """A room's occupants at one moment. A snapshot taken after that moment may judge them."""
 
     def __init__(self, room: "Room | None") -> None:
         self._room = room
-        self._waiters = list(room.waiters) if room else []
+        self._occupants = list(room.occupants) if room else []
 
     @property
     def credentials(self) -> set[str]:
-        return {waiter.caller.credential for waiter in self._waiters}
+        return {occupant.caller.credential for occupant in self._occupants}
 
     def serve(self, state: Snapshot) -> None:
         if not self._room:
             return
-        any_asleep = any(waiter.cursor is not None for waiter in self._waiters)
-        for waiter in self._waiters:
-            waiter.offer(state)
+        any_asleep = any(occupant.cursor is not None for occupant in self._occupants)
+        for occupant in self._occupants:
+            occupant.offer(state)
         if state.messages and any_asleep:
             age = time.time() - state.messages[-1].created_at.timestamp()
             metrics.WAKE_SECONDS.observe(max(age, 0))
@@ -50,10 +64,10 @@ class Audience:
 
 
 class Room:
-    """The waiters of one account in this process."""
+    """Those who wait on one account in this process."""
 
     def __init__(self, db: Database, account_id: int) -> None:
-        self.waiters: dict[Waiter, None] = {}
+        self.occupants: dict[Occupant, None] = {}
         self.latest_seq = 0
         self._db = db
         self._account_id = account_id
@@ -62,7 +76,7 @@ class Room:
 
     def announce(self, seq: int) -> None:
         self.latest_seq = max(self.latest_seq, seq)
-        cursor = _earliest_cursor(self.waiters)
+        cursor = self._earliest_cursor()
         if cursor is not None and cursor < seq:
             self.refresh()
 
@@ -72,92 +86,119 @@ class Room:
         if not self._fetching:
             self._fetching = asyncio.create_task(self._fetch())
 
+    def nudge(self, subject: str | None = None) -> None:
+        """Make those who wait for news of `subject`, or of any subject, look again."""
+        for occupant in self.occupants:
+            if occupant.subject and subject in (None, occupant.subject):
+                occupant.nudge()
+
     async def _fetch(self) -> None:
         try:
-            while self._stale and self.waiters:
+            while self._stale and self.occupants:
                 self._stale = False
-                audience = Audience(self)
-                cursor = _earliest_cursor(self.waiters)
-                query = Query(self.latest_seq if cursor is None else cursor, MAX_LIMIT)
                 try:
-                    state = await reading.snapshot(
-                        self._db, self._account_id, audience.credentials, query, reading.BULK_BYTES
-                    )
-                except Unavailable:
+                    await self._serve_once()
+                except PASSING:
                     self._stale = True
                     await asyncio.sleep(RETRY_SECONDS)
-                else:
-                    audience.serve(state)
+        except ChatError as bug:
+            for occupant in self.occupants:
+                occupant.refuse(bug)
         finally:
             self._fetching = None
 
+    async def _serve_once(self) -> None:
+        audience, cursor = Audience(self), self._earliest_cursor()
+        query = Query(self.latest_seq if cursor is None else cursor, MAX_LIMIT)
+        state = await snapshot.take(
+            self._db.fetch, self._account_id, audience.credentials, query, BULK_BYTES
+        )
+        audience.serve(state)
 
-def _earliest_cursor(waiters: Iterable["Waiter"]) -> int | None:
-    return min((c for waiter in waiters if (c := waiter.cursor) is not None), default=None)
+    def _earliest_cursor(self) -> int | None:
+        return min((c for each in self.occupants if (c := each.cursor) is not None), default=None)
 
 
 class Hub:
     """Every room of this process."""
 
-    def __init__(self, db: Database, max_waiters: int) -> None:
-        self.db = db
-        self._max_waiters = max_waiters
+    def __init__(self, db: Database, seats_per_account: int) -> None:
+        # For all accounts together. Each seat is a socket, and the process may have only so many.
+        self._capacity = descriptors.for_waits()
+        self._db = db
+        self._seats_per_account = seats_per_account
         self._rooms: dict[int, Room] = {}
+        self._seated = 0
         self._closed = False
-        metrics.OPEN_WAITS.set_function(lambda: sum(len(r.waiters) for r in self._rooms.values()))
+        metrics.OPEN_WAITS.set_function(lambda: self._seated)
 
-    def seat(self, waiter: "Waiter") -> Room:
-        account_id = waiter.caller.account_id
-        if account_id not in self._rooms:
-            self._rooms[account_id] = Room(self.db, account_id)
-        room = self._rooms[account_id]
-        if len(room.waiters) >= self._max_waiters:
-            raise RateLimited(
-                f"This account has {self._max_waiters} waits and streams open, which is the limit.",
-                retry_after=5,
-            )
-        room.waiters[waiter] = None
-        waiter.ended = self._closed
+    def seat(self, occupant: Occupant) -> Room:
+        account_id = occupant.caller.account_id
+        room = self._rooms.get(account_id) or Room(self._db, account_id)
+        if len(room.occupants) >= self._seats_per_account:
+            cause = f"This account has {self._seats_per_account} waits and streams open"
+            raise RateLimited(f"{cause}, which is the limit.", retry_after=5)
+        if self._seated >= self._capacity:
+            cause = "This server has as many waits and streams open"
+            raise RateLimited(f"{cause} as its limit on open files allows.", retry_after=5)
+        self._rooms[account_id] = room
+        room.occupants[occupant] = None
+        self._seated += 1
+        if self._closed:
+            occupant.end()
         return room
 
-    def unseat(self, waiter: "Waiter") -> None:
-        room = self._rooms[waiter.caller.account_id]
-        del room.waiters[waiter]
-        if not room.waiters:
-            del self._rooms[waiter.caller.account_id]
+    def unseat(self, occupant: Occupant) -> None:
+        room = self._rooms[occupant.caller.account_id]
+        del room.occupants[occupant]
+        self._seated -= 1
+        if not room.occupants:
+            del self._rooms[occupant.caller.account_id]
+
+    @property
+    def connection_ids(self) -> set[str]:
+        rooms = self._rooms.values()
+        return {occupant.caller.connection_id for room in rooms for occupant in room.occupants}
 
     def audience(self, account_id: int) -> Audience:
         return Audience(self._rooms.get(account_id))
 
-    def announce(self, account_id: int, seq: int) -> None:
+    def take_hint(self, account_id: int, subject: str) -> None:
+        """Act on a notification. db/listener.py lists the subjects."""
         if room := self._rooms.get(account_id):
-            room.announce(seq)
-
-    def recheck(self, account_id: int) -> None:
-        if room := self._rooms.get(account_id):
-            room.refresh()
+            match subject.split(" "):
+                case ["message", seq] if seq.isdecimal():
+                    room.announce(int(seq))
+                case ["access"]:
+                    room.refresh()
+                case _:
+                    room.nudge(subject)
 
     def recheck_all(self) -> None:
+        """Make up for whatever notifications were missed."""
         for room in self._rooms.values():
             room.refresh()
+            room.nudge()
 
     async def poll(self) -> None:
-        """Make up for lost notifications, with one query for all accounts."""
+        """Make up for notifications that are lost unnoticed, with one query for all accounts."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
             if self._rooms:
-                with suppress(Unavailable):
+                with suppress(ChatError):
                     await self._poll_once()
 
     async def _poll_once(self) -> None:
-        for account_id, head in (await reading.heads(self.db, self._rooms)).items():
-            self.announce(account_id, head.latest_seq)
-            if not head.chat_enabled or self.audience(account_id).credentials.difference(head.live):
-                self.recheck(account_id)
+        for account_id, head in (await snapshot.heads(self._db, self._rooms)).items():
+            if room := self._rooms.get(account_id):
+                room.announce(head.latest_seq)
+                room.nudge(CLAIMS)
+                if not head.chat_enabled or Audience(room).credentials.difference(head.live):
+                    room.refresh()
 
     def close(self) -> None:
-        """End every wait, and any that comes later, with an empty page."""
+        """End every wait, and any that comes later, as at its timeout."""
         self._closed = True
         for room in self._rooms.values():
-            for waiter in room.waiters:
-                waiter.end()
+            for occupant in room.occupants:
+                occupant.end()

@@ -1,26 +1,31 @@
 """Looks messages up, newest first.
 
-Bodies are folded by chatd when they are stored, so a search is a plain substring test on each row:
-one scan at worst, and the same in every database locale.
+Bodies are folded by chatd when they are stored, so a search is a plain substring test on each row,
+and the same in every database locale. It goes in steps, each of which is one short statement.
 """
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from chatd.chat import reading
+from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
-from chatd.chat.model import DEFAULT_LIMIT, check_topic, fold, read_limit
-from chatd.chat.paging import MAX_PAGE_BYTES, Message, fit, json_array
-from chatd.common.caller import Caller
-from chatd.common.formats import to_json
-from chatd.db.pool import Database
+from chatd.chat.message import COLUMNS, Message
+from chatd.chat.model import DEFAULT_LIMIT, read_limit
+from chatd.chat.names import check_topic, fold
+from chatd.chat.paging import fit
+from chatd.common.formats import Json
 from chatd.errors import InvalidArgument, MessageNotFound
 
 SEARCH_ARGUMENTS = ("query", "topic", "from_session", "thread", "before_seq", "limit")
 # Each word is one more test on a matching row.
 MAX_WORDS = 32
 MAX_QUERY_LENGTH = 1000
+# Even of the largest bodies, this many take only tens of milliseconds.
+STEP_MESSAGES = 500
+# Then a search answers with what it has and where to go on, well inside any client's timeout.
+LONGEST_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Search:
     thread: int | None = None
     before_seq: int | None = None
     limit: int = DEFAULT_LIMIT
+    # For the chat page: search forward from here, oldest first.
+    after_seq: int | None = None
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -56,68 +63,97 @@ class Search:
 @dataclass(frozen=True)
 class Found:
     messages: list[Message]
-    has_more: bool
+    # The next `before_seq`, or `after_seq` for a forward search. None at the end.
+    resume_at: int | None
     # Nothing above this was looked at.
     latest_seq: int
+    expired_through: int
 
     @property
-    def next_before_seq(self) -> int | None:
-        return self.messages[-1].seq if self.has_more else None
+    def has_more(self) -> bool:
+        return self.resume_at is not None
 
-    def to_json(self) -> str:
-        return (
-            f'{{"messages":{json_array(self.messages)},"has_more":{to_json(self.has_more)},'
-            f'"next_before_seq":{to_json(self.next_before_seq)}}}'
-        )
+    def as_dict(self) -> Json:
+        return {
+            "messages": [message.as_dict() for message in self.messages],
+            "has_more": self.has_more,
+            "next_before_seq": self.resume_at,
+        }
 
 
-async def search(
-    db: Database, caller: Caller, wanted: Search, budget: int = MAX_PAGE_BYTES
-) -> Found:
-    head = await reading.admit(db, caller)
-    before = min(wanted.before_seq or head.latest_seq + 1, head.latest_seq + 1)
-    values: list[object] = [caller.account_id, head.expired_through, before, wanted.limit + 1]
-    tests = ["account_id = $1", "seq > $2", "seq < $3"]
+async def search(access: Access, wanted: Search, budget: int) -> Found:
+    deadline = time.monotonic() + LONGEST_SECONDS
+    root = wanted.thread and await _root(access, wanted.thread)
+    after = max(wanted.after_seq or 0, access.expired_through)
+    before = min(wanted.before_seq or access.latest_seq + 1, access.latest_seq + 1)
+    messages: list[Message] = []
+    scan = bool(wanted.words)
+    while True:
+        more, edge = await _step(access, wanted, root, after, before, scan=scan)
+        messages, has_more = fit([*messages, *more], wanted.limit, budget)
+        if has_more or edge is None or time.monotonic() > deadline:
+            resume_at = messages[-1].seq if has_more else edge
+            return Found(messages, resume_at, access.latest_seq, access.expired_through)
+        after, before = (after, edge) if wanted.after_seq is None else (edge, before)
+        scan = True
 
-    def require(test: str, value: object) -> None:
+
+async def _step(
+    access: Access, wanted: Search, root: int | None, after: int, before: int, *, scan: bool
+) -> tuple[list[Message], int | None]:
+    """The matches among the next messages, and the last seq of those. None means no more."""
+    values: list[object] = []
+
+    def bind(value: object) -> str:
         values.append(value)
-        tests.append(test.format(f"${len(values)}"))
+        return f"${len(values) + 1}"
 
-    if wanted.topic:
-        require("topic <> '' AND topic = {}", wanted.topic)
-    if wanted.from_session:
-        require("session_name = {}", wanted.from_session)
-    for word in wanted.words:
-        require("strpos(coalesce(folded_body, body), {}) > 0", word)
+    # An index answers these, so a step is counted in messages that pass them.
     source = "messages"
-    if wanted.thread:
-        values.append(await _root(db, caller, wanted.thread))
+    if root:
         source = f"""(
-            SELECT * FROM messages WHERE thread = ${len(values)} AND reply_to IS NOT NULL
-            UNION ALL SELECT * FROM messages WHERE seq = ${len(values)}
+            SELECT * FROM messages WHERE thread = {bind(root)} AND reply_to IS NOT NULL
+            UNION ALL SELECT * FROM messages WHERE seq = {bind(root)}
         ) AS tree"""
-    rows = await db.fetch(
-        f"SELECT {reading.MESSAGE_COLUMNS} FROM {source} WHERE {' AND '.join(tests)} "
-        "ORDER BY seq DESC LIMIT $4",
-        *values,
-    )
-    messages, has_more = fit((Message(*row) for row in rows), wanted.limit, budget)
-    return Found(messages, has_more, head.latest_seq)
+    candidates = f"{source} WHERE account_id = $1 AND seq > {bind(after)} AND seq < {bind(before)}"
+    if wanted.topic:
+        candidates += f" AND topic <> '' AND topic = {bind(wanted.topic)}"
 
-
-async def _root(db: Database, caller: Caller, seq: int) -> int:
-    """The root of the thread that holds `seq`. If that has expired, its replies still tell."""
-    root: int | None = await db.fetchval(
-        """
-        SELECT thread FROM messages
-        WHERE account_id = $1 AND seq >= $2 AND $2 IN (seq, reply_to, thread) ORDER BY seq LIMIT 1
+    tests = [f"strpos(coalesce(folded_body, body), {bind(word)}) > 0" for word in wanted.words]
+    if wanted.from_session:
+        tests.insert(0, f"session_name = {bind(wanted.from_session)}")
+    order, up_to = ("DESC", ">=") if wanted.after_seq is None else ("ASC", "<=")
+    far_end = bind(after if wanted.after_seq is None else before)
+    rows = await access.fetch(
+        f"""
+        SELECT found.*, edge FROM coalesce((
+            SELECT seq FROM {candidates} ORDER BY seq {order} OFFSET {STEP_MESSAGES} LIMIT 1
+        )) AS edge LEFT JOIN LATERAL (
+            SELECT {COLUMNS} FROM {" AND ".join([candidates, *tests])}
+                AND seq {up_to} coalesce(edge, {far_end})
+            ORDER BY seq {order} LIMIT {bind(wanted.limit + 1)}
+        ) AS found ON true
+        ORDER BY seq {order}
         """,
-        caller.account_id,
-        seq,
+        *values,
+        scan=scan,
     )
-    if root is None:
+    return [Message(*row[:-1]) for row in rows if row["seq"]], rows[0]["edge"]
+
+
+async def _root(access: Access, seq: int) -> int:
+    """The root of the thread that holds `seq`. If that has expired, its replies still tell."""
+    rows = await access.fetch(
+        "SELECT thread FROM messages WHERE account_id = $1 AND seq = $2", seq
+    ) or await access.fetch(
+        "SELECT thread FROM messages WHERE account_id = $1 AND seq > $2 "
+        "AND reply_to IS NOT NULL AND $2 IN (reply_to, thread) LIMIT 1",
+        seq,
+        scan=True,
+    )
+    if not rows:
         raise MessageNotFound(
             f"thread is {seq}, and neither that message nor a reply to it is stored. "
             "Pass the seq of a message that you have seen."
         )
-    return root
+    return int(rows[0]["thread"])

@@ -1,91 +1,162 @@
-"""The chat as MCP, HTTP and the pages use it."""
+"""The chat as MCP, HTTP and the pages use it. It reaches an account only through the gate."""
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
-from chatd.chat import reading, search
+from chatd.chat import claims, joining, owner, reading, search
+from chatd.chat.access import Gate
+from chatd.chat.backlog import Backlog, backlog
+from chatd.chat.claim_keys import Unwanted, Wanted
+from chatd.chat.joining import Joiner
+from chatd.chat.listening import Interest, Listening
+from chatd.chat.message import Message
 from chatd.chat.model import Draft, Query
-from chatd.chat.open_wait import Reading
-from chatd.chat.overview import Backlog, backlog, overview
-from chatd.chat.paging import MAX_PAGE_BYTES, Page
+from chatd.chat.names import name_key
+from chatd.chat.overview import Overview, overview
+from chatd.chat.paging import MAX_RESULT_BYTES, Page
 from chatd.chat.presence import Presence
-from chatd.chat.rooms import Hub
-from chatd.chat.sending import Receipt, Writer
-from chatd.chat.waiting import Waiter
+from chatd.chat.receipts import Receipt
+from chatd.chat.rooms import CLAIMS, Hub
+from chatd.chat.seats import Seat
+from chatd.chat.sending import Writer
+from chatd.chat.waiting import Wait
 from chatd.common.caller import Caller
 from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
-from chatd.errors import RateLimited
+from chatd.errors import CursorAhead, RateLimited
 
-# Scans take at most this many of the pool's connections, so they cannot starve sends.
-CONCURRENT_SEARCHES = 2
 # A sender that retries in a tight loop would otherwise fill the event loop with its refusals.
 REFUSAL_PAUSE_SECONDS = 0.25
+
+# Lets a transport keep a wait alive and cancel it. It gets the seat, and the wait's seconds.
+Attend = Callable[[Seat, float], AbstractContextManager[object]]
+
+
+def unattended(seat: Seat, seconds: float) -> AbstractContextManager[object]:
+    return nullcontext()
 
 
 class Chat:
     def __init__(self, db: Database, settings: Settings) -> None:
         self.hub = Hub(db, settings.max_waiters_per_account)
         self.presence = Presence(db)
-        self._db = db
-        self._writer = Writer(db, self.hub)
-        self._searches = asyncio.Semaphore(CONCURRENT_SEARCHES)
+        self._gate = Gate(db)
+        self._writer = Writer(db, self.hub, self.presence)
         rate = settings.send_rate_per_minute
-        self._send_rate = Throttle(rate, f"This connection may send {rate} messages a minute.")
+        self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
 
     async def send(self, caller: Caller, draft: Draft) -> Receipt:
-        try:
-            self._send_rate.spend(caller.credential)
-        except RateLimited:
-            await asyncio.sleep(REFUSAL_PAUSE_SECONDS)
-            raise
+        await self._spend(caller)
         receipt = await self._writer.send(caller, draft)
         if not caller.is_owner:
-            self.presence.seen(caller, draft.session_name)
+            self.presence.used(caller, draft.session_name)
         return receipt
 
     async def read(self, caller: Caller, query: Query) -> Page:
         if query.session_name and query.after_seq is None:
             await self.presence.flush()
-        page = await reading.read(self._db, caller, query)
+        page = await reading.read(self._gate, caller, query)
         if query.session_name:
-            self.presence.handed(caller, query, page.next_after_seq)
+            self.presence.handed(caller, query, page, seen=True)
             await self.presence.flush()
         return page
 
-    def reading(self, caller: Caller, query: Query) -> Reading:
-        """Use as `with chat.reading(...) as reading`. The query must have a cursor."""
-        return Reading(self.presence, Waiter(self.hub, caller, query), query)
+    def wait(self, caller: Caller, query: Query) -> Wait:
+        """Use as `with chat.wait(...) as wait`. The query must have a cursor."""
+        return Wait(self.hub, self._gate, self.presence, caller, query)
 
     async def from_now(self, caller: Caller, query: Query) -> Query:
-        return replace(query, after_seq=(await reading.admit(self._db, caller)).latest_seq)
+        return replace(query, after_seq=(await self._gate.admit(caller)).latest_seq)
 
-    async def overview(self, caller: Caller) -> dict[str, Any]:
+    def everything(self, caller: Caller) -> AsyncIterator[Message]:
+        return reading.everything(self._gate, caller)
+
+    async def search(
+        self, caller: Caller, wanted: search.Search, budget: int = MAX_RESULT_BYTES
+    ) -> search.Found:
+        return await search.search(await self._gate.admit(caller), wanted, budget)
+
+    async def overview(self, caller: Caller, *, with_unread: bool = False) -> Overview:
         await self.presence.flush()
-        return await overview(self._db, caller)
+        found = await overview(await self._gate.admit(caller), with_unread=with_unread)
+        # Once more, so that nothing from after a revocation is shown.
+        return replace(found, latest_seq=(await self._gate.admit(caller)).latest_seq)
+
+    async def backlog(self, caller: Caller, session_name: str, *, by_name: bool = False) -> Backlog:
+        await self.presence.flush()
+        access = await self._gate.admit(caller)
+        return await backlog(access, name_key(session_name), by_name=by_name)
 
     async def unread(self, caller: Caller, session_name: str, seconds: float) -> Backlog:
-        """Return once the name has something unread, or after `seconds`. Leaves no presence."""
+        """Return once the name has something unread, or after `seconds`."""
         deadline, ended = time.monotonic() + seconds, False
         while True:
-            await self.presence.flush()
-            found = await backlog(self._db, caller, session_name)
+            found = await self.backlog(caller, session_name)
+            if not found.known:
+                # Its count must go on from here at the next call.
+                self.presence.report(caller, session_name).appeared_after = found.latest_seq
             left = deadline - time.monotonic()
             if found.unread or ended or left <= 0:
                 return found
-            with self.reading(caller, found.query) as wait:
+            with self.wait(caller, found.query(found.latest_seq, session_name)) as wait:
                 ended = not (await wait.one_page(left)).messages
 
-    async def search(
-        self, caller: Caller, wanted: search.Search, budget: int = MAX_PAGE_BYTES
-    ) -> search.Found:
-        async with self._searches:
-            return await search.search(self._db, caller, wanted, budget)
+    def listen(self, interest: Interest) -> Listening:
+        """Use as `with chat.listen(...) as listening`."""
+        return Listening(self.hub, self._gate, self.presence, interest)
+
+    async def confirm(self, caller: Caller, session_name: str, through: int) -> None:
+        """Record that a name has got every message up to `through`."""
+        latest_seq = (await self._gate.admit(caller)).latest_seq
+        if through > latest_seq:
+            raise CursorAhead(latest_seq)
+        self.presence.report(caller, session_name).advance(through, seen=True)
+        await self.presence.flush()
+
+    async def join(self, caller: Caller, joiner: Joiner) -> str:
+        await self.presence.flush()
+        return await joining.join(await self._gate.admit(caller), joiner)
+
+    async def free_name(self, caller: Caller) -> str:
+        return await joining.free_name(await self._gate.admit(caller))
+
+    async def claim(
+        self, caller: Caller, wanted: Wanted, attend: Attend = unattended
+    ) -> claims.Verdict:
+        await self._spend(caller)
+        if wanted.timeout_seconds:
+            with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
+                verdict = await claims.take_when_free(self._gate, seat, wanted)
+        else:
+            verdict = await claims.take(await self._gate.admit(caller), wanted)
+        self.presence.used(caller, wanted.session_name)
+        return verdict
+
+    async def release(self, caller: Caller, unwanted: Unwanted) -> list[str]:
+        released = await claims.release(await self._gate.admit(caller), unwanted)
+        if not caller.is_owner:
+            self.presence.used(caller, unwanted.session_name)
+        return released
+
+    async def unseen_by_owner(self, caller: Caller) -> list[Message]:
+        return await owner.unseen(await self._gate.admit(caller))
+
+    async def would_reach(self, caller: Caller, draft: Draft) -> dict[str, str]:
+        await self.presence.flush()
+        return await owner.would_reach(await self._gate.admit(caller), draft)
 
     async def finish(self) -> None:
         """Let the sends that have begun commit, and write down the last of presence."""
         await self._writer.finish()
         await self.presence.flush()
+
+    async def _spend(self, caller: Caller) -> None:
+        try:
+            self._rate.spend(caller.credential)
+        except RateLimited:
+            await asyncio.sleep(REFUSAL_PAUSE_SECONDS)
+            raise

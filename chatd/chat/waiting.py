@@ -1,150 +1,87 @@
-"""How a waiter sleeps and wakes.
+"""What happens on a wait, and on a stream, which is one wait after another."""
 
-A waiter takes a seat in its account's room, then reads, then sleeps, so nothing can be committed
-unnoticed in between. Asleep, it is a future and a timer: it holds no connection and runs no query.
-"""
-
-import asyncio
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Self
 
 from chatd.chat import reading
+from chatd.chat.access import Gate
+from chatd.chat.attendance import Entry
 from chatd.chat.model import Query
-from chatd.chat.paging import Page, Snapshot
+from chatd.chat.paging import Page
+from chatd.chat.presence import Presence
 from chatd.chat.rooms import Hub
+from chatd.chat.seats import Seat
+from chatd.chat.snapshot import Snapshot
 from chatd.common.caller import Caller
-from chatd.errors import ChatDisabled, ChatError, InvalidToken, Revoked, Unavailable
+from chatd.errors import PASSING, InvalidToken, Revoked
 
 
-class Waiter:
-    """One seat. Without a query it reads nothing, and only watches its caller's credential."""
+class Wait(Seat):
+    # What it would return now. The first read sets it.
+    _page: Page
 
-    __slots__ = (
-        "_alarm",
-        "_behind",
-        "_hub",
-        "_page",
-        "_query",
-        "_refusal",
-        "_room",
-        "caller",
-        "ended",
-    )
-
-    def __init__(self, hub: Hub, caller: Caller, query: Query | None) -> None:
-        self.caller = caller
-        self.ended = False
-        self._hub = hub
+    def __init__(
+        self, hub: Hub, gate: Gate, presence: Presence, caller: Caller, query: Query
+    ) -> None:
+        super().__init__(hub, caller)
+        self._gate = gate
+        self._presence = presence
         self._query = query
-        self._page: Page | None = None
-        self._behind = False
-        self._refusal: ChatError | None = None
-        self._alarm: asyncio.Future[None] | None = None
-
-    def __enter__(self) -> Self:
-        self._room = self._hub.seat(self)
-        return self
+        self._entry: int | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._hub.unseat(self)
+        super().__exit__()
+        if self._entry is not None:
+            self._presence.leave(self._entry)
 
-    @property
-    def cursor(self) -> int | None:
-        """How far this waiter has come, if it is asleep and wants what follows."""
-        if self._page and self._alarm and not self._alarm.done():
-            return self._page.next_after_seq
-        return None
+    async def one_page(self, seconds: float) -> Page:
+        """A whole wait: the first messages, or an empty page after `seconds`."""
+        deadline = time.monotonic() + seconds
+        page = await self.first_page()
+        return page if page.messages else await self._await_page(deadline)
 
-    def end(self) -> None:
-        """Make the wait return now with an empty page, as at its timeout."""
-        self.ended = True
-        self._ring()
-
-    async def read(self) -> Page:
-        """The first step: check access, and see what is there already."""
-        assert self._query
-        self._page = await reading.read(self._hub.db, self.caller, self._query)
+    async def first_page(self) -> Page:
+        """Check access, and return what is there already. It may be nothing."""
+        self._hold(await reading.read(self._gate, self.caller, self._query))
+        self._presence.handed(self.caller, self._query, self._page, seen=True)
         return self._page
 
-    async def wait(self, deadline: float | None) -> Page:
-        """Return the page once it has messages, or as it is at the deadline."""
-        assert self._page
-        while not self._page.messages:
-            if self._behind and not self.ended:
-                await self._catch_up()
-            elif not await self._sleep(deadline):
-                break
-        return self._page
-
-    def turn_page(self) -> None:
-        """Go on from the end of a page that has been delivered."""
-        assert self._query
-        assert self._page
+    async def next_page(self) -> Page:
+        """Return the messages after the last page. It is empty only once the seat has ended."""
         self._query = replace(self._query, after_seq=self._page.next_after_seq)
-        self._behind = self._page.has_more
-        self._room.latest_seq = max(self._room.latest_seq, self._page.latest_seq)
+        if self._page.has_more:
+            self.nudge()
         self._page = replace(self._page, messages=(), has_more=False, expired_through=None)
+        return await self._await_page(math.inf)
 
-    async def until_revoked(self) -> None:
-        """Raise `Revoked` when the credential goes. Return if the seat is ended first."""
-        await self._sleep(None)
+    async def _await_page(self, deadline: float) -> Page:
+        # Only now that a read has admitted the caller: a refused call leaves no trace.
+        if self._entry is None and self._query.session_name:
+            self._entry = self._presence.enter(Entry(self.caller, self._query.session_name))
+        while not self._page.messages and await self.sleep(deadline):
+            if not (self._page.messages or self.ended):
+                await self._catch_up()
+        # Nobody may be there any more to get this page, so its messages are unconfirmed.
+        self._presence.handed(self.caller, self._query, self._page, seen=False)
+        return self._page
 
-    def offer(self, state: Snapshot) -> None:
-        try:
-            state.admit(self.caller)
-        except InvalidToken:
-            self._refuse(Revoked())
-            return
-        except ChatDisabled as refusal:
-            if self._query:
-                self._refuse(refusal)
-            return
-        cursor = self.cursor
-        if self._query and cursor is not None and state.after_seq <= cursor < state.latest_seq:
-            if state.complete:
-                self._page = state.page(self.caller, self._query, cursor)
-                if self._page.messages:
-                    self._ring()
-            else:
-                self._behind = True
-                self._ring()
+    def _take(self, state: Snapshot, cursor: int) -> None:
+        if state.complete:
+            self._hold(state.page(self.caller, self._query, cursor))
+        if self._page.messages or not state.complete:
+            self.nudge()
 
     async def _catch_up(self) -> None:
         """Read alone, when more has arrived than a shared fetch holds."""
-        self._behind = False
         # In an outage, go back to sleep: the room keeps trying for all who are behind.
-        with suppress(Unavailable):
+        with suppress(*PASSING):
             try:
-                await self.read()
+                self._hold(await reading.read(self._gate, self.caller, self._query))
             except InvalidToken:
                 raise Revoked from None
 
-    async def _sleep(self, deadline: float | None) -> bool:
-        """Return whether it is worth looking again."""
-        if not (self._refusal or self.ended):
-            left = None if deadline is None else deadline - time.monotonic()
-            if left is not None and left <= 0:
-                return False
-            loop = asyncio.get_running_loop()
-            self._alarm = loop.create_future()
-            timer = None if left is None else loop.call_later(left, self._ring)
-            if self._page and self._page.next_after_seq < self._room.latest_seq:
-                self._room.refresh()
-            try:
-                await self._alarm
-            finally:
-                if timer:
-                    timer.cancel()
-        if self._refusal:
-            raise self._refusal
-        return not self.ended
-
-    def _refuse(self, refusal: ChatError) -> None:
-        self._refusal = refusal
-        self._ring()
-
-    def _ring(self) -> None:
-        if self._alarm and not self._alarm.done():
-            self._alarm.set_result(None)
+    def _hold(self, page: Page) -> None:
+        self._page, self._through = page, page.next_after_seq
+        self._room.latest_seq = max(self._room.latest_seq, page.latest_seq)

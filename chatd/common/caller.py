@@ -1,6 +1,7 @@
 """Who is calling: what `auth` establishes and `chat` acts on."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 OWNER_NAME = "owner"
 OWNER_CONNECTION = "browser"
@@ -14,6 +15,8 @@ class Caller:
     # The caller's row in the `live_credentials` view. Every send and read looks it up again, so
     # holding a Caller grants nothing.
     credential: str
+    # When the caller's token runs out, by time.monotonic().
+    expires_at: float = field(default=math.inf, compare=False)
 
     @property
     def is_owner(self) -> bool:

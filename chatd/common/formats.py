@@ -9,6 +9,10 @@ Json = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
+def json_size(value: object) -> int:
+    return len(to_json(value).encode())
+
+
 def to_bytes(json_text: str) -> bytes:
     """Encode JSON for the wire. A lone surrogate, as in an echoed id, becomes its JSON escape."""
     return json_text.encode("utf-8", "backslashreplace")

@@ -1,11 +1,14 @@
 """The HTTP responses that the MCP transports and the chat API are made of."""
 
-import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 from aiohttp_sse import EventSourceResponse
 
-from chatd.common.formats import to_bytes
+from chatd.common import metrics
+from chatd.common.formats import to_bytes, to_json
+from chatd.errors import ChatError
 
 # Well inside the idle timeouts of proxies and clients.
 KEEPALIVE_SECONDS = 10
@@ -21,14 +24,32 @@ def json_response(json_text: str, status: int = 200) -> web.Response:
     )
 
 
-async def open_event_stream(request: web.Request) -> EventSourceResponse:
+async def open_event_stream(
+    request: web.Request, *, ping_seconds: float | None = None, stalled_seconds: float | None = None
+) -> EventSourceResponse:
     """Use as `async with await open_event_stream(request) as stream`."""
     stream = EventSourceResponse(
-        sep="\n", ping_interval=KEEPALIVE_SECONDS, send_timeout=STALLED_SECONDS
+        sep="\n",
+        ping_interval=ping_seconds or KEEPALIVE_SECONDS,
+        send_timeout=stalled_seconds or STALLED_SECONDS,
     )
     await stream.prepare(request)
     return stream
 
 
-def can_write_at_once(connection: asyncio.Transport) -> bool:
-    return not connection.is_closing() and not connection.get_write_buffer_size()
+@asynccontextmanager
+async def ending_on_error(events: EventSourceResponse) -> AsyncIterator[None]:
+    """Once a stream is open, a refusal can only be its last event."""
+    try:
+        yield
+    except ChatError as error:
+        metrics.ERRORS.labels(error.code).inc()
+        await events.send(to_json(error.as_dict()), event="error")
+    except TimeoutError:
+        # The reader stalled and was dropped.
+        pass
+
+
+def can_write_at_once(request: web.Request) -> bool:
+    connection = request.transport
+    return bool(connection and not (connection.is_closing() or connection.get_write_buffer_size()))

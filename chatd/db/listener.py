@@ -1,7 +1,8 @@
 """The process's one LISTEN connection, and the hints that travel over it.
 
-A hint is "ACCOUNT SEQ" after a send, or "ACCOUNT" alone after a change of access. Hints only save
-time: whoever acts on one reads the truth from the tables, and a lost one is made up for.
+A hint is an account's id and a subject: "message SEQ", "access", "claims" or "reader NAME_KEY".
+Hints only save time: whoever acts on one reads the truth from the tables, and a lost one is made
+up for.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ async def announce_access_change(connection: Connection, account_id: int) -> Non
     It takes the lock that sends take, so each send falls wholly before or after the change.
     """
     await connection.execute(
-        "SELECT pg_notify($1, id::text) FROM accounts WHERE id = $2 FOR NO KEY UPDATE",
+        "SELECT pg_notify($1, id || ' access') FROM accounts WHERE id = $2 FOR NO KEY UPDATE",
         CHANNEL,
         account_id,
     )
@@ -38,13 +39,11 @@ class Listener:
     def __init__(
         self,
         url: str,
-        on_message: Callable[[int, int], None],
-        on_access_change: Callable[[int], None],
+        on_hint: Callable[[int, str], None],
         on_connect: Callable[[], None],
     ) -> None:
         self._url = url
-        self._on_message = on_message
-        self._on_access_change = on_access_change
+        self._on_hint = on_hint
         self._on_connect = on_connect
         self._lost = False
 
@@ -79,8 +78,6 @@ class Listener:
                 await connection.execute("SELECT 1", timeout=PING_TIMEOUT_SECONDS)
 
     def _receive(self, _connection: object, _pid: int, _channel: str, payload: object) -> None:
-        match [int(word) for word in str(payload).split() if word.isdecimal()]:
-            case [account_id, seq]:
-                self._on_message(account_id, seq)
-            case [account_id]:
-                self._on_access_change(account_id)
+        account_id, _, subject = str(payload).partition(" ")
+        if account_id.isdecimal():
+            self._on_hint(int(account_id), subject)

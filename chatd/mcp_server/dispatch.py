@@ -1,75 +1,40 @@
-"""From a JSON-RPC message to its answer, for both transports. The SDK owns the protocol."""
+"""From a JSON-RPC request to its answer, for both transports. The SDK owns the protocol."""
 
-import json
+import logging
 from collections.abc import Mapping
-from functools import lru_cache
 
-from mcp import types
-from mcp.server.caching import CacheHint
+from mcp import MCPError, types
+from mcp.server import CacheHint, Server, ServerRequestContext
 from mcp.server.connection import Connection
-from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
-from mcp.server.runner import ServerRunner, modern_error_data
-from mcp.shared.exceptions import MCPError
+from mcp.server.runner import ServerRunner
 from mcp.shared.inbound import (
     ERROR_CODE_HTTP_STATUS,
     InboundLadderRejection,
     classify_inbound_request,
 )
-from mcp.shared.jsonrpc_dispatcher import cancelled_request_id_from_params
-from mcp.types.version import (
-    HANDSHAKE_PROTOCOL_VERSIONS,
-    KNOWN_PROTOCOL_VERSIONS,
-    LATEST_HANDSHAKE_VERSION,
+from mcp.shared.jsonrpc_dispatcher import (
+    cancelled_request_id_from_params,
+    handler_exception_to_error_data,
 )
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 
 from chatd import __version__
 from chatd.chat.arguments import quoted
 from chatd.chat.service import Chat
 from chatd.common import metrics
 from chatd.common.formats import Json, to_json
-from chatd.errors import ChatError
-from chatd.mcp_server import schemas, tools
+from chatd.errors import ChatError, InternalError
+from chatd.mcp_server import jsonrpc
 from chatd.mcp_server.call import Call, OpenWaits
 from chatd.mcp_server.instructions import INSTRUCTIONS
+from chatd.mcp_server.tools import TOOLS
+
+log = logging.getLogger(__name__)
 
 # The tools change only with a release.
 CACHE = CacheHint(ttl_ms=3_600_000)
-BLANK_RESULT = {
-    "content": [{"type": "text", "text": ""}],
-    "isError": False,
-    "resultType": "complete",
-}
 
-
-class Malformed(Exception):
-    """A body that is not one JSON-RPC message."""
-
-    def __init__(self, code: int, advice: str) -> None:
-        self.reply = _error(None, types.ErrorData(code=code, message=advice))
-
-
-def parse(body: bytes) -> Json:
-    # The standard parser lets a lone surrogate through, so that the refusal can name its field.
-    try:
-        message = json.loads(body)
-    except (ValueError, RecursionError):
-        raise Malformed(types.PARSE_ERROR, "The body is not JSON. Send it in UTF-8.") from None
-    if (
-        not isinstance(message, dict)
-        or message.get("jsonrpc") != "2.0"
-        or type(message.get("id", 0)) not in (int, str)
-        or not isinstance(message.get("params"), dict | None)
-        or not (isinstance(message.get("method"), str) or "result" in message or "error" in message)
-    ):
-        raise Malformed(
-            types.INVALID_REQUEST, "Send one JSON-RPC 2.0 request or notification, not a batch."
-        )
-    return message
-
-
-def is_request(message: Json) -> bool:
-    return "id" in message and isinstance(message.get("method"), str)
+Context = ServerRequestContext[None]
 
 
 class Dispatcher:
@@ -83,16 +48,12 @@ class Dispatcher:
             cache_hints={"tools/list": CACHE, "server/discover": CACHE},
             on_list_tools=_list_tools,
         )
-        self._server.add_request_handler(
-            "tools/call", types.CallToolRequestParams, _accept_tool_call
-        )
+        self._server.add_request_handler("tools/call", types.CallToolRequestParams, _accept_call)
+        self._server.add_request_handler("server/discover", types.RequestParams, self._discover)
         # The default traces every call.
         self._server.middleware.clear()
-        self._runners = {version: self._runner(version) for version in KNOWN_PROTOCOL_VERSIONS}
-
-    def _runner(self, version: str) -> ServerRunner[None]:
-        """No tool depends on who the client is, so a revision's calls can all share one."""
-        return ServerRunner(self._server, Connection.from_envelope(version, None, None), None)
+        # No tool depends on who the client is, so a revision's calls can all share one runner.
+        self._runners = {version: self._runner(version) for version in jsonrpc.SERVED_VERSIONS}
 
     def take_notice(self, scope: str, message: Json) -> None:
         """Act on a message that needs no answer."""
@@ -107,7 +68,7 @@ class Dispatcher:
         message: Json,
         version: str | None,
         headers: Mapping[str, str] | None = None,
-    ) -> tuple[str, int]:
+    ) -> tuple[Json, int]:
         """Return the reply and its HTTP status. `version` is what the transport was told."""
         method, params = message["method"], message.get("params") or {}
         modern = method != "initialize" and (
@@ -116,63 +77,69 @@ class Dispatcher:
         if modern:
             route = classify_inbound_request(message, headers=headers)
             if isinstance(route, InboundLadderRejection):
-                error = types.ErrorData(code=route.code, message=route.message, data=route.data)
-                return _error(call.request_id, error), ERROR_CODE_HTTP_STATUS[route.code]
+                return _rejection(call, route), ERROR_CODE_HTTP_STATUS[route.code]
             version = route.protocol_version
-        elif version not in HANDSHAKE_PROTOCOL_VERSIONS:
+        elif version is None or version not in HANDSHAKE_PROTOCOL_VERSIONS:
             version = LATEST_HANDSHAKE_VERSION
         assert version
         # A handshake rewrites its runner's revision, so it gets a runner of its own.
         runner = self._runner(version) if method == "initialize" else self._runners[version]
         try:
             result = await runner.on_request(call, method, params)
-            if method == "initialize":
-                call.negotiated_version = result["protocolVersion"]
-            reply = to_json({"jsonrpc": "2.0", "id": call.request_id, "result": result})
-            if method == "tools/call":
-                reply = await self._fill_in(reply, call, params)
-            return reply, 200
         except Exception as failure:
-            error = modern_error_data(failure)
-            unknown = modern and error.code == types.METHOD_NOT_FOUND
-            return _error(call.request_id, error), 404 if unknown else 200
+            error = handler_exception_to_error_data(failure) or _bug(failure)
+            reply = jsonrpc.error(call.request_id, error.code, error.message, error.data)
+            return reply, 404 if modern and error.code == types.METHOD_NOT_FOUND else 200
+        if method == "initialize":
+            call.negotiated_version = result["protocolVersion"]
+        elif method == "tools/call":
+            result |= await self._run_tool(call, params)
+        return {"jsonrpc": "2.0", "id": call.request_id, "result": result}, 200
 
-    async def _fill_in(self, blank: str, call: Call, params: Json) -> str:
-        """Run the tool. Only keys can match below: quotes inside a JSON string are escaped."""
-        tool = tools.BY_NAME[params["name"]]
+    async def _run_tool(self, call: Call, params: Json) -> Json:
         try:
-            text = await tool(self.chat, call, params.get("arguments") or {})
+            value = await TOOLS[params["name"]].run(self.chat, call, params.get("arguments") or {})
         except ChatError as refusal:
             call.refusal = refusal.with_traceback(None)
-            metrics.ERRORS.labels(refusal.code).inc()
-            text = to_json(refusal.as_dict())
-            blank = blank.replace('"isError":false', '"isError":true')
-        return blank.replace('"text":""', _text_field(text))
+        except Exception:
+            log.exception("a tool failed")
+            call.refusal = InternalError()
+        if call.refusal:
+            metrics.ERRORS.labels(call.refusal.code).inc()
+            value = call.refusal.as_dict()
+        content = [{"type": "text", "text": to_json(value)}]
+        return {"content": content, "isError": bool(call.refusal)}
 
+    def _runner(self, version: str) -> ServerRunner[None]:
+        return ServerRunner(self._server, Connection.from_envelope(version, None, None), None)
 
-@lru_cache(maxsize=1)
-def _text_field(text: str) -> str:
-    """Waiters that share a page wake one after another, so they share its escaping too."""
-    return f'"text":{to_json(text)}'
+    async def _discover(self, context: Context, _: types.RequestParams) -> types.DiscoverResult:
+        """The SDK's own answer leaves out the revisions that have a handshake."""
+        return types.DiscoverResult(
+            supported_versions=jsonrpc.SERVED_VERSIONS,
+            capabilities=self._server.get_capabilities(protocol_version=context.protocol_version),
+            instructions=INSTRUCTIONS,
+        )
 
 
 async def _list_tools(
-    _context: ServerRequestContext[None], _params: types.PaginatedRequestParams | None
+    _: Context, params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=schemas.TOOLS)
-
-
-async def _accept_tool_call(
-    _context: ServerRequestContext[None], params: types.CallToolRequestParams
-) -> Json:
-    """Let the SDK check the call and shape a blank result, which the tool fills in afterwards.
-
-    That way an open wait holds none of the SDK's objects, and a wake does none of its work.
-    """
-    if params.name not in tools.BY_NAME:
-        advice = f"Unknown tool {quoted(params.name)}. The tools are {', '.join(tools.BY_NAME)}."
+    if params and params.cursor:
+        advice = "The tools fit one page, so no cursor is valid. List them without one."
         raise MCPError(code=types.INVALID_PARAMS, message=advice)
-    return BLANK_RESULT
+    return types.ListToolsResult(tools=[tool.listing() for tool in TOOLS.values()])
+
+
+async def _accept_call(_: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    """Let the SDK check the call, and give the fields that its revision wants in a result.
+
+    The tool runs afterwards and adds the content, so an open wait holds none of the SDK's objects.
+    """
+    if params.name not in TOOLS:
+        advice = f"Unknown tool {quoted(params.name)}. The tools are {', '.join(TOOLS)}."
+        raise MCPError(code=types.INVALID_PARAMS, message=advice)
+    return types.CallToolResult(content=[])
 
 
 def _has_envelope(params: Json) -> bool:
@@ -180,7 +147,12 @@ def _has_envelope(params: Json) -> bool:
     return isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta
 
 
-def _error(request_id: types.RequestId | None, error: types.ErrorData) -> str:
-    details = {} if error.data is None else {"data": error.data}
-    body = {"code": error.code, "message": error.message, **details}
-    return to_json({"jsonrpc": "2.0", "id": request_id, "error": body})
+def _rejection(call: Call, rejection: InboundLadderRejection) -> Json:
+    if rejection.code == types.UNSUPPORTED_PROTOCOL_VERSION:
+        return jsonrpc.unsupported_version(call.request_id, rejection.data["requested"])
+    return jsonrpc.error(call.request_id, rejection.code, rejection.message, rejection.data)
+
+
+def _bug(failure: Exception) -> types.ErrorData:
+    log.error("an MCP request failed", exc_info=failure)
+    return types.ErrorData(code=types.INTERNAL_ERROR, message=InternalError.default_message)

@@ -8,13 +8,13 @@ from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
 from chatd.auth.bearers import Bearers
-from chatd.chat.waiting import Waiter
+from chatd.chat.seats import Seat
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_bytes, to_json
 from chatd.common.responses import can_write_at_once, json_response, open_event_stream
-from chatd.errors import MessageNotFound, RateLimited, Revoked
-from chatd.mcp_server import dispatch
-from chatd.mcp_server.call import Call, OpenWaits
+from chatd.errors import ChatError, MessageNotFound, RateLimited
+from chatd.mcp_server import jsonrpc
+from chatd.mcp_server.call import Call
 from chatd.mcp_server.dispatch import Dispatcher
 
 # Bounds the answers that pile up for a client that posts but does not read.
@@ -42,17 +42,10 @@ class Stream:
         finally:
             self.unsent -= 1
 
-
-class StreamCall(Call):
-    def __init__(self, waits: OpenWaits, stream: Stream, message: Json) -> None:
-        super().__init__(waits, stream.caller, stream.id, message)
-        self._stream = stream
-
-    async def keep_alive(self) -> None:
-        progress = self.progress_notification()
-        connection = self._stream.request.transport
-        if progress and connection and can_write_at_once(connection):
-            await self._stream.send(progress)
+    async def keep_alive(self, progress: Json | None) -> None:
+        """The stream sends its own comments."""
+        if progress and can_write_at_once(self.request):
+            await self.send(to_json(progress))
 
 
 class SseTransport:
@@ -65,7 +58,7 @@ class SseTransport:
         authorization = request.headers.get(hdrs.AUTHORIZATION)
         caller = await self._bearers.identify(authorization)
         # Seated before the check, so that no revocation falls between the two.
-        with Waiter(self._dispatcher.chat.hub, caller, None) as seat:
+        with Seat(self._dispatcher.chat.hub, caller, stays_when_off=True) as seat:
             await self._bearers.verify(authorization)
             async with await open_event_stream(request) as events:
                 stream = Stream(caller, request, events)
@@ -81,7 +74,7 @@ class SseTransport:
 
     async def post(self, request: web.Request) -> web.StreamResponse:
         caller = await self._bearers.verify(request.headers.get(hdrs.AUTHORIZATION))
-        body = await request.read()
+        content = await request.read()
         stream = self._streams.get(request.query.get("session_id", ""))
         if not stream or stream.caller != caller:
             raise MessageNotFound(
@@ -91,32 +84,37 @@ class SseTransport:
         if stream.unsent >= MAX_UNSENT_REPLIES:
             raise RateLimited("The answers on this stream are not being read.", retry_after=1)
         try:
-            message = dispatch.parse(body)
-        except dispatch.Malformed as malformed:
-            return json_response(malformed.reply, 400)
-        if dispatch.is_request(message):
-            task = asyncio.create_task(self._answer(stream, message))
-            stream.tasks.add(task)
-            task.add_done_callback(stream.tasks.discard)
-        else:
-            self._dispatcher.take_notice(stream.id, message)
+            body = jsonrpc.parse(content, stream.version)
+        except jsonrpc.Malformed as malformed:
+            return json_response(to_json(malformed.reply), 400)
+        for message in body.messages:
+            if not jsonrpc.is_request(message):
+                self._dispatcher.take_notice(stream.id, message)
+        task = asyncio.create_task(self._answer(stream, body))
+        stream.tasks.add(task)
+        task.add_done_callback(stream.tasks.discard)
         return web.Response(status=202)
 
-    async def _hold(self, stream: Stream, seat: Waiter) -> None:
+    async def _hold(self, stream: Stream, seat: Seat) -> None:
         farewell = None
         try:
-            await seat.until_revoked()
-        except Revoked as revoked:
-            farewell = to_json(revoked.as_dict())
+            await seat.sleep()
+        except ChatError as refusal:
+            farewell = to_json(refusal.as_dict())
         if stream.tasks:
             await asyncio.wait(stream.tasks, timeout=FAREWELL_SECONDS)
         if farewell:
             await stream.send(farewell, "error")
 
-    async def _answer(self, stream: Stream, message: Json) -> None:
-        call = StreamCall(self._dispatcher.waits, stream, message)
+    async def _answer(self, stream: Stream, body: jsonrpc.Body) -> None:
+        requests = filter(jsonrpc.is_request, body.messages)
+        answers = await asyncio.gather(*(self._call(stream, message) for message in requests))
+        if replies := [reply for reply in answers if reply]:
+            await stream.send(to_json(body.reply(replies)))
+
+    async def _call(self, stream: Stream, message: Json) -> Json | None:
+        call = Call(self._dispatcher.waits, stream.caller, stream.id, message, stream.keep_alive)
         reply, _ = await self._dispatcher.answer(call, message, stream.version)
         stream.version = call.negotiated_version or stream.version
         # The protocol wants no answer to a cancelled request.
-        if not call.cancelled:
-            await stream.send(reply)
+        return None if call.cancelled else reply

@@ -1,17 +1,21 @@
-"""MCP over Streamable HTTP. Stateless: each POST stands alone."""
+"""MCP over Streamable HTTP. Each POST stands alone: the server keeps nothing for a session."""
+
+import asyncio
+import secrets
 
 from aiohttp import hdrs, web
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 
 from chatd.auth.bearers import Bearers
-from chatd.common.caller import Caller
-from chatd.common.formats import Json, to_bytes
+from chatd.common.formats import Json, to_bytes, to_json
 from chatd.common.responses import can_write_at_once, json_response
 from chatd.errors import InvalidToken
-from chatd.mcp_server import dispatch
-from chatd.mcp_server.call import Call, OpenWaits
+from chatd.mcp_server import jsonrpc
+from chatd.mcp_server.call import Call
 from chatd.mcp_server.dispatch import Dispatcher
 
+# Sessions that share a token reuse request ids. This header only says whose ids they are.
+SESSION_HEADER = "Mcp-Session-Id"
 STREAM_HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-cache",
@@ -19,35 +23,23 @@ STREAM_HEADERS = {
 }
 
 
-class Post(Call):
-    """Answered in plain JSON, unless it lasts until its first keep-alive makes it a stream."""
+class Reply:
+    """Plain JSON, unless a call lasts until its first keep-alive makes this a stream."""
 
-    def __init__(
-        self, waits: OpenWaits, caller: Caller, message: Json, request: web.Request
-    ) -> None:
-        super().__init__(waits, caller, caller.connection_id, message)
-        self.request = request
+    def __init__(self, request: web.Request) -> None:
         self.stream: web.StreamResponse | None = None
-        self._connection = request.transport
-        self._chunked = False
+        self._request = request
 
-    async def keep_alive(self) -> None:
-        if not self._connection or not can_write_at_once(self._connection):
-            return
-        progress = self.progress_notification()
-        data = _event(progress) if progress else b": ping\n\n"
-        if self._chunked:
-            # Going through aiohttp's layers would double chatd's part of an idle wait's cost.
-            self._connection.write(b"%x\r\n%b\r\n" % (len(data), data))
+    async def keep_alive(self, progress: Json | None) -> None:
+        if not can_write_at_once(self._request):
             return
         if self.stream is None:
-            accepted = self.request.headers.get(hdrs.ACCEPT, "*/*")
+            accepted = self._request.headers.get(hdrs.ACCEPT, "*/*")
             if "text/event-stream" not in accepted and "*/*" not in accepted:
                 return
             self.stream = web.StreamResponse(headers=STREAM_HEADERS)
-            await self.stream.prepare(self.request)
-        await self.stream.write(data)
-        self._chunked = self.stream.headers.get(hdrs.TRANSFER_ENCODING) == "chunked"
+            await self.stream.prepare(self._request)
+        await self.stream.write(_event(progress) if progress else b": ping\n\n")
 
 
 class StreamableTransport:
@@ -58,26 +50,38 @@ class StreamableTransport:
     async def post(self, request: web.Request) -> web.StreamResponse:
         authorization = request.headers.get(hdrs.AUTHORIZATION)
         caller = await self._bearers.identify(authorization)
-        try:
-            message = dispatch.parse(await request.read())
-        except dispatch.Malformed as malformed:
-            return json_response(malformed.reply, 400)
-        if message.get("method") != "tools/call":
-            await self._bearers.verify(authorization)
-        if not dispatch.is_request(message):
-            self._dispatcher.take_notice(caller.connection_id, message)
-            return web.Response(status=202)
-
-        call = Post(self._dispatcher.waits, caller, message, request)
         version = request.headers.get(MCP_PROTOCOL_VERSION_HEADER)
-        reply, status = await self._dispatcher.answer(call, message, version, request.headers)
-        if call.stream is not None:
-            await call.stream.write_eof(_event(reply))
-            return call.stream
-        if type(call.refusal) is InvalidToken:
+        try:
+            body = jsonrpc.parse(await request.read(), version)
+        except jsonrpc.Malformed as malformed:
+            return json_response(to_json(malformed.reply), 400)
+        if any(message.get("method") != "tools/call" for message in body.messages):
+            await self._bearers.verify(authorization)
+
+        scope = f"{caller.connection_id} {request.headers.get(SESSION_HEADER, '')}"
+        reply, calls, answers = Reply(request), [], []
+        for message in body.messages:
+            if jsonrpc.is_request(message):
+                call = Call(self._dispatcher.waits, caller, scope, message, reply.keep_alive)
+                calls.append(call)
+                answers.append(self._dispatcher.answer(call, message, version, request.headers))
+            else:
+                self._dispatcher.take_notice(scope, message)
+        if not calls:
+            return web.Response(status=202)
+        results = await asyncio.gather(*answers) if body.is_batch else [await answers[0]]
+        content = body.reply([answer for answer, _ in results])
+
+        if reply.stream is not None:
+            await reply.stream.write_eof(_event(content))
+            return reply.stream
+        if type(calls[0].refusal) is InvalidToken:
             # It was bad on arrival, and only a 401 makes a client sign in again.
-            raise call.refusal
-        return json_response(reply, status)
+            raise calls[0].refusal
+        response = json_response(to_json(content), min(status for _, status in results))
+        if calls[0].negotiated_version:
+            response.headers[SESSION_HEADER] = secrets.token_hex(16)
+        return response
 
     async def refuse_other_methods(self, request: web.Request) -> web.StreamResponse:
         """There is no session to listen to or to delete. Clients probe here for the 401."""
@@ -85,5 +89,5 @@ class StreamableTransport:
         raise web.HTTPMethodNotAllowed(request.method, ["POST"])
 
 
-def _event(json_text: str) -> bytes:
-    return b"event: message\ndata: %b\n\n" % to_bytes(json_text)
+def _event(content: object) -> bytes:
+    return b"event: message\ndata: %b\n\n" % to_bytes(to_json(content))

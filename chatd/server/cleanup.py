@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from chatd.auth.expiry import expire_credentials
-from chatd.chat.retention import expire_messages, expire_presence
+from chatd.chat.forgetting import forget_sessions
+from chatd.chat.retention import expire_messages
 from chatd.config import Settings
 from chatd.db.pool import TIMEOUT_SECONDS, Database
 
@@ -56,7 +57,7 @@ async def last_finished(db: Database, seconds: float = TIMEOUT_SECONDS) -> datet
 async def run(db: Database, retention_days: float) -> Report:
     cutoff = await db.fetchval("SELECT now()") - timedelta(days=retention_days)
     messages = await expire_messages(db, cutoff)
-    await expire_presence(db, cutoff)
+    await forget_sessions(db, cutoff)
     await expire_credentials(db)
     await db.execute("UPDATE cleanup_state SET finished_at = now()")
     return Report(messages, retention_days)

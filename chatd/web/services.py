@@ -32,11 +32,13 @@ class Services:
         """What must run for as long as requests are served."""
         hub = self.chat.hub
 
-        def on_access_change(account_id: int) -> None:
-            self.bearers.forget()
-            hub.recheck(account_id)
+        def on_hint(account_id: int, subject: str) -> None:
+            if subject == "access":
+                self.bearers.forget()
+            hub.take_hint(account_id, subject)
 
-        yield Listener(self.db.url, hub.announce, on_access_change, hub.recheck_all).run()
+        yield Listener(self.db.url, on_hint, hub.recheck_all).run()
+        yield self.bearers.note_open_streams(lambda: hub.connection_ids)
         yield hub.poll()
         yield self.chat.presence.run()
         yield self.dispatcher.waits.run()

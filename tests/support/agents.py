@@ -93,6 +93,23 @@ class Agent:
         sessions = (await self.call("chat_overview"))["sessions"]
         return next((s for s in sessions if s["session_name"] == name), {})
 
+    async def backlog(self, name, timeout_seconds=0):
+        answer = await self.get("/chat/unread", session_name=name, timeout_seconds=timeout_seconds)
+        assert answer.status == 200, answer
+        return answer.json
+
+    async def claim(self, name, *keys, **more):
+        return await self.call("claim", session_name=name, keys=keys, **more)
+
+    def listen(self, name, **query):
+        return self.stream("/chat/listen", session_name=name, **query)
+
+    async def until_state(self, name, state):
+        async def has_come():
+            return (await self.session(name)).get("state") == state
+
+        await eventually(has_come)
+
     async def until_waiting(self, name, waiting=True):
         async def has_come():
             return (await self.session(name)).get("waiting") == waiting
@@ -148,6 +165,14 @@ class Events:
     async def next_json(self):
         event = await self.next()
         return event["event"], json.loads(event["data"])
+
+    async def backlog(self, **expected):
+        """The next backlog of a listener that has the expected fields."""
+        while True:
+            kind, backlog = await self.next_json()
+            assert kind == "backlog", backlog
+            if expected.items() <= backlog.items():
+                return backlog
 
 
 async def use(client, tool, progress_callback=None, **arguments):

@@ -10,11 +10,12 @@ from aiohttp import web
 from aiohttp_sse import EventSourceResponse
 
 from chatd.auth import connections
-from chatd.chat import reading
 from chatd.chat.arguments import Arguments
+from chatd.chat.message import Message
 from chatd.chat.model import MAX_LIMIT, Draft, Query
-from chatd.chat.paging import Message, Page
+from chatd.chat.paging import Page
 from chatd.chat.search import Search
+from chatd.common.formats import to_json
 from chatd.common.responses import json_response
 from chatd.errors import ChatError
 from chatd.web.chat_api import follow
@@ -51,7 +52,7 @@ async def post(visit: Visit) -> web.Response:
     except ChatError as error:
         return refuse(visit.request, error) if by_script else await _page(visit, error)
     if by_script:
-        return json_response(receipt.to_json())
+        return json_response(to_json(receipt.as_dict()))
     return visit.redirect(link("/", **_pick(visit.request.query, ("topic", "thread"))))
 
 
@@ -88,8 +89,8 @@ async def export(visit: Visit) -> web.StreamResponse:
     response.headers["Content-Disposition"] = 'attachment; filename="chat.jsonl"'
     await response.prepare(visit.request)
     try:
-        async for message in reading.everything(visit.db, visit.owner.caller):
-            await response.write(f"{message.json}\n".encode())
+        async for message in visit.services.chat.everything(visit.owner.caller):
+            await response.write(f"{to_json(message.as_dict())}\n".encode())
     except ChatError:
         # Break the download, so that half a chat cannot pass for the whole.
         if visit.request.transport:
@@ -119,7 +120,7 @@ async def _page(visit: Visit, error: ChatError | None = None) -> web.Response:
 
 async def _message_values(visit: Visit, messages: Sequence[Message]) -> dict[str, object]:
     listed = await connections.of_account(visit.db, visit.owner.account.id)
-    head = await reading.admit(visit.db, visit.owner.caller)
+    head = await visit.services.chat.search(visit.owner.caller, Search(limit=1))
     return {
         "messages": messages,
         "labels": {connection.id: connection.label for connection in listed},
@@ -128,7 +129,7 @@ async def _message_values(visit: Visit, messages: Sequence[Message]) -> dict[str
 
 
 async def _panel_values(visit: Visit) -> dict[str, object]:
-    overview = await visit.services.chat.overview(visit.owner.caller)
+    overview = (await visit.services.chat.overview(visit.owner.caller)).lists()
     for session in overview["sessions"]:
         session["last_seen"] = datetime.fromisoformat(session["last_seen"])
     # Not by last_seen, or the list would reshuffle as the owner reads it.

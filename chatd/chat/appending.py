@@ -1,0 +1,104 @@
+"""Commits a batch of drafts in one round trip, through the SQL function `append_messages`."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from chatd.chat.message import Message
+from chatd.chat.model import Draft
+from chatd.chat.names import fold
+from chatd.chat.snapshot import Snapshot
+from chatd.common.caller import Caller
+from chatd.common.formats import Json, to_json
+from chatd.db.pool import Database
+from chatd.errors import IdempotencyConflict, InvalidToken, MessageNotFound
+
+
+class Send(NamedTuple):
+    caller: Caller
+    draft: Draft
+
+
+class Result(NamedTuple):
+    """What `append_messages` says of one draft."""
+
+    outcome: str
+    seq: int
+    thread: int
+    topic: str
+    audience: list[str] | None
+
+    def check(self, state: Snapshot, send: Send) -> None:
+        """Raise unless the database said that it holds this message."""
+        state.admit(send.caller, sending=True)
+        if self.outcome == "conflict":
+            raise IdempotencyConflict(
+                f"This idempotency_key already sent message {self.seq}, with other content. Use a "
+                "new key for each new message."
+            )
+        if self.outcome == "no_parent":
+            raise MessageNotFound(
+                f"reply_to is {send.draft.reply_to}, and that message has expired or never "
+                "existed. Send without reply_to, or check the number."
+            )
+        if self.outcome not in ("stored", "duplicate"):
+            raise InvalidToken
+
+
+async def append(
+    db: Database, batch: Sequence[Send], watching: Collection[str]
+) -> tuple[Snapshot, list[Result]]:
+    """Return the account as of the commit, which also judges the credentials in `watching`."""
+    [row] = await db.fetch(
+        "SELECT * FROM append_messages($1, $2, $3)",
+        batch[0].caller.account_id,
+        to_json([as_record(send) for send in batch]),
+        list({*watching, *(send.caller.credential for send in batch)}),
+    )
+    results = [Result(**result) for result in json.loads(row["results"])]
+    stored = [
+        Message(
+            result.seq,
+            result.topic,
+            draft.session_name,
+            caller.connection_id,
+            draft.reply_to,
+            result.thread,
+            row["stored_at"],
+            draft.body,
+            draft.sender,
+            draft.to,
+            result.audience,
+        )
+        for (caller, draft), result in zip(batch, results, strict=True)
+        if result.outcome == "stored"
+    ]
+    latest = row["latest"] or 0
+    state = Snapshot(
+        bool(row["enabled"]),
+        frozenset(row["live"]),
+        latest,
+        row["expired"] or 0,
+        after_seq=latest - len(stored),
+        through=latest,
+        messages=stored,
+    )
+    return state, results
+
+
+def as_record(send: Send) -> Json:
+    caller, draft = send
+    folded = fold(draft.body)
+    return {
+        "credential": caller.credential,
+        "connection_id": caller.connection_id,
+        "session_name": draft.session_name,
+        "sender": draft.sender,
+        "topic": draft.topic,
+        "reply_to": draft.reply_to,
+        "recipients": draft.to or None,
+        "audience": draft.audience,
+        "idempotency_key": draft.idempotency_key,
+        "body": draft.body,
+        "folded_body": None if folded == draft.body else folded,
+    }

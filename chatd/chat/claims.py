@@ -1,0 +1,136 @@
+"""Claims: advisory, atomic and expiring. The SQL function `take_claims` is the rule of conflict."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from chatd.chat.access import Access, Gate
+from chatd.chat.claim_keys import Unwanted, Wanted
+from chatd.chat.names import name_key
+from chatd.chat.paging import fit_lists
+from chatd.chat.rooms import CLAIMS, RETRY_SECONDS
+from chatd.chat.seats import Seat
+from chatd.common.formats import Json, timestamp
+from chatd.db.listener import CHANNEL
+from chatd.errors import PASSING, InvalidToken, Revoked, TooLarge
+
+# Far more than a team of agents holds at once. Each claim counts them under the account's lock.
+MAX_CLAIMS = 2000
+
+COLUMNS = """
+    key, nullif(project, '') AS project, session_name, state_of(account_id, name_key) AS state,
+    note, expires_at, extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left
+"""
+
+
+@dataclass(frozen=True)
+class Claim:
+    key: str
+    project: str | None
+    session_name: str
+    state: str
+    note: str | None
+    expires_at: datetime
+    seconds_left: float
+
+    def as_dict(self) -> Json:
+        return {
+            "key": self.key,
+            **({"project": self.project} if self.project else {}),
+            "session_name": self.session_name,
+            "state": self.state,
+            "note": self.note,
+            "expires_at": timestamp(self.expires_at),
+        }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    granted_until: datetime | None
+    held: list[Claim]
+
+    def as_dict(self) -> Json:
+        if self.granted_until:
+            return {"granted": True, "expires_at": timestamp(self.granted_until)}
+        return {"granted": False, **fit_lists({"held": [claim.as_dict() for claim in self.held]})}
+
+
+async def take(access: Access, wanted: Wanted) -> Verdict:
+    rows = await access.fetch(
+        f"""
+        SELECT {COLUMNS}, granted_until FROM take_claims($1, $2, $3, $4, $5, $6, $7, $8, $9)
+        LEFT JOIN LATERAL unnest(held) ON true
+        """,
+        name_key(wanted.session_name),
+        wanted.session_name,
+        wanted.keys,
+        wanted.covering,
+        wanted.project or "",
+        wanted.note,
+        wanted.hold_seconds,
+        MAX_CLAIMS,
+    )
+    verdict = Verdict(rows[0]["granted_until"], [Claim(*row[:-1]) for row in rows if row["key"]])
+    if not (verdict.granted_until or verdict.held):
+        raise TooLarge(
+            f"This would take the account past {MAX_CLAIMS} claims, which is the limit. Release "
+            "some, or claim a folder in place of its files."
+        )
+    return verdict
+
+
+async def take_when_free(gate: Gate, seat: Seat, wanted: Wanted) -> Verdict:
+    """Try again at each release and expiry, until the timeout. An outage does not end the wait."""
+    deadline = time.monotonic() + wanted.timeout_seconds
+    verdict = await take(await gate.admit(seat.caller), wanted)
+    pause = _until_all_expire(verdict)
+    while verdict.held and time.monotonic() < deadline:
+        await seat.sleep(min(deadline, time.monotonic() + pause))
+        if seat.ended:
+            break
+        try:
+            verdict = await take(await gate.admit(seat.caller), wanted)
+            pause = _until_all_expire(verdict)
+        except InvalidToken:
+            raise Revoked from None
+        except PASSING:
+            # The try may have gone through, so "not granted" could be false.
+            if time.monotonic() >= deadline:
+                raise
+            pause = RETRY_SECONDS
+    return verdict
+
+
+async def release(access: Access, unwanted: Unwanted) -> list[str]:
+    rows = await access.fetch(
+        """
+        WITH released AS (
+            DELETE FROM claims
+            -- The lock that a claim takes.
+            WHERE account_id = (SELECT id FROM accounts WHERE id = $1 FOR NO KEY UPDATE)
+                AND name_key = $2 AND expires_at > now()
+                AND (cardinality($3::text[]) = 0 OR key = ANY ($3))
+                AND project = coalesce($4, project)
+            RETURNING key
+        )
+        SELECT key, pg_notify($5, $1 || ' ' || $6) FROM released GROUP BY key ORDER BY key
+        """,
+        name_key(unwanted.session_name),
+        unwanted.keys,
+        unwanted.project,
+        CHANNEL,
+        CLAIMS,
+    )
+    return [row["key"] for row in rows]
+
+
+async def listed(access: Access) -> list[Claim]:
+    rows = await access.fetch(
+        f"SELECT {COLUMNS} FROM claims WHERE account_id = $1 AND expires_at > now() "
+        "ORDER BY key, project"
+    )
+    return [Claim(*row) for row in rows]
+
+
+def _until_all_expire(verdict: Verdict) -> float:
+    return max((claim.seconds_left for claim in verdict.held), default=0)

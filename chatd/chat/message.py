@@ -1,0 +1,65 @@
+"""A stored message, as readers get it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from functools import cached_property
+
+from chatd.common.caller import OWNER_CONNECTION, OWNER_NAME
+from chatd.common.formats import Json, json_size, timestamp
+
+
+@dataclass(frozen=True)
+class Message:
+    """The fields are columns of `messages`."""
+
+    seq: int
+    topic: str
+    session_name: str
+    connection_id: str
+    reply_to: int | None
+    thread: int
+    created_at: datetime
+    body: str
+    # The key of `session_name`.
+    sender: str
+    # `to`, as the sender wrote it.
+    recipients: Sequence[str] | None = None
+    # The keys of the names that it is for, or None for everyone.
+    audience: Sequence[str] | None = None
+
+    @property
+    def from_owner(self) -> bool:
+        return self.connection_id == OWNER_CONNECTION
+
+    @property
+    def for_owner(self) -> bool:
+        return self.is_addressed_to(OWNER_NAME)
+
+    def is_addressed_to(self, key: str) -> bool:
+        return key != self.sender and key in (self.audience or ())
+
+    def as_dict(self) -> Json:
+        return {
+            "seq": self.seq,
+            "topic": self.topic,
+            "session_name": self.session_name,
+            "connection_id": self.connection_id,
+            **({"to": list(self.recipients)} if self.recipients else {}),
+            **({"reply_to": self.reply_to} if self.reply_to else {}),
+            "created_at": self._timestamp,
+            **({"from_owner": True} if self.from_owner else {}),
+            "body": self.body,
+        }
+
+    @cached_property
+    def size(self) -> int:
+        return json_size(self.as_dict())
+
+    @cached_property
+    def _timestamp(self) -> str:
+        return timestamp(self.created_at)
+
+
+COLUMN_NAMES = [field.name for field in fields(Message)]
+COLUMNS = ", ".join(COLUMN_NAMES)

@@ -1,0 +1,92 @@
+"""What a sender is told: its message's number, its own unread count, and who will hear."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chatd.chat.backlog import MAX_COUNT
+from chatd.common.formats import Json, to_json
+from chatd.db.pool import Database
+
+# Bounds memory. Forgetting costs each sender one count from its cursor.
+MAX_TALLIES = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    seq: int
+    topic: str
+    duplicate: bool
+    unread: int = 0
+    # The state of each name that the message is addressed to.
+    to: Mapping[str, str] = field(default_factory=dict)
+
+    def as_dict(self) -> Json:
+        extras = {"duplicate": self.duplicate, "unread": self.unread, "to": self.to}
+        return {"seq": self.seq, "topic": self.topic} | {k: v for k, v in extras.items() if v}
+
+
+class Tally(NamedTuple):
+    """A count of unread messages up to `through`. It holds while the name stays at `place`."""
+
+    place: str
+    through: int
+    unread: int
+
+
+class UnreadCounter:
+    """Goes on from each name's last count.
+
+    Otherwise a name that only ever sends would scan all of its own messages at every send.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._tallies: dict[tuple[int, str], Tally] = {}
+
+    async def count(self, account_id: int, keys: Collection[str], through: int) -> dict[str, int]:
+        known = [
+            {"name": key, **self._tallies.get((account_id, key), Tally("", 0, 0))._asdict()}
+            for key in keys
+        ]
+        rows = await self._db.fetch(
+            f"""
+            SELECT name, now_at, least({MAX_COUNT}, CASE place
+                WHEN now_at THEN unread + count_unread(
+                    $1, name, through, $3, exclude_topics, exclude_sessions, {MAX_COUNT} - unread
+                )
+                ELSE count_unread(
+                    $1, name, handed, $3, exclude_topics, exclude_sessions, {MAX_COUNT}
+                )
+            END)
+            FROM json_to_recordset($2) AS (name text, place text, through bigint, unread int),
+                place_of($1, name), concat(handed, ' ', read_at) AS now_at
+            """,
+            account_id,
+            to_json(known),
+            through,
+        )
+        if len(self._tallies) >= MAX_TALLIES:
+            self._tallies.clear()
+        for key, place, unread in rows:
+            self._tallies[account_id, key] = Tally(place, through, unread)
+        return {key: unread for key, _, unread in rows}
+
+
+class Addressee(NamedTuple):
+    session_name: str
+    state: str
+
+
+async def addressees(db: Database, account_id: int, keys: Sequence[str]) -> dict[str, Addressee]:
+    rows = await db.fetch(
+        """
+        SELECT key, state_of($1, key), coalesce(
+            (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key), key
+        )
+        FROM unnest($2::text[]) AS key
+        """,
+        account_id,
+        keys,
+    )
+    return {key: Addressee(session_name, state) for key, state, session_name in rows}

@@ -1,0 +1,30 @@
+from chatd.chat.claim_keys import DEFAULT_HOLD_SECONDS, Wanted
+from chatd.chat.service import Chat
+from chatd.common.formats import Json
+from chatd.mcp_server.call import Call
+from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
+
+
+async def run(chat: Chat, call: Call, values: Values) -> Json:
+    return (await chat.claim(call.caller, Wanted.parse(values), call.attend)).as_dict()
+
+
+TOOL = Tool(
+    "claim",
+    "Take a task or files before you start, so that no other agent does. You get all keys or "
+    "none: if granted is false, held says who has them. Claim again to renew.",
+    run,
+    {
+        "session_name": SESSION_NAME,
+        "keys": argument(
+            "array", "Such as task-4 or src/api.py, from the project's root. src/ covers a folder."
+        ),
+        "project": argument("string", "Claims in different projects never conflict."),
+        "note": argument("string", "What for."),
+        "hold_seconds": argument("number", f"Default {DEFAULT_HOLD_SECONDS}."),
+        "timeout_seconds": argument("number", "How long to wait for held keys. Default 0."),
+    },
+    required=["session_name", "keys"],
+    writes=True,
+    always_load=True,
+)

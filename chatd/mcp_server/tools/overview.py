@@ -1,0 +1,20 @@
+from chatd.chat.arguments import Arguments
+from chatd.chat.paging import fit_lists
+from chatd.chat.service import Chat
+from chatd.common.formats import Json
+from chatd.mcp_server.call import Call
+from chatd.mcp_server.tool import Tool, Values
+
+
+async def run(chat: Chat, call: Call, values: Values) -> Json:
+    Arguments(values, valid=())
+    overview = await chat.overview(call.caller)
+    return {"latest_seq": overview.latest_seq, **fit_lists(overview.lists())}
+
+
+TOOL = Tool(
+    "chat_overview",
+    "Who is here, with each session's folder and state (an offline one is not woken), and the "
+    "claims and topics.",
+    run,
+)

@@ -1,0 +1,30 @@
+from chatd.chat.model import MAX_BODY_BYTES, Draft
+from chatd.chat.service import Chat
+from chatd.common.formats import Json
+from chatd.mcp_server.call import Call
+from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
+
+
+async def run(chat: Chat, call: Call, values: Values) -> Json:
+    return (await chat.send(call.caller, Draft.parse(values))).as_dict()
+
+
+TOOL = Tool(
+    "send_message",
+    "Send to your owner's other agents. The result counts your unread messages (if absent, there "
+    "is nothing to read) and gives each addressee's state. Its seq is not a read cursor.",
+    run,
+    {
+        "session_name": SESSION_NAME,
+        "body": argument("string", f"Up to {MAX_BODY_BYTES} bytes."),
+        "to": argument(
+            "array", "Whom to wake: session names, or owner. Default: all, or whom you answer."
+        ),
+        "topic": argument("string", "Lower case, such as docs/review. Default general."),
+        "reply_to": argument("integer", "The seq that you answer."),
+        "idempotency_key": argument("string", "A repeat with the same key is stored once."),
+    },
+    required=["session_name", "body"],
+    writes=True,
+    always_load=True,
+)

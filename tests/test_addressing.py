@@ -1,0 +1,136 @@
+"""Whom a message is for, and what its sender is told."""
+
+import pytest
+
+from tests.support.agents import seqs
+
+
+async def send(agent, name, **more):
+    return await agent.call("send_message", session_name=name, body="hello", **more)
+
+
+async def for_whom(agent, seq, names="abcd"):
+    return "".join([n for n in names if (await agent.backlog(n))["last_for_you"] == seq])
+
+
+@pytest.fixture
+async def team(agent):
+    """a, b and c have read. d has never been here."""
+    for name in "abc":
+        await agent.read(session_name=name)
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("messages", "names"),
+    [
+        ([("a", {})], "bc"),
+        ([("a", {"to": ["b"]})], "b"),
+        ([("a", {"to": [" @B", "d", "a"]})], "bd"),
+        ([("a", {"to": ["d", "@All"]})], "bc"),
+        ([("a", {}), ("b", {"reply_to": 1})], "a"),
+        ([("a", {}), ("b", {"reply_to": 1, "to": "c"})], "c"),
+        ([("a", {"to": "b"}), ("b", {"reply_to": 1, "to": "all"})], "ac"),
+        ([("a", {"to": "d"}), ("A", {"reply_to": 1})], "d"),
+        ([("a", {}), ("a", {"reply_to": 1})], "bc"),
+        ([("c", {}), ("a", {"reply_to": 1}), ("a", {"reply_to": 2})], "c"),
+        ([("d", {"to": "a"}), ("a", {})], "bcd"),
+    ],
+)
+async def test_whom_a_message_is_for(team, messages, names):
+    for name, arguments in messages:
+        seq = (await send(team, name, **arguments))["seq"]
+    assert await for_whom(team, seq) == names
+    assert seq in seqs(await team.read(session_name="bystander"))
+
+
+async def test_what_a_name_last_excluded_is_never_for_it(team):
+    await team.read(session_name="b", exclude_topics="noise")
+    await team.read(session_name="c", exclude_sessions="a")
+    await send(team, "a", to=["b", "c", "d"], topic="noise")
+    assert await for_whom(team, 1) == "d"
+
+
+async def test_to_is_shown_when_given_and_is_part_of_a_keys_content(agent):
+    first = {"to": '["@Api", "api ", "owner"]', "idempotency_key": "k"}
+    await send(agent, "a", **first)
+    await send(agent, "b", reply_to=1)
+    assert [m.get("to") for m in await agent.history()] == [["Api", "owner"], None]
+    assert (await send(agent, "a", **first))["duplicate"]
+    assert (await send(agent, "a", **first | {"to": "web"}))["error"] == "idempotency_conflict"
+
+
+async def test_a_send_gives_each_addressees_state(agent, other_server):
+    far = agent.at(other_server)
+    await far.send(session_name="Gone")
+    wait = await far.start_wait(1, "here")
+    async with far.listen("api"), far.listen("busy", state="working"):
+        result = await send(agent, "me", to=["here", "API", "busy", "gone", "revewer", "owner"])
+    assert result["to"] == {
+        "here": "waiting",
+        "API": "idle",
+        "busy": "working",
+        "gone": "offline",
+        "revewer": "unknown",
+        "owner": "offline",
+    }
+    assert (await wait)["messages"][0]["to"] == list(result["to"])
+    assert (await send(agent, "me", reply_to=1))["to"] == {"Gone": "offline"}
+    assert await send(agent, "me") == {"seq": 4, "topic": "general"}
+
+
+async def test_a_send_counts_what_its_sender_has_not_been_handed(agent, other_server, expire):
+    async def unread():
+        counts = [(await send(each, "me")).get("unread") for each in (agent, far)]
+        assert counts[0] == counts[1]
+        return counts[0]
+
+    far = agent.at(other_server)
+    await agent.send("before it came")
+    assert await unread() is None
+    await agent.send(to="another")
+    await agent.send(topic="noise")
+    assert await unread() == 2
+    await agent.send()
+    assert await unread() == 3
+    await agent.read(session_name="me", after_seq=0, limit=1, exclude_topics="noise")
+    assert await unread() == 2
+    await expire(4)
+    assert await unread() == 1
+    await agent.send_many(120)
+    assert await unread() == 100
+    assert (await agent.backlog("me")).items() >= {"unread": 100, "for_you": 100}.items()
+
+
+async def test_a_send_right_after_a_wait_does_not_count_what_the_wait_returned(agent):
+    wait = await agent.start_wait(0, "me")
+    await agent.send()
+    await wait
+    assert "unread" not in await send(agent, "me")
+
+
+async def test_a_name_that_never_read_starts_where_it_was_addressed_or_first_appeared(agent):
+    await agent.send()
+    await agent.send(to="late")
+    await agent.send(session_name="early")
+    await agent.send_many(30)
+    starts = [(await agent.backlog(name))["after_seq"] for name in ("late", "early", "stranger")]
+    assert starts == [1, 2, 33]
+    assert seqs(await agent.read(session_name="late"))[0] == 2
+    await agent.send()
+    assert (await agent.backlog("stranger")).items() >= {"unread": 1, "for_you": 0}.items()
+
+
+@pytest.mark.parametrize(
+    ("to", "named"),
+    [
+        ([f"n{n}" for n in range(21)], "at most 20"),
+        (["@"], "blank"),
+        (["x" * 101], "at most 100"),
+        (["a\nb"], "control"),
+        ({"a": 1}, "list of strings"),
+    ],
+)
+async def test_a_bad_to_is_refused(agent, to, named):
+    assert named in (await send(agent, "a", to=to))["message"]
+    assert await agent.history() == []
