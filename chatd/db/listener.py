@@ -11,7 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatd.common import metrics
-from chatd.db.pool import FAILURES, Connection, Direct, connect
+from chatd.db.connecting import Direct, connect
+from chatd.db.failures import FAILURES
+from chatd.db.pool import Connection
 
 log = logging.getLogger(__name__)
 
