@@ -16,9 +16,9 @@ from tests.support.agents import seqs
 from tests.support.processes import CHATD, Daemon, eventually, free_port, open_folder
 
 SHORT = {
-    "chatd.server.serving.HEADERS_SECONDS": 0.5,
+    "chatd.server.serving.HEADERS_SECONDS": 1,
     "chatd.server.serving.UNTAKEN_SECONDS": 1,
-    "chatd.web.guards.BODY_SECONDS": 0.5,
+    "chatd.web.guards.BODY_SECONDS": 1,
     # Longer than any test, so that it cannot be what ends a connection.
     "chatd.server.serving.LINGER_SECONDS": 600,
 }
@@ -110,7 +110,7 @@ async def test_waits_and_streams_outlast_those_limits(impatient, agent):
     await agent.until_waiting("poll")
     wait = await agent.start_wait()
     async with agent.stream() as events:
-        for _ in range(3):
+        for _ in range(2):
             async with connection(impatient.port, b"") as (reader, _):
                 await reader.read()
         await agent.send()

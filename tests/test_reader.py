@@ -9,8 +9,10 @@ import sys
 import pytest
 from aiohttp import web
 
-from tests.support.agents import seqs
-from tests.support.processes import eventually, finish
+from chatd.auth.secrets import digest
+from tests.support.agents import Agent, seqs
+from tests.support.processes import CHATD, eventually, finish
+from tests.support.watchers import Watch
 
 
 @pytest.fixture
@@ -40,6 +42,45 @@ async def test_login_read_and_logout(chatd, login, server, agent, db, account):
     await chatd.ok("logout")
     assert await db.fetchval(grants, account.id) == 0
     assert "chatd_" not in file.read_text()
+
+
+async def test_after_a_logout_nothing_goes_to_another_server(chatd, login, server, other_server):
+    await login(server.url)
+    await login(other_server.url)
+    await chatd.ok("logout")
+    complaint = await chatd.fails("send", "--session", "me", "hi")
+    assert f"not signed in to {other_server.url}." in complaint
+    assert await chatd.ok("read", "--url", server.url) == "Continue with --after 0\n"
+
+
+async def test_an_interrupted_login_withdraws_its_code(chatd, server, db):
+    process = await chatd.start("login", "--url", server.url)
+    code = (await process.stderr.readline()).decode().strip().rpartition("=")[2]
+    stored = "SELECT count(*) FROM device_codes WHERE user_code_hash = $1"
+    assert await db.fetchval(stored, digest(code)) == 1
+    process.send_signal(signal.SIGINT)
+    assert (await finish(process)).status == 130
+    assert await db.fetchval(stored, digest(code)) == 0
+
+
+async def test_a_watcher_and_a_header_helper_outlive_their_tokens(chatd, login, serve, agent):
+    server = await serve(access_token_seconds=2)
+    await login(server.url)
+    [file] = chatd.home.glob("**/sign-ins.json")
+    watcher = await Watch(chatd).start("me")
+    versions = set()
+    await eventually(lambda: versions.add(file.read_text()) or len(versions) == 3)
+    await agent.send(to=["me"])
+    await watcher.notice(1)
+    watcher.process.send_signal(signal.SIGINT)
+    assert (await finish(watcher.process)).err.strip() == ""
+
+    await asyncio.sleep(2)
+    helper = "from chatd.client.api import Server; print(Server(None).access_token(), end='')"
+    token = await chatd.ok(command=[sys.executable, "-c", helper])
+    assert await Agent(agent.http, server.url, token).send() == 2
+    await asyncio.to_thread(server.stop)
+    assert await chatd.ok(command=[sys.executable, "-c", helper]) == token
 
 
 async def test_login_opens_the_browser_where_there_is_one(chatd, server):
@@ -74,6 +115,9 @@ async def test_ten_readers_at_once_refresh_an_expired_token_once(chatd, login, s
     await login(server.url)
     mine = "connection_id IN (SELECT id FROM connections WHERE account_id = $1)"
     await db.execute(f"UPDATE access_tokens SET expires_at = now() WHERE {mine}", account.id)
+    # A reader that could not store new tokens must leave the old ones unspent.
+    no_files = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh", *CHATD]
+    assert "cannot write" in await chatd.fails("read", command=no_files)
     assert (
         await asyncio.gather(*(chatd.ok("read") for _ in range(10)))
         == ["Continue with --after 0\n"] * 10

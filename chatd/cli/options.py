@@ -66,6 +66,9 @@ def _in_flags(message: str) -> str:
         param.name: param.opts[0] if isinstance(param, click.Option) else param.opts[0].upper()
         for param in params
     }
+    # A flag that may be repeated fills a list, whose name is a plural.
+    typed |= {f"{param.name}s": param.opts[0] for param in params if param.multiple}
     typed |= {"next_after_seq": "cursor", "latest_seq": "the latest message's number"}
-    words = r'"(?:[^"\\]|\\.)*"|^[a-z_]+\b|\b[a-z]+_[a-z_]+\b'
+    quoted = r"""(?<!\w)(["']).*?\1"""
+    words = rf"{quoted}|^[a-z_]+\b|\b[a-z]+_[a-z_]+\b"
     return re.sub(words, lambda word: typed.get(word[0], word[0]), message)

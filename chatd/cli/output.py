@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from chatd.client import rendering
 from chatd.common.formats import Json
+from chatd.errors import CommandError
 
 # What a shell reports for a program that SIGPIPE ended.
 CLOSED_PIPE = 141
@@ -15,10 +16,14 @@ def emit(lines: Iterable[str]) -> None:
     try:
         sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes once more on exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(CLOSED_PIPE)
+        if isinstance(error, BrokenPipeError):
+            sys.exit(CLOSED_PIPE)
+        raise CommandError(
+            f"cannot write the output: {error.strerror}. Send it elsewhere."
+        ) from None
 
 
 def show(answer: Json, as_text: Callable[[Json], Iterable[str]], as_json: bool) -> None:

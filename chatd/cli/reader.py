@@ -13,6 +13,7 @@ from chatd.client.api import Server
 from chatd.client.following import Follower
 from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
 from chatd.common.formats import Json
+from chatd.errors import CommandError
 
 # As timeout(1).
 SILENCE = 124
@@ -82,12 +83,19 @@ def read(server: Server, as_json: bool, limit: int | None, **query: Any) -> None
 def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> int:
     """Wait for the next messages, and print them.
 
-    Without --after, it starts where --session last read, else where it last sent, else at the end.
+    Without --after, it starts with what --session has not seen, else at the end.
     """
-    page = Follower(server, {**query, "limit": FULL_PAGE}, report, timeout).next_page()
+    follower = Follower(server, {**query, "limit": FULL_PAGE}, report, timeout)
+    page = follower.next_page()
     show(page, rendering.page, as_json)
     _show_cursor(page, as_json)
-    return 0 if page["messages"] else SILENCE
+    if not page["messages"]:
+        return SILENCE
+    try:
+        follower.confirm()
+    except CommandError as error:
+        report(f"these messages may come again, since they could not be confirmed: {error}")
+    return 0
 
 
 @click.command()
@@ -96,7 +104,7 @@ def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> 
 def tail(server: Server, as_json: bool, **query: Any) -> None:
     """Print messages as they arrive, until interrupted.
 
-    Without --after, it starts where --session last read, else where it last sent, else at the end.
+    Without --after, it starts with what --session has not seen, else at the end.
     """
     follower = Follower(server, {**query, "limit": FULL_PAGE}, report)
     try:
@@ -109,6 +117,7 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
 
 @click.command()
 @session_option("Who is sending.")
+@click.option("--to", multiple=True, metavar="NAME", help="Wake only this name. May be repeated.")
 @click.option("--topic", metavar="TOPIC", help="[default: general]")
 @click.option("--reply-to", type=int, metavar="N", help="The message that this answers.")
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key is stored once.")
@@ -120,20 +129,21 @@ def send(server: Server, as_json: bool, **draft: Any) -> None:
 
     Put -- before a BODY that starts with a dash.
     """
-    if draft["body"] == "-":
-        draft["body"] = read_stdin()
+    body = read_stdin() if draft["body"] == "-" else draft["body"]
+    # An argument can hold stray bytes too, as with "$(tail log)".
+    draft["body"] = body.encode(errors="surrogateescape").decode(errors="replace")
     # The key makes it safe to repeat the send through a restart.
     draft["idempotency_key"] = draft["idempotency_key"] or uuid.uuid4().hex
     deadline = Deadline(RESTART_SECONDS)
     receipt = patiently(lambda: server.post("/chat", draft), report, deadline)
-    show(receipt, lambda _: [f"Sent #{receipt['seq']} in {receipt['topic']}."], as_json)
+    show(receipt, rendering.sent, as_json)
 
 
 @click.command()
 @json_option
 @with_server
 def overview(server: Server, as_json: bool) -> None:
-    """Show the topics, and who is here."""
+    """Show the topics, who is here, and what they have claimed."""
     show(server.get("/chat/overview", {}), rendering.overview, as_json)
 
 
@@ -143,13 +153,23 @@ def overview(server: Server, as_json: bool) -> None:
 @click.option("--from-session", metavar="NAME", help="Only from this name.")
 @click.option("--thread", type=int, metavar="N", help="Only the reply tree that holds message N.")
 @click.option("--before", "before_seq", type=int, metavar="N", help="Only before message N.")
-@click.option("--limit", type=int, metavar="N", help="At most N messages. [default: 50]")
+@click.option(
+    "--limit", type=int, default=50, show_default=True, metavar="N", help="At most N messages."
+)
 @json_option
 @with_server
 def search(server: Server, words: tuple[str, ...], as_json: bool, **filters: Any) -> None:
     """Find messages that hold every word, newest first."""
-    found = server.get("/chat/search", {"query": " ".join(words), **filters})
-    show(found, rendering.found, as_json)
+    query, messages = {"query": " ".join(words), **filters}, []
+    # The server scans for a few seconds at a time, and may stop with few matches or none.
+    while True:
+        found = server.get("/chat/search", query)
+        messages += found["messages"]
+        query["limit"] -= len(found["messages"])
+        if not (found["has_more"] and query["limit"]):
+            break
+        query["before_seq"] = found["next_before_seq"]
+    show({**found, "messages": messages}, rendering.found, as_json)
 
 
 def _show_cursor(page: Json, as_json: bool) -> None:

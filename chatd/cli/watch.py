@@ -2,11 +2,11 @@
 
 import click
 
-from chatd.cli.options import Command, Seconds, with_server
+from chatd.cli.options import Command, Seconds, session_option, with_server
 from chatd.cli.output import report
-from chatd.client import watch as watching
 from chatd.client.api import Server
 from chatd.client.waking import Limits
+from chatd.client.watch import OWNER, Watcher
 
 
 def limit_options(command: Command) -> Command:
@@ -29,19 +29,22 @@ def limit_options(command: Command) -> Command:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--session", required=True, metavar="NAME", help="The agent's session name.")
+@session_option("The agent's session name, or owner for yourself.")
 @limit_options
 @click.argument("command", nargs=-1, required=True)
 @with_server
 def watch(
     server: Server,
-    session: str,
+    session_name: str,
     max_wakes_per_hour: int,
     remind_after: float,
     command: tuple[str, ...],
 ) -> None:
-    """Run COMMAND when an idle agent has unread messages.
+    """Run COMMAND when there are messages for an idle agent, or for the owner.
 
     No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
     """
-    watching.watch(server, session, command, Limits(max_wakes_per_hour, remind_after), report)
+    watcher = Watcher(server, command, Limits(max_wakes_per_hour, remind_after), report)
+    if session_name.strip().lower() == OWNER:
+        watcher.watch_for_owner()
+    watcher.watch_for_agent(session_name)

@@ -170,6 +170,8 @@ class Server:
             if not sign_in:
                 raise ended
             if sign_in["access_token"] == old_token:
+                # A sandbox may forbid this. Find that out before the refresh token is spent.
+                files.write(sign_ins_file(), stored)
                 form = {name: sign_in[name] for name in ("client_id", "refresh_token")}
                 try:
                     answer = self.oauth("token", {"grant_type": "refresh_token", **form})

@@ -40,13 +40,13 @@ def editing(path: Path) -> Iterator[dict[str, Any]]:
         before = json.dumps(content)
         yield content
         if json.dumps(content) != before:
-            _replace(path, content)
+            write(path, content)
     finally:
         os.close(lock)
 
 
-def _replace(path: Path, content: dict[str, Any]) -> None:
-    # One name is enough for the draft, since the lock is held.
+def write(path: Path, content: dict[str, Any]) -> None:
+    """Only inside `editing`, whose lock also lets the draft have a fixed name."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -56,5 +56,5 @@ def _replace(path: Path, content: dict[str, Any]) -> None:
         draft.replace(path)
     except OSError as error:
         raise CommandError(
-            f"cannot write {path}: {error.strerror}. Make room, and try again."
+            f"cannot write {path}: {error.strerror}. Check its folder and the disk."
         ) from None

@@ -36,18 +36,19 @@ class Follower:
             if "expired_through" in page:
                 expired = {"expired_through": page["expired_through"]}
 
-    def _default_start(self) -> int:
+    def confirm(self) -> None:
+        """Say that the last page has arrived. Asking for the next one says so too."""
         if name := self._query["session_name"]:
-            state = self._server.backlog(name)
-            if state["read_through"] is not None:
-                return int(state["read_through"])
-            # It has never read. An answer may have come since it last sent.
-            found = self._server.get("/chat/search", {"from_session": name, "limit": 1})
-            if found["messages"]:
-                return int(found["messages"][0]["seq"])
-        else:
-            state = self._server.get("/chat/overview", {})
-        return int(state["latest_seq"])
+            self._server.post("/chat/seen", {"session_name": name, "after_seq": self.cursor})
+
+    def _default_start(self) -> int:
+        if not (name := self._query["session_name"]):
+            return int(self._server.get("/chat/overview", {})["latest_seq"])
+        backlog = self._server.backlog(name)
+        # A name that has only sent so far is waiting for an answer, and not for its own words.
+        if backlog["read_through"] is None and not backlog["unread"]:
+            return int(backlog["latest_seq"])
+        return int(backlog["after_seq"])
 
     def _poll(self) -> Json:
         position = {"after_seq": self.cursor, "timeout_seconds": self._deadline.next_poll()}

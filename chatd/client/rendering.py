@@ -9,6 +9,20 @@ from chatd.common.formats import Json, to_json
 UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 PLAIN_NAME = re.compile(r"[\w.@/+-]+")
 BODY_PREFIX = "  | "
+# Where the server stops counting unread messages.
+MOST_COUNTED = 100
+TOPIC_COLUMNS = ("topic", "last")
+SESSION_COLUMNS = (
+    "session",
+    "state",
+    "connection",
+    "last_seen",
+    "read_through",
+    "client",
+    "host",
+    "folder",
+)
+CLAIM_COLUMNS = ("claim", "project", "holder", "state", "expires_at", "note")
 
 
 def inert(text: str) -> str:
@@ -24,6 +38,22 @@ def name(session_name: str) -> str:
     if PLAIN_NAME.fullmatch(session_name):
         return session_name
     return inert(to_json(session_name))
+
+
+def count(messages: int) -> str:
+    return f"{MOST_COUNTED} or more" if messages >= MOST_COUNTED else str(messages)
+
+
+def counted(messages: int, adjective: str) -> str:
+    return f"{count(messages)} {adjective} message{'' if messages == 1 else 's'}"
+
+
+def sent(receipt: Json) -> Iterator[str]:
+    yield f"Sent #{receipt['seq']} in {receipt['topic']}."
+    if states := receipt.get("to"):
+        yield f"To {', '.join(f'{name(who)} ({state})' for who, state in states.items())}."
+    if unread := receipt.get("unread"):
+        yield f"You have {counted(unread, 'unread')}."
 
 
 def page(content: Json) -> Iterator[str]:
@@ -48,24 +78,23 @@ def found(content: Json) -> Iterator[str]:
 
 def overview(content: Json) -> Iterator[str]:
     yield f"Latest message: #{content['latest_seq']}"
-    if content["topics"]:
-        yield ""
-        yield from table(
-            ["TOPIC", "LAST"], [[t["topic"], t["last_seq"]] for t in content["topics"]]
-        )
-    if content["sessions"]:
-        yield ""
-        rows = [
-            [
-                name(session["session_name"]),
-                session["connection_id"],
-                session["last_seen"],
-                "yes" if session["waiting"] else "no",
-                session["read_through"],
-            ]
-            for session in content["sessions"]
-        ]
-        yield from table(["SESSION", "CONNECTION", "LAST SEEN", "WAITING", "READ THROUGH"], rows)
+    sessions = [
+        {
+            **session,
+            "session": name(session["session_name"]),
+            "connection": session["connection_id"],
+        }
+        for session in content["sessions"]
+    ]
+    for lines in (
+        _records(
+            [{**topic, "last": topic["last_seq"]} for topic in content["topics"]], TOPIC_COLUMNS
+        ),
+        _records(sessions, SESSION_COLUMNS),
+        _claims(content.get("claims", [])),
+    ):
+        if lines:
+            yield from ["", *lines]
 
 
 def claimed(answer: Json) -> Iterator[str]:
@@ -81,10 +110,20 @@ def released(answer: Json) -> Iterator[str]:
     yield f"Released {keys}." if keys else "The name held nothing to release."
 
 
-def _claims(claims: Sequence[Json]) -> Iterator[str]:
-    fields = ("key", "project", "session_name", "state", "expires_at", "note")
-    rows = [[claim.get(field) for field in fields] for claim in claims]
-    return table(["KEY", "PROJECT", "HOLDER", "STATE", "UNTIL", "NOTE"], rows)
+def _claims(claims: Sequence[Json]) -> list[str]:
+    shown = [
+        {**claim, "claim": name(claim["key"]), "holder": name(claim["session_name"])}
+        for claim in claims
+    ]
+    return _records(shown, CLAIM_COLUMNS)
+
+
+def _records(records: Sequence[Json], fields: Sequence[str]) -> list[str]:
+    """A table of those fields that any record has."""
+    used = [field for field in fields if any(record.get(field) is not None for record in records)]
+    headings = [field.upper().replace("_", " ") for field in used]
+    rows = [[record.get(field) for field in used] for record in records]
+    return list(table(headings, rows)) if records else []
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
@@ -102,9 +141,10 @@ def _messages(messages: Sequence[Json]) -> Iterator[str]:
             "the owner, in the browser" if message.get("from_owner") else message["connection_id"]
         )
         reply = f", replying to #{message['reply_to']}" if "reply_to" in message else ""
+        to = f" to {', '.join(map(name, message['to']))}" if message.get("to") else ""
         yield inert(
             f"#{message['seq']} {message['created_at']} [{message['topic']}] "
-            f"{name(message['session_name'])} ({source}){reply}"
+            f"{name(message['session_name'])} ({source}){to}{reply}"
         )
         for line in re.split(r"\r?\n", message["body"].rstrip("\r\n")):
             yield BODY_PREFIX + inert(line)

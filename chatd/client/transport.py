@@ -59,6 +59,11 @@ class Transport:
                 f"no trusted TLS connection to {self._route}: {cause}. Check the URL, or name "
                 "your certificate authority in SSL_CERT_FILE."
             )
+        if str(cause).startswith("Tunnel connection failed: 4"):
+            return CommandError(
+                f"refused on the way to {self._route} ({_in_words(cause)}). Allow the host at the "
+                "proxy, check the proxy's password, or add the host to NO_PROXY."
+            )
         return Outage(
             f"no answer from {self._route} ({_in_words(cause)}). Check that chatd is running there."
         )

@@ -4,12 +4,11 @@ import math
 import time
 from dataclasses import dataclass, field
 
+from chatd.client import rendering
 from chatd.client.listening import Listener
 from chatd.common.formats import Json
 
 HOUR = 3600
-# Where the server stops counting.
-MOST_COUNTED = 100
 
 
 @dataclass(frozen=True)
@@ -89,17 +88,13 @@ def until_due(listener: Listener, history: History, limits: Limits) -> Json | No
     return None
 
 
-def count(messages: int) -> str:
-    return f"{MOST_COUNTED} or more" if messages >= MOST_COUNTED else str(messages)
-
-
 def notice(backlog: Json) -> str:
     """Numbers only. Some clients take a notice as their user's own words."""
     unread, cursor = backlog["unread"] + backlog["unconfirmed"], backlog["after_seq"]
     return (
-        f"chatd: you have {count(unread)} unread message{'' if unread == 1 else 's'}. Call "
-        f"read_messages with your session_name and after_seq={cursor}, or run chatd read with "
-        f"your --session and --after {cursor}."
+        f"chatd: you have {rendering.counted(unread, 'unread')}. Call read_messages with your "
+        f"session_name and after_seq={cursor}, or run chatd read with your --session and "
+        f"--after {cursor}."
     )
 
 

@@ -4,41 +4,77 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
-from chatd.client import waking
+from chatd.client import rendering, waking
 from chatd.client.api import Server
 from chatd.client.listening import Listener
+from chatd.client.patience import patiently
+from chatd.common.formats import Json
 from chatd.errors import CommandError
 
+OWNER = "owner"
 # Lets a burst finish, and lets an agent that is waiting, or about to, take the message itself.
 SETTLE_SECONDS = 0.5
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 300
 
 
-def watch(
-    server: Server,
-    name: str,
-    command: Sequence[str],
-    limits: waking.Limits,
-    report: Callable[[str], None],
-) -> None:
-    if not shutil.which(command[0]):
-        raise CommandError(f"{command[0]!r} is not a program on PATH. No shell runs the command.")
-    history, pause = waking.History(), FIRST_RETRY_SECONDS
-    with Listener(server, {"session_name": name}, report) as listener:
-        while waking.until_due(listener, history, limits):
+class Watcher:
+    def __init__(
+        self,
+        server: Server,
+        command: Sequence[str],
+        limits: waking.Limits,
+        report: Callable[[str], None],
+    ) -> None:
+        if not shutil.which(command[0]):
+            raise CommandError(
+                f"{command[0]!r} is not a program on PATH. No shell runs the command."
+            )
+        self._server = server
+        self._command = command
+        self._limits = limits
+        self._report = report
+        self._history = waking.History()
+
+    def watch_for_agent(self, name: str) -> NoReturn:
+        with Listener(self._server, {"session_name": name}, self._report) as listener:
+            while True:
+                self._wake_once(listener, waking.notice)
+
+    def watch_for_owner(self) -> NoReturn:
+        """A person is told of each message once, so every stream starts after the last notice."""
+        overview = patiently(lambda: self._server.get("/chat/overview", {}), self._report)
+        told = overview["latest_seq"]
+        while True:
+            arguments = {"session_name": OWNER, "by_name": True, "after_seq": told}
+            with Listener(self._server, arguments, self._report) as listener:
+                told = self._wake_once(listener, self._notice_for_owner)["last_for_you"]
+
+    def _notice_for_owner(self, backlog: Json) -> str:
+        news = rendering.counted(backlog["for_you"], "new")
+        return f"chatd: you have {news} from your agents at {self._server.url}/"
+
+    def _wake_once(self, listener: Listener, notice: Callable[[Json], str]) -> Json:
+        """Return the backlog that the command has been told of."""
+        pause = FIRST_RETRY_SECONDS
+        while True:
+            backlog = self._until_settled(listener)
+            if not (failure := _run(self._command, notice(backlog))):
+                self._history.record(backlog, time.time())
+                return backlog
+            self._report(f"{self._command[0]} failed ({failure}). Retrying in {pause} s.")
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+
+    def _until_settled(self, listener: Listener) -> Json:
+        while True:
+            waking.until_due(listener, self._history, self._limits)
             time.sleep(SETTLE_SECONDS)
             backlog = listener.newest(0)
-            if not backlog or history.seconds_until_due(backlog, limits, time.time()):
-                continue
-            if failure := _run(command, waking.notice(backlog)):
-                report(f"{command[0]} failed ({failure}). Retrying in {pause} s.")
-                time.sleep(pause)
-                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
-            else:
-                history.record(backlog, time.time())
-                pause = FIRST_RETRY_SECONDS
+            if backlog and not self._history.seconds_until_due(backlog, self._limits, time.time()):
+                return backlog
 
 
 def _run(command: Sequence[str], notice: str) -> str | None:
