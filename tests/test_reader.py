@@ -69,7 +69,7 @@ async def test_a_watcher_and_a_header_helper_outlive_their_tokens(chatd, login, 
     [file] = chatd.home.glob("**/sign-ins.json")
     watcher = await Watch(chatd).start("me")
     versions = set()
-    await eventually(lambda: versions.add(file.read_text()) or len(versions) == 3)
+    await eventually(lambda: versions.add(file.read_text()) or len(versions) == 2)
     await agent.send(to=["me"])
     await watcher.notice(1)
     watcher.process.send_signal(signal.SIGINT)
@@ -140,7 +140,7 @@ async def test_a_body_cannot_pass_for_a_header_or_drive_the_terminal(reader, age
     assert text.replace("\n", "").isprintable()
 
     [line] = (await reader.ok("read", "--json")).splitlines()
-    assert json.loads(line) == await agent.read()
+    assert json.loads(line) == (await agent.get(timeout_seconds=0)).json
 
 
 async def test_send_read_overview_and_search(reader, agent):

@@ -45,10 +45,13 @@ class Follower:
         if not (name := self._query["session_name"]):
             return int(self._server.get("/chat/overview", {})["latest_seq"])
         backlog = self._server.backlog(name)
+        if backlog["read_through"] is not None:
+            return int(backlog["after_seq"])
         # A name that has only sent so far is waiting for an answer, and not for its own words.
-        if backlog["read_through"] is None and not backlog["unread"]:
-            return int(backlog["latest_seq"])
-        return int(backlog["after_seq"])
+        # This look passes no name, so it marks nothing as read.
+        look = {"after_seq": backlog["after_seq"], "exclude_session": name, "timeout_seconds": 0}
+        page = self._server.get("/chat", {**look, "limit": 1})
+        return int(page["messages"][0]["seq"] - 1 if page["messages"] else page["next_after_seq"])
 
     def _poll(self) -> Json:
         position = {"after_seq": self.cursor, "timeout_seconds": self._deadline.next_poll()}
