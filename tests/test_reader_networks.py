@@ -77,8 +77,9 @@ async def test_a_proxy_that_refuses_the_tunnel_ends_a_wait_and_sees_no_token(rea
     [request] = web_proxy.requests
     assert request.startswith("CONNECT chat.test:443 ")
     assert "Bearer" not in request
-    socks = {"https_proxy": "socks5://127.0.0.1:1"}
-    assert "not an http:// proxy" in await reader.fails("read", "--url=https://chat.test", **socks)
+    for unusable in ("socks5://me:pw@127.0.0.1:1", "http:/127.0.0.1:1", "127.0.0.1:port"):
+        complaint = await reader.fails("read", "--url=https://chat.test", https_proxy=unusable)
+        assert "not an http:// proxy" in complaint
 
 
 @pytest.mark.parametrize("command", [["wait"], ["watch", "--session", "me", "--", "true"]])

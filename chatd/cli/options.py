@@ -63,7 +63,9 @@ def _in_flags(message: str) -> str:
     """
     params = click.get_current_context().command.params
     typed = {
-        param.name: param.opts[0] if isinstance(param, click.Option) else param.opts[0].upper()
+        param.name: param.opts[0]
+        if isinstance(param, click.Option)
+        else param.human_readable_name.strip("[.]")
         for param in params
     }
     # A flag that may be repeated fills a list, whose name is a plural.

@@ -1,6 +1,7 @@
 """HTTP for the reader, on the standard library so that a hook starts fast and stays small."""
 
 import ipaddress
+import re
 import ssl
 import urllib.request
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from urllib.parse import urlsplit
 from chatd import __version__
 from chatd.client.failures import Outage
 from chatd.errors import CommandError
+
+USABLE_PROXY = re.compile(r"(?i)(http://)?((?!\w+://).*@)?([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?/?")
 
 
 class Transport:
@@ -74,10 +77,10 @@ def _proxy_for(origin: str) -> str | None:
     if _is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
         return None
     proxy = urllib.request.getproxies().get(url.scheme)
-    if proxy and "://" in proxy and not proxy.lower().startswith("http://"):
+    if proxy and not USABLE_PROXY.fullmatch(proxy):
         raise CommandError(
-            f"{url.scheme}_proxy is not an http:// proxy, the one kind that chatd can use. "
-            f"Change it, or add {url.hostname} to NO_PROXY."
+            f"{url.scheme}_proxy is not an http:// proxy, the one kind that chatd can use. Write "
+            f"it as http://HOST:PORT, or add {url.hostname} to NO_PROXY."
         )
     return proxy
 
