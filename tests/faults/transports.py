@@ -3,6 +3,9 @@
 import asyncio
 import itertools
 import json
+import time
+
+import aiohttp
 
 from tests.support.agents import MODERN
 
@@ -10,6 +13,39 @@ ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
+CUT_OFF = (aiohttp.ClientError, ConnectionError)
+# After the first of these, a send may or may not be stored.
+PASSING = ("unavailable", "cannot_write", "too_slow")
+# Far longer than any call asks to wait.
+HUNG_SECONDS = 100
+
+
+async def call(transport, history, tool, **arguments):
+    """A broken connection counts as "unavailable", and a call that never ends as a hang."""
+    try:
+        async with asyncio.timeout(None if isinstance(transport, Stream) else HUNG_SECONDS):
+            return await transport.call(tool, **arguments)
+    except CUT_OFF:
+        pass
+    except TimeoutError:
+        history.hangs.append(f"{tool} on {type(transport).__name__}")
+    except asyncio.CancelledError:
+        await transport.close()
+        raise
+    await transport.close()
+    return {"error": "unavailable"}
+
+
+async def attempt_send(transport, history, send, draft):
+    """Record one attempt, and return its result."""
+    began = time.monotonic()
+    result = await call(transport, history, "send_message", **draft)
+    send.ended = time.monotonic()
+    if "seq" in result:
+        send.acknowledgements.append((result["seq"], began, send.ended))
+    elif result["error"] == "unavailable":
+        send.in_doubt = True
+    return result
 
 
 def _tool_result(reply):

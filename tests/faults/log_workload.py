@@ -5,13 +5,13 @@ import itertools
 import random
 import time
 
-import aiohttp
-
 from tests.faults import transports
 from tests.faults.history import Expired, Got, Send
+from tests.faults.transports import PASSING
 
 CALLERS = [transports.Http, transports.Streamable, transports.ModernStreamable, transports.Sse]
-CUT_OFF = (aiohttp.ClientError, ConnectionError)
+# Leaves the machine some time for the faults and for the team.
+PAUSE_SECONDS = 0.15
 # A key lives only as long as its message, so repeats must end well inside the retention.
 REPEAT_SECONDS = 4
 # A reader that only its timeout woke would miss the limit below.
@@ -19,7 +19,7 @@ WAIT_SECONDS = 50
 CATCH_UP_SECONDS = 30
 
 
-class Workload:
+class LogWorkload:
     def __init__(self, agents, history, seed):
         self.history = history
         self.highest_acknowledged = 0
@@ -76,21 +76,16 @@ class Workload:
                 ):
                     await asyncio.sleep(0.1)
             self._sends_in_flight -= 1
+            await asyncio.sleep(choices.uniform(0, 2 * PAUSE_SECONDS))
 
     async def _attempt(self, transport, send, draft):
-        """Return whether the answer was clear."""
-        began = time.monotonic()
-        result = await self._call(transport, "send_message", draft)
+        """Return whether there is no point in repeating it."""
+        result = await transports.attempt_send(transport, self.history, send, draft)
         if "seq" in result:
-            send.acknowledgements.append((result["seq"], began, time.monotonic()))
             self.highest_acknowledged = max(self.highest_acknowledged, result["seq"])
-        elif result["error"] == "unavailable":
-            send.in_doubt = True
-            return False
-        else:
-            assert result["error"] in ("account_chat_disabled", "message_not_found"), result
-            await asyncio.sleep(0.02)
-        return True
+            return True
+        assert result["error"] in (*PASSING, "account_chat_disabled", "message_not_found"), result
+        return result["error"] not in PASSING
 
     async def _read(self, name, transport):
         log = self.history.readers[name] = []
@@ -101,9 +96,11 @@ class Workload:
                 "timeout_seconds": WAIT_SECONDS,
                 "limit": 200,
             }
-            page = await self._call(transport, "wait_for_messages", {**query, "session_name": name})
+            page = await transports.call(
+                transport, self.history, "wait_for_messages", session_name=name, **query
+            )
             if "error" in page:
-                assert page["error"] in ("account_chat_disabled", "unavailable"), page
+                assert page["error"] in (*PASSING, "account_chat_disabled"), page
                 await transport.close()
                 await asyncio.sleep(0.1)
                 continue
@@ -111,19 +108,3 @@ class Workload:
                 log.append(Expired(page["expired_through"]))
             log += [Got(m["seq"], m["body"].partition(" ")[0]) for m in page["messages"]]
             self._cursors[name] = page["next_after_seq"]
-
-    async def _call(self, transport, tool, arguments):
-        try:
-            async with asyncio.timeout(
-                None if isinstance(transport, transports.Stream) else 2 * WAIT_SECONDS
-            ):
-                return await transport.call(tool, **arguments)
-        except CUT_OFF:
-            pass
-        except TimeoutError:
-            self.history.hangs.append(f"{tool} on {type(transport).__name__}")
-        except asyncio.CancelledError:
-            await transport.close()
-            raise
-        await transport.close()
-        return {"error": "unavailable"}
