@@ -12,14 +12,14 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 TOOL = Tool(
     "claim",
     "Take a task or files before you start, so that no other agent does. You get all keys or "
-    "none: if granted is false, held says who has them. Claim again to renew.",
+    "none: if granted is false, held says who has them, even if offline. Claim again to renew.",
     run,
     {
         "session_name": SESSION_NAME,
         "keys": argument(
             "array", "Such as task-4 or src/api.py, from the project's root. src/ covers a folder."
         ),
-        "project": argument("string", "Claims in different projects never conflict."),
+        "project": argument("string", "Optional. Claims in different ones never conflict."),
         "note": argument("string", "What for."),
         "hold_seconds": argument("number", f"Default {DEFAULT_HOLD_SECONDS}."),
         "timeout_seconds": argument("number", "How long to wait for held keys. Default 0."),

@@ -14,7 +14,7 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 
 TOOL = Tool(
     "chat_overview",
-    "Who is here, with each session's folder and state (an offline one is not woken), and the "
-    "claims and topics.",
+    "Topics, claims, and sessions with their folders where known. State offline means only that "
+    "nothing wakes it: it may be at work, and sees messages when it reads.",
     run,
 )
