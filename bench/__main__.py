@@ -4,16 +4,22 @@ import sys
 
 import uvloop
 
+from bench.at_size import claims, large
 from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
+from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
 from bench.rig import Rig
-from bench.under_load import cleanup, flood, idle, large, search
+from bench.under_load import cleanup, flood, hooked, idle, search
 from chatd.server.sockets import raise_descriptor_limit
 
 MEASURES = {
     m.__name__: m
-    for m in (sends, wake, crowd, idle, large, cleanup, flood, ceiling, search, reader, page)
+    for m in (
+        *(sends, wake, crowd),
+        *(large, claims, idle, hooked, cleanup, flood, shares, search, long_search),
+        *(reader, page, ceiling),
+    )
 }
 # An answer that never comes ends the run.
 LONGEST_SECONDS = 900

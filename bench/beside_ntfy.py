@@ -4,14 +4,14 @@ import asyncio
 import time
 from statistics import median
 
-from bench.peers import WAYS_IN
+from bench.peers import LONG, SHORT, WAYS_IN
 from bench.rig import peers, wake_times
 
 ROUNDS = 5
 
 
 async def sends(rig):
-    """Sends a second, 16 senders, one account"""
+    """Sends a second, 16 senders, one account, each send with `to` and an unread count"""
 
     async def measure(make):
         async def hammer(sender):
@@ -21,7 +21,10 @@ async def sends(rig):
                 count += 1
             return count
 
-        async with peers(make, 16) as senders:
+        async with peers(make, 16, to=["reviewer"]) as senders:
+            # Two names, so that each has something unread.
+            for sender in senders[::2]:
+                sender.extras = {"session_name": "reviewer", "to": ["sender"]}
             began = time.perf_counter()
             total = sum(await asyncio.gather(*map(hammer, senders)))
             return [total / (time.perf_counter() - began)]
@@ -40,7 +43,12 @@ async def crowd(rig):
 
 
 async def _compare(rig, measure, form):
-    contenders = await rig.contenders(WAYS_IN)
+    for body in (SHORT, LONG):
+        print(f" bodies of {len(body)} bytes")
+        await _take_turns(await rig.contenders(WAYS_IN, body), measure, form)
+
+
+async def _take_turns(contenders, measure, form):
     rounds = {label: [] for label in contenders}
     for _ in range(ROUNDS):
         for label, make in contenders.items():

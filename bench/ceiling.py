@@ -5,10 +5,12 @@ import json
 import time
 from statistics import median
 
-from bench.peers import BODY
+from bench.peers import SHORT
 from bench.rig import timed
 from chatd.auth.connections import id_for
-from chatd.chat.model import fold
+from chatd.chat.appending import Send, as_record
+from chatd.chat.model import Draft
+from chatd.common.caller import Caller
 
 SECONDS = 5
 
@@ -19,8 +21,8 @@ async def ceiling(rig):
 
     async def sender(batch):
         who = id_for(await site.account())
-        draft = {"credential": who, "connection_id": who, "session_name": "s", "topic": "t"}
-        drafts = json.dumps([{**draft, "body": BODY, "folded_body": fold(BODY)}] * batch)
+        send = Send(Caller(0, "", who, who), Draft.parse({"session_name": "s", "body": SHORT}))
+        drafts = json.dumps([as_record(send)] * batch)
         return "SELECT * FROM append_messages($1, $2, $3)", site.last_account.id, drafts, [who]
 
     async def commits(statement):

@@ -1,19 +1,31 @@
 """A sender and a waiter for ntfy, and for each way into chatd. Every answer is checked."""
 
 import json
+import random
 import re
 
 from bench.wire import Line, request
 from tests.faults.transports import ENVELOPE
 from tests.support.agents import MODERN
 
-BODY = "The quick brown fox jumps over the lazy dog. " * 2 + "The end..."
-assert len(BODY) == 100
+END = "The end..."
+WORDS = "The quick brown fox jumps over a lazy dog, and then reads the whole diff once more."
+
+
+def body_of(size):
+    """Words in a fixed random order, which compress about as well as real text."""
+    words = random.Random(size).choices(WORDS.split(), k=size)
+    return " ".join(words)[: size - len(END)] + END
+
+
+SHORT, LONG = body_of(100), body_of(2000)
 
 
 class Peer:
-    def __init__(self, port, token=None):
-        self.port = port
+    def __init__(self, port, token=None, body=SHORT, **extras):
+        self.port, self.body = port, body
+        # Further arguments of a send.
+        self.extras = extras
         self.headers = {"Authorization": f"Bearer {token}", "Content_Type": "application/json"}
 
     async def open(self):
@@ -26,22 +38,21 @@ class Peer:
 
 class Ntfy(Peer):
     label = "ntfy"
-    _publish = request("POST", "/bench", BODY)
     _subscribed = False
 
     async def send(self):
-        await self.line.ask(self._publish, b'"event":"message"')
+        await self.line.ask(request("POST", "/bench", self.body), END.encode())
 
     async def arm(self, after_seq, name):
         """Return a future for the next message. ntfy's subscriber stays on its stream."""
         if not self._subscribed:
             self._subscribed = await self.line.ask(request("GET", "/bench/json"), b'"event":"open"')
-        return self.line.expect(BODY.encode())
+        return self.line.expect(END.encode())
 
 
 class Streamable(Peer):
     label = "MCP, Streamable HTTP"
-    end = b"}}"
+    end = b'"isError":'
     _send = None
 
     def encode(self, tool, **arguments):
@@ -59,9 +70,11 @@ class Streamable(Peer):
     async def call(self, tool, **arguments):
         answer = await self.ask(self.encode(tool, **arguments))
         assert b'"isError":false' in answer, answer
+        return answer
 
     async def try_send(self):
-        self._send = self._send or self.encode("send_message", session_name="sender", body=BODY)
+        draft = {"session_name": "sender", "body": self.body, **self.extras}
+        self._send = self._send or self.encode("send_message", **draft)
         return await self.ask(self._send)
 
     async def send(self):
@@ -70,7 +83,7 @@ class Streamable(Peer):
     async def arm(self, after_seq, name):
         arguments = {"after_seq": after_seq, "session_name": name, "exclude_sessions": [name]}
         return self.ask(
-            self.encode("wait_for_messages", timeout_seconds=600, **arguments), BODY.encode()
+            self.encode("wait_for_messages", timeout_seconds=600, **arguments), END.encode()
         )
 
 
@@ -119,6 +132,12 @@ class Http(Streamable):
         return request(
             "GET", f"/chat?timeout_seconds=55&{query.format(**arguments)}", **self.headers
         )
+
+    def get(self, path, marker):
+        return self.line.ask(request("GET", path, **self.headers), marker)
+
+    def listen(self, name):
+        return self.get(f"/chat/listen?session_name={name}&client=claude&folder=shop", b"backlog")
 
 
 WAYS_IN = [Streamable, ModernStreamable, Sse, Http]

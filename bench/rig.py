@@ -5,11 +5,12 @@ import statistics
 import subprocess
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
-from bench.peers import BODY, Ntfy
+from bench.peers import SHORT, Ntfy
 from bench.wire import Line
 from chatd.auth import connections
-from chatd.chat.model import fold
+from chatd.chat.names import fold
 from chatd.db.pool import Database
 from tests.support.owners import new_account
 from tests.support.processes import Daemon, Postgres, eventually, free_port, open_folder
@@ -28,7 +29,7 @@ class Site:
     def __init__(self, daemon, db):
         self.daemon, self.db = daemon, db
 
-    async def account(self, messages=0, age_days=0):
+    async def account(self, messages=0, age_days=0, body=SHORT, topics=20, names=8):
         """Return a token of a new account. Its messages are written straight into the tables."""
         account = self.last_account = await new_account(self.db)
         async with self.db.connection(seconds=None) as connection:
@@ -36,12 +37,13 @@ class Site:
                 """
                 WITH stored AS (
                     INSERT INTO messages SELECT $1, n, NULL, n, now() - make_interval(days => $3),
-                        'topic-' || n % 20, 'agent-' || n % 8, '000000000000', NULL, $4, $5
+                        'topic-' || n % $6, 'agent-' || n % $7, '000000000000', NULL, $4, $5,
+                        'agent-' || n % $7
                     FROM generate_series(1, $2::bigint) AS n
                 )
                 UPDATE accounts SET latest_seq = $2 WHERE id = $1
                 """,
-                *(account.id, messages, age_days, BODY, fold(BODY)),
+                *(account.id, messages, age_days, body, fold(body), topics, names),
             )
             if messages:
                 await connection.execute("VACUUM ANALYZE")
@@ -62,13 +64,13 @@ class Rig(AsyncExitStack):
         )
         return Site(daemon, await self.enter_async_context(Database(url)))
 
-    async def contenders(self, kinds):
+    async def contenders(self, kinds, body):
         """Map a label to a maker of peers, for ntfy and for each way into one chatd."""
         port, site = free_port(), await self.chatd(**NO_LIMITS)
         (self.folder / "ntfy.yml").touch()
         options = [
             f"--listen-http=127.0.0.1:{port}",
-            f"--cache-file={self.folder}/ntfy.db",
+            f"--cache-file={self.folder}/ntfy-{port}.db",
             "--log-level=error",
         ]
         ntfy = subprocess.Popen(
@@ -84,13 +86,13 @@ class Rig(AsyncExitStack):
 
         await eventually(listening)
         token = await site.account()
-        ways = {kind.label: lambda kind=kind: kind(site.daemon.port, token) for kind in kinds}
-        return {Ntfy.label: lambda: Ntfy(port), **ways}
+        ways = {kind.label: partial(kind, site.daemon.port, token, body) for kind in kinds}
+        return {Ntfy.label: partial(Ntfy, port, body=body), **ways}
 
 
 @asynccontextmanager
-async def peers(make, count):
-    opened = [await make().open() for _ in range(count)]
+async def peers(make, count, **extras):
+    opened = [await make(**extras).open() for _ in range(count)]
     try:
         yield opened
     finally:
@@ -119,6 +121,19 @@ async def wake_times(make, waiters, rounds, settle):
             times.append((time.perf_counter() - began) * 1000)
             seq = await sending
     return times
+
+
+async def times_during(event, action):
+    """How long `action` takes, 200 times a second, until `event` is over. Also its result."""
+    task, times = asyncio.ensure_future(event), []
+    while not task.done():
+        times.append(await timed(action()))
+        await asyncio.sleep(0.005)
+    return times, task.result()
+
+
+def p99_against(during, usual):
+    return f"p99 {p99(during):.2f} ms against {p99(usual):.2f} ms, {p99(during) / p99(usual):.1f}×"
 
 
 def p99(samples):

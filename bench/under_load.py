@@ -1,4 +1,4 @@
-"""The measures that compare chatd with itself: idle, large, cleaning up and flooded."""
+"""The measures that compare chatd with itself: idle, cleaning up and flooded."""
 
 import asyncio
 import time
@@ -7,9 +7,10 @@ from statistics import median
 
 import psutil
 
-from bench.peers import Streamable
-from bench.rig import NO_LIMITS, p99, peers, timed, wake_times
+from bench.peers import Http, Streamable
+from bench.rig import NO_LIMITS, p99_against, peers, timed, times_during, wake_times
 from tests.support.processes import Shell
+from tests.support.proxy import Proxy
 
 MILLION = 1_000_000
 
@@ -38,34 +39,22 @@ async def idle(rig):
     print(f"  {each / 1000:.1f} KB each, {own + kernel:.1%} of a core ({kernel:.1%} in the kernel)")
 
 
-async def large(rig):
-    """At 1,000,000 stored messages, against 1,000"""
-    times = {}
-    sites = {size: await rig.chatd(**NO_LIMITS) for size in (1000, MILLION)}
-    makers = {
-        size: partial(Streamable, site.daemon.port, await site.account(size))
-        for size, site in sites.items()
-    }
-    for _ in range(5):
-        for size, make in makers.items():
-            async with peers(make, 1) as (peer,):
-                for name, action in {
-                    "send": peer.send,
-                    "read": partial(peer.call, "read_messages", after_seq=size // 2),
-                    "read without a cursor": partial(
-                        peer.call, "read_messages", session_name="reader"
-                    ),
-                    "overview": partial(peer.call, "chat_overview"),
-                }.items():
-                    times.setdefault(name, {}).setdefault(size, []).extend(
-                        [await timed(action()) for _ in range(40)]
-                    )
-            times.setdefault("wait", {}).setdefault(size, []).extend(
-                await wake_times(make, 1, 40, 0.005)
-            )
-    for name, by_size in times.items():
-        small, big = map(median, by_size.values())
-        print(f"  {name}: {big:.2f} ms against {small:.2f} ms, {big / small:.2f}×")
+async def hooked(rig):
+    """1,000 idle sessions, each with its hook's stream open"""
+    site = await rig.chatd(**NO_LIMITS)
+    token = await site.account(1000)
+    async with Proxy(site.db.url) as proxy:
+        site.daemon.settings["database_url"] = proxy.url
+        await site.daemon.restart()
+        process = psutil.Process(site.daemon.process.pid)
+        async with peers(partial(Http, site.daemon.port, token), 1000) as sessions:
+            for number, session in enumerate(sessions):
+                await session.listen(f"session-{number}")
+            await asyncio.sleep(15)
+            start, queries = sum(process.cpu_times()[:2]), proxy.round_trips
+            await asyncio.sleep(60)
+            share = (sum(process.cpu_times()[:2]) - start) / 60
+            print(f"  {share:.1%} of a core, {proxy.round_trips - queries} queries in a minute")
 
 
 async def cleanup(rig):
@@ -74,12 +63,8 @@ async def cleanup(rig):
     make = partial(Streamable, site.daemon.port, await site.account(MILLION, age_days=30))
 
     async def send_times_during(event):
-        task, times = asyncio.ensure_future(event), []
         async with peers(make, 1) as (sender,):
-            while not task.done():
-                times.append(await timed(sender.send()))
-                await asyncio.sleep(0.005)
-        return times, task.result()
+            return await times_during(event, sender.send)
 
     usual, _ = await send_times_during(asyncio.sleep(15))
     began = time.monotonic()
@@ -87,7 +72,7 @@ async def cleanup(rig):
         Shell(rig.folder).ok("cleanup", "--database-url", site.db.url)
     )
     assert f"deleted={MILLION} " in report
-    print(f"  {_against(during, usual)}; cleanup took {time.monotonic() - began:.0f} s")
+    print(f"  {p99_against(during, usual)}; cleanup took {time.monotonic() - began:.0f} s")
 
 
 async def flood(rig):
@@ -115,7 +100,7 @@ async def flood(rig):
             flooding.cancel()
             await asyncio.wait([flooding])
             flooding.exception()
-    print(f"  {_against(during, usual)}")
+    print(f"  {p99_against(during, usual)}")
 
 
 async def search(rig):
@@ -127,12 +112,8 @@ async def search(rig):
         peers(partial(Streamable, site.daemon.port, await site.account(100_000)), 1) as (peer,),
         site.db.connection(seconds=None) as connection,
     ):
-        await connection.execute("SET enable_seqscan = on; SET max_parallel_workers_per_gather = 0")
+        await connection.execute("SET max_parallel_workers_per_gather = 0")
         for _ in range(21):
             searches.append(await timed(peer.call("search_messages", query="absent")))
             scans.append(await timed(connection.fetch(scan)))
     print(f"  {median(searches):.0f} ms, against {median(scans):.0f} ms for a sequential scan")
-
-
-def _against(during, usual):
-    return f"p99 {p99(during):.2f} ms against {p99(usual):.2f} ms, {p99(during) / p99(usual):.1f}×"
