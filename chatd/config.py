@@ -106,7 +106,12 @@ class Settings(BaseModel):
     trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], PlainValidator(_networks)] = (
         Field((), description="Addresses or networks whose X-Forwarded-For is believed.")
     )
-    retention_days: Number = Field(14, gt=0, le=MAX_DAYS, description="Days to keep a message.")
+    retention_days: Number = Field(
+        14,
+        gt=0,
+        le=MAX_DAYS,
+        description="Days to keep a message. It holds until another is given.",
+    )
     cleanup_interval_seconds: Number = Field(
         3600, ge=0, le=MAX_SECONDS, description="Between cleanups. 0 leaves them to a timer."
     )

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
 from chatd.auth.connections import id_for
+from chatd.db import urls
 from chatd.db.pool import Database
 from tests.support.agents import Agent
 from tests.support.processes import eventually, free_port, program
@@ -136,3 +137,24 @@ async def test_metrics_count_what_happens_and_hold_no_users_text(
     ] == [1, 1]
     assert values["chatd_last_cleanup_timestamp_seconds",] > 0
     assert (await agent.get("/metrics")).status == 404
+
+
+async def test_a_read_only_database_is_named_by_the_health_check_and_doctor(
+    serve, postgres, db, http, chatd
+):
+    url = postgres.new_database()
+    server = await serve(database_url=url)
+    probe, name = Agent(http, server.url, ""), urls.parameters(url)["dbname"]
+    await db.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    await db.execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = $1", name
+    )
+
+    async def says_why():
+        return "read-only" in (await probe.get("/healthz")).json.get("message", "")
+
+    await eventually(says_why)
+    assert (await probe.get("/healthz")).error == (503, "cannot_write")
+    assert "read-only" in failures(await chatd("doctor", "--database-url", url))["writes"]
+    await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    assert (await probe.get("/healthz")).status == 200

@@ -2,18 +2,45 @@
 
 import asyncio
 import json
+import os
+import secrets
 import subprocess
 
 import pytest
 
 from chatd.auth.connections import id_for
 from chatd.db import programs
+from chatd.db.connecting import command_connection
+from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.agents import Agent, seqs
-from tests.support.owners import OAuthClient, new_agent
+from tests.support.owners import OAuthClient, new_account, new_agent
 from tests.support.processes import ROOT
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("*.sql"))
+
+
+def tool(name):
+    return max(programs.installed(name).items())[1]
+
+
+def load(dump, url):
+    quietly = ["-Xq", "-v", "ON_ERROR_STOP=1", "-o", os.devnull]
+    subprocess.run([tool("psql"), *quietly, "-f", dump, url], check=True)
+
+
+async def sql(url, statement):
+    async with command_connection(url) as connection:
+        return await connection.fetchval(statement)
+
+
+def within(now, then):
+    """`now`, less the fields that `then` did not have yet."""
+    if isinstance(then, dict):
+        return {key: within(now[key], then[key]) for key in then}
+    if isinstance(then, list):
+        return [within(*pair) for pair in zip(now, then, strict=True)]
+    return now
 
 
 @pytest.fixture
@@ -58,12 +85,133 @@ async def test_a_backup_moves_to_a_new_private_cluster(site, chatd, serve, folde
     assert await agent.at(await serve(data_dir=folder / "new")).history() == await agent.history()
 
 
+@pytest.mark.parametrize("release", [None, *FIXTURES], ids=lambda path: path and path.stem)
+async def test_each_restore_of_one_backup_starts_further_on(chatd, postgres, release):
+    url = postgres.new_database()
+    if release:
+        load(release, url)
+    else:
+        await migrate(url)
+        async with Database(url) as db:
+            await new_account(db)
+    await sql(url, "UPDATE accounts SET created_at = now() - interval '1 year'")
+    await sql(url, "UPDATE cleanup_state SET retention_days = 365")
+    await chatd.ok("backup", "saved", "--database-url", url)
+
+    starts = []
+    for copy in (postgres.new_database(), postgres.new_database()):
+        await chatd.ok("restore", "saved", "--database-url", copy)
+        assert await sql(copy, "SELECT retention_days FROM cleanup_state") == 365
+        starts.append(await sql(copy, "SELECT max(latest_seq) FROM accounts"))
+    # Ten digits, and room in the first copy for what it could send before the second was made.
+    assert 10**9 < starts[0] < starts[1] - 10 < starts[0] + 100_000
+
+
+async def test_an_upgrade_merges_the_spellings_of_a_name(postgres, serve, http):
+    was = json.loads(FIXTURES[0].with_suffix(".json").read_text())
+    url = postgres.new_database()
+    load(FIXTURES[0], url)
+    await sql(
+        url,
+        "INSERT INTO presence SELECT account_id, ' Reviewer', connection_id, "
+        "last_seen - interval '1 s', waiting_on FROM presence WHERE session_name = 'reviewer'",
+    )
+    agent = Agent(http, (await serve(database_url=url)).url, was["static_token"])
+    assert within(await agent.call("chat_overview"), was["overview"]) == was["overview"]
+
+
+async def test_the_way_back_to_an_earlier_release(chatd, postgres):
+    url = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    load(FIXTURES[0], url)
+    applied = "SELECT array_agg(migration_id ORDER BY migration_id) FROM _yoyo_migration"
+    before = await sql(url, applied)
+    await chatd.ok("backup", "saved")
+    assert "chatd migrate" in await chatd.fails("account", "list")
+    assert await sql(url, applied) == before
+
+    await migrate(url)
+    await sql(url, "UPDATE cleanup_state SET retention_days = 3650")
+    await chatd.ok("restore", "saved", "--replace", "--keep-schema")
+    assert await sql(url, applied) == before
+    assert await sql(url, "SELECT retention_days FROM cleanup_state") == 3650
+    assert await migrate(url)
+
+
+@pytest.fixture
+async def tenant(postgres):
+    """Makes databases of an ordinary user, and gives its URL and the administrator's."""
+    role = f"user_{secrets.token_hex(4)}"
+    await sql(postgres.url, f"CREATE ROLE {role} LOGIN")
+
+    def new():
+        url = postgres.new_database(f"OWNER {role}")
+        return url.replace("//chatd@", f"//{role}@"), url
+
+    return new
+
+
+async def test_what_an_administrator_added_does_not_spoil_a_restore(tenant, chatd):
+    url, as_admin = tenant()
+    await migrate(url)
+    async with Database(url) as db:
+        account = await new_account(db)
+    await sql(as_admin, "CREATE EXTENSION pg_stat_statements")
+    await sql(as_admin, "CREATE SCHEMA audit CREATE TABLE log (line text)")
+    await chatd.ok("backup", "saved", "--database-url", url)
+    # The whole database, as 0.1.0 saved it.
+    subprocess.run([tool("pg_dump"), "-Fc", "-f", chatd.home / "whole", as_admin], check=True)
+
+    for file, target in (("saved", url), ("saved", tenant()[0]), ("whole", url)):
+        await chatd.ok("restore", file, "--replace", "--database-url", target)
+        assert await sql(target, "SELECT name FROM accounts") == account.name
+    assert await sql(as_admin, "SELECT to_regclass('audit.log') IS NOT NULL")
+    assert await sql(as_admin, "SELECT to_regclass('pg_stat_statements') IS NOT NULL")
+
+
+@pytest.mark.parametrize(
+    ("additions", "named"),
+    [
+        ("CREATE VIEW report AS SELECT 1", "report is in chatd's schema"),
+        (
+            "CREATE EXTENSION pg_trgm; CREATE INDEX own ON messages USING gin (body gin_trgm_ops)",
+            "index public.own needs public.gin_trgm_ops",
+        ),
+    ],
+)
+async def test_a_backup_that_would_not_restore_fails_at_once(tenant, chatd, additions, named):
+    url, as_admin = tenant()
+    await migrate(url)
+    for addition in additions.split(";"):
+        await sql(as_admin, addition)
+    assert named in await chatd.fails("backup", "saved", "--database-url", url)
+    assert not (chatd.home / "saved").exists()
+
+
+async def test_a_restore_with_programs_that_are_newer_than_the_server(chatd, postgres, folder):
+    """The stand-in adds what pg_restore 17 and later put first."""
+    newer = folder / "pg_restore"
+    newer.write_text(
+        "#!/bin/sh\n"
+        '[ "$1" = --version ] && echo "pg_restore (PostgreSQL) 99.0" && exit\n'
+        'echo "SET transaction_timeout = 0;"\n'
+        f'exec {tool("pg_restore")} "$@"\n'
+    )
+    newer.chmod(0o755)
+    url = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    load(FIXTURES[0], url)
+    count = await sql(url, "SELECT count(*) FROM messages")
+    await chatd.ok("backup", "saved")
+    await sql(url, "DELETE FROM messages")
+    await chatd.ok("restore", "saved", "--replace", PATH=f"{folder}:{os.environ['PATH']}")
+    assert await sql(url, "SELECT count(*) FROM messages") == count
+
+
 async def test_a_bad_file_leaves_the_database_untouched(site, chatd, postgres):
     _, agent = site
     good = (chatd.home / "saved").read_bytes()
     (chatd.home / "cut").write_bytes(good[:-200])
     (chatd.home / "text").write_text("DROP TABLE accounts;")
-    pg_dump = max(programs.installed("pg_dump").items())[1]
+    pg_dump = tool("pg_dump")
     subprocess.run(
         [pg_dump, "-Fc", "-f", chatd.home / "foreign", postgres.new_database()], check=True
     )
@@ -91,15 +239,12 @@ async def test_the_data_of_every_release_opens_whole(dump, postgres, serve, http
     """Each dump has a JSON file beside it: its secrets, and what that release answered."""
     was = json.loads(dump.with_suffix(".json").read_text())
     url = postgres.new_database()
-    psql = max(programs.installed("psql").items())[1]
-    subprocess.run(
-        [psql, "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null", "-f", dump, url], check=True
-    )
+    load(dump, url)
     server = await serve(database_url=url)
 
     agent = Agent(http, server.url, was["static_token"])
-    assert await agent.call("chat_overview") == was["overview"]
-    assert await agent.read(after_seq=0) == was["page"]
+    assert within(await agent.call("chat_overview"), was["overview"]) == was["overview"]
+    assert within(await agent.read(after_seq=0), was["page"]) == was["page"]
     for search in was["searches"]:
         assert seqs(await agent.call("search_messages", **search["arguments"])) == search["seqs"]
     assert (await agent.post(**was["repeat"])).json["duplicate"] is True

@@ -1,14 +1,18 @@
 """The shipped nginx site, with TLS, in front of two instances."""
 
 import asyncio
+import re
 import ssl
 import subprocess
+from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
 
+from chatd.config import Settings
+from chatd.server.sockets import raise_descriptor_limit
 from tests.support.agents import WAYS, Agent, seqs, use
-from tests.support.owners import OAuthClient
+from tests.support.owners import OAuthClient, new_agent
 from tests.support.processes import ROOT, eventually, free_port, program
 
 
@@ -19,7 +23,7 @@ async def site(serve, folder):
     instances = [await serve(public_url=url) for _ in range(2)]
     certificate, key = folder / "fullchain.pem", folder / "privkey.pem"
     request = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        "req -x509 -newkey ed25519 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
     )
     subprocess.run(
         [program("openssl"), *request.split(), "-keyout", key, "-out", certificate],
@@ -42,8 +46,13 @@ async def site(serve, folder):
         f"{kind}_temp_path {folder}/{kind};"
         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
+    # Debian's values, as the manual's commands leave them. One worker may get every connection.
+    manual = (ROOT / "docs/install.md").read_text()
+    connections = re.search(r"s/worker_connections 768;/(.*?)/", manual)[1]
+    files = re.search(r"worker_rlimit_nofile \d+;", manual)[0]
     (folder / "nginx.conf").write_text(
-        f"daemon off; pid {folder}/pid; events {{}} http {{ {scratch}\n{shipped} }}"
+        f"daemon off; pid {folder}/pid; {files} events {{ {connections} }} "
+        f"http {{ {scratch}\n{shipped} }}"
     )
     with subprocess.Popen(
         [program("nginx"), "-e", folder / "error.log", "-c", folder / "nginx.conf"]
@@ -86,8 +95,29 @@ async def test_oauth_waits_and_a_wake_that_crosses_instances(site, visitor, acco
             sent = [await sender.send() for sender in direct]
             assert [int((await events.next())["id"]) for _ in sent] == sent
         assert seqs((await poll).json)[0] == sent[0]
+        async with agent.stream("/chat/listen", session_name="hooked") as events:
+            await events.next()
+            await agent.send(to=["hooked"])
+            assert (await events.next_json())[1]["for_you"] == 1
+        assert (await agent.get("/in/half-a-secret/settings")).status < 500
         assert (await agent.post(session_name="a", body="x" * 300_000)).error == (413, "too_large")
 
     access_log = (folder / "chatd.log").read_text()
     assert "GET /oauth/authorize 200" in access_log
     assert "?" not in access_log
+    assert set(re.findall(r"/in/([^/ ]*)", access_log)) == {"-"}
+
+
+async def test_the_install_holds_the_default_number_of_waits(site, db, account):
+    url, trust, instances = site
+    count = Settings.model_fields["max_waiters_per_account"].default
+    raise_descriptor_limit()
+    connector = aiohttp.TCPConnector(ssl=trust, limit=0)
+    async with aiohttp.ClientSession(connector=connector) as http, AsyncExitStack() as streams:
+        agent = Agent(http, url, (await new_agent(http, db, instances[0], account)).token)
+        waits = []
+        for _ in range(count // 100):
+            opening = (streams.enter_async_context(agent.stream(after_seq=0)) for _ in range(100))
+            waits += await asyncio.gather(*opening)
+        await agent.send()
+        assert [(await events.next())["id"] for events in waits] == ["1"] * count

@@ -1,8 +1,13 @@
 """Cleanup, and what readers see after it."""
 
+import asyncio
+
 import pytest
 
+from chatd.auth import accounts
+from chatd.chat import retention
 from chatd.db.pool import Database
+from chatd.server import cleanup
 from tests.support.agents import seqs
 from tests.support.owners import new_agent
 from tests.support.processes import eventually
@@ -52,6 +57,86 @@ async def test_only_a_prefix_is_deleted_even_if_the_clock_went_back(agent, db, a
     assert [m["seq"] for m in await agent.history()] == [2, 3]
 
 
+async def test_messages_dated_in_the_future_hold_back_no_others(agent, db, account, monkeypatch):
+    monkeypatch.setattr(retention, "BATCH", 2)
+    await agent.send_many(8)
+    await db.execute(
+        """
+        UPDATE messages SET created_at = now() + interval '1 day' * (
+            ARRAY[-20, 365, 365, 365, -19, 365, -1, -18]
+        )[seq] WHERE account_id = $1
+        """,
+        account.id,
+    )
+    await cleanup.run(db, 14)
+    assert [m["seq"] for m in await agent.history()] == [6, 7, 8]
+
+
+async def test_cleanup_waits_for_nothing_that_a_deletion_holds(agent, owner, db, account):
+    await agent.send(to=["reader"])
+    await agent.claim("writer", "task")
+    present = "SELECT true FROM presence WHERE account_id = $1"
+    await eventually(lambda: db.fetchval(present, account.id))
+    for ageing in (
+        "UPDATE messages SET created_at = '2000-01-01' WHERE account_id = $1",
+        "UPDATE presence SET last_seen = '2000-01-01' WHERE account_id = $1",
+        "UPDATE claims SET expires_at = '2000-01-01' WHERE account_id = $1",
+        "UPDATE sign_ins SET expires_at = '2000-01-01' WHERE account_id = $1",
+        "UPDATE access_tokens SET expires_at = '2000-01-01' "
+        "WHERE connection_id IN (SELECT id FROM connections WHERE account_id = $1)",
+    ):
+        await db.execute(ageing, account.id)
+    async with db.transaction(seconds=None) as deletion:
+        await deletion.execute("DELETE FROM accounts WHERE id = $1", account.id)
+        assert await cleanup.run(db, 14)
+
+
+async def test_a_deletion_that_meets_cleanup_halfway_succeeds(agent, db, account, caplog):
+    await agent.send()
+    ageing = "UPDATE messages SET created_at = '2000-01-01' WHERE account_id = $1"
+    await db.execute(ageing, account.id)
+
+    async def until_blocked(count):
+        blocked = "SELECT count(*) >= $1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+        await eventually(lambda: db.fetchval(blocked, count))
+
+    async with db.transaction() as obstacle:
+        await obstacle.execute("SELECT FROM messages WHERE account_id = $1 FOR UPDATE", account.id)
+        cleaning = asyncio.create_task(cleanup.run(db, 14))
+        await until_blocked(1)
+        deleting = asyncio.create_task(accounts.delete(db, account))
+        await until_blocked(2)
+    await asyncio.gather(cleaning, deleting)
+    assert account.id not in [each.id for each in await accounts.every(db)]
+    assert "Deadlock" not in caplog.text
+
+
+async def test_the_recorded_retention_holds_until_another_is_given(
+    serve, postgres, http, chatd, visitor
+):
+    url = postgres.new_database()
+    # It starts with the default, and must notice what the other instance is told later.
+    server = await serve(database_url=url, cleanup_interval_seconds=0.1)
+    assert "this database is new" in server.log
+    assert "kept for 14 days, the default" in server.log
+    await asyncio.to_thread((await serve(database_url=url, retention_days=365)).stop)
+    await eventually(lambda: "retention_days=365" in server.log)
+    async with Database(url) as db:
+        agent = await new_agent(http, db, server)
+        await agent.send_many(2)
+        [account] = await accounts.every(db)
+        await asyncio.to_thread(server.stop)
+        await db.execute("UPDATE messages SET created_at = now() - (3 - seq) * interval '200 days'")
+
+    await asyncio.to_thread(server.start)
+    await eventually(lambda: "deleted=1 retention_days=365" in server.log)
+    assert [m["seq"] for m in await agent.history()] == [2]
+    assert "kept for 365 days, as the database records" in server.log
+    assert "kept for 365 days" in (await chatd("doctor", "--database-url", url)).out
+    owner = await (await visitor(server.url)).sign_in(account.name)
+    assert "365 days" in (await owner.get("/settings")).text
+
+
 async def test_the_daemon_cleans_up_by_itself(serve, postgres, http):
     url = postgres.new_database()
     server = await serve(database_url=url, retention_days=0.00001, cleanup_interval_seconds=0.2)
@@ -60,7 +145,8 @@ async def test_the_daemon_cleans_up_by_itself(serve, postgres, http):
     await agent.send()
 
     async def emptied():
-        return await agent.call("chat_overview") == {"latest_seq": 1, "topics": [], "sessions": []}
+        overview = await agent.call("chat_overview")
+        return (overview["latest_seq"], overview["topics"], overview["sessions"]) == (1, [], [])
 
     await eventually(emptied)
 

@@ -8,8 +8,9 @@ import sys
 import psutil
 import pytest
 
-from chatd.db import migrate, programs
+from chatd.db import listener, migrate, programs
 from chatd.db.cluster import Cluster
+from chatd.db.connecting import connect
 from chatd.db.pool import Database
 from chatd.errors import CommandError
 from tests.support.agents import Agent, seqs
@@ -152,6 +153,23 @@ async def test_migrations_run_once_among_racers_and_despite_a_stale_lock(chatd, 
     assert "Upgrade chatd" in await chatd.fails(
         "serve", "--listen=127.0.0.1:0", "--database-url", url
     )
+
+
+async def test_a_schema_is_not_changed_under_an_earlier_server(postgres):
+    url = postgres.new_database()
+    earlier = await connect(url, listener.APPLICATION_NAME)
+    try:
+        with pytest.raises(CommandError, match="Stop every instance"):
+            await migrate.migrate(url)
+    finally:
+        await earlier.close()
+
+
+async def test_only_commands_that_may_make_a_database_do_and_they_say_so(chatd, postgres):
+    chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    assert "no chatd data" in await chatd.fails("account", "list")
+    assert "this database is new" in (await chatd("migrate")).err
+    assert "this database is new" not in (await chatd("migrate")).err
 
 
 async def test_a_migration_that_fails_leaves_nothing_behind(postgres):

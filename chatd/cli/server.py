@@ -71,12 +71,17 @@ def backup(settings: Settings, target: Path) -> None:
 @click.command()
 @click.argument("source", metavar="FILE", type=Path)
 @click.option("--replace", is_flag=True, help="Even if the database is in use or not empty.")
+@click.option(
+    "--keep-schema", is_flag=True, help="Do not migrate: the backup's own release will serve it."
+)
 @with_settings(*DATABASE_SETTINGS)
-def restore(settings: Settings, source: Path, replace: bool) -> None:
+def restore(settings: Settings, source: Path, replace: bool, keep_schema: bool) -> None:
     """Fill the database from a backup."""
 
     async def work(url: str) -> list[list[object]]:
         await restoring.restore(url, source, replace=replace)
+        if keep_schema:
+            return []
         await migrations.migrate(url, despite_servers=True)
         async with Database(url) as db:
             return [
@@ -90,6 +95,8 @@ def restore(settings: Settings, source: Path, replace: bool) -> None:
         if location.cluster and location.cluster.is_new:
             report("this database is new, and holds the backup.")
     emit([f"Restored. Each account's numbering resumes at least {restoring.GAP:,} ahead."])
+    if keep_schema:
+        emit(["Connections revoked after the backup are live again. See chatd token list."])
     if rows:
         emit(["These connections are live again. Revoke any that you revoked after the backup:"])
         emit(table(["ACCOUNT", "CHAT", "CONNECTION", "LABEL"], rows))

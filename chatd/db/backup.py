@@ -16,14 +16,20 @@ OWNED_BY_OTHERS = f"""
 # A restore into a new database could not make these: an index on an extension's operators, say,
 # or a trigger that calls into another schema. Objects with an id below 16384 are built in.
 LEANING_ON_OTHERS = """
-    WITH extensions AS (SELECT objid FROM pg_depend WHERE deptype = 'e')
+    WITH members AS (
+        SELECT objid FROM pg_depend WHERE deptype = 'e'
+    ), of_extensions AS (
+        TABLE members
+        UNION
+        SELECT objid FROM pg_depend WHERE deptype IN ('a', 'i') AND refobjid IN (TABLE members)
+    )
     SELECT ours.type || ' ' || ours.identity, theirs.identity
     FROM pg_depend,
         pg_identify_object(classid, objid, 0) AS ours,
         pg_identify_object(refclassid, refobjid, 0) AS theirs
-    WHERE deptype = 'n' AND refobjid >= 16384 AND objid NOT IN (TABLE extensions)
+    WHERE deptype = 'n' AND refobjid >= 16384 AND objid NOT IN (TABLE of_extensions)
         AND strpos(' ' || ours.identity, ' ' || quote_ident(current_schema) || '.') > 0
-        AND (theirs.schema <> quote_ident(current_schema) OR refobjid IN (TABLE extensions))
+        AND (theirs.schema <> quote_ident(current_schema) OR refobjid IN (TABLE members))
 """
 
 

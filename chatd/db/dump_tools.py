@@ -11,7 +11,7 @@ from chatd.db import programs, urls
 from chatd.db.connecting import Direct
 from chatd.errors import CommandError
 
-# The tables, views and routines in chatd's schema that no extension brought.
+# The tables, views, routines and types in chatd's schema that no extension brought.
 SCHEMA_OBJECTS = """
     SELECT kind, name, owner FROM (
         SELECT oid, CASE relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, oid::regclass::text,
@@ -19,6 +19,9 @@ SCHEMA_OBJECTS = """
         FROM pg_class WHERE relkind IN ('r', 'p', 'v')
         UNION ALL
         SELECT oid, 'ROUTINE', oid::regprocedure::text, proowner, pronamespace FROM pg_proc
+        UNION ALL
+        SELECT oid, 'TYPE', oid::regtype::text, typowner, typnamespace FROM pg_type
+        WHERE typtype IN ('e', 'd')
     ) AS objects (id, kind, name, owner, namespace)
     WHERE namespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema)
         AND id NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')

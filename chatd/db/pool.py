@@ -14,8 +14,6 @@ from chatd.db.connecting import CONNECT_SECONDS, Direct, connect
 from chatd.db.failures import FAILURES
 from chatd.errors import ChatError, InternalError, TooSlow, Unavailable
 
-__all__ = ["FAILURES", "Connection", "Database", "Direct", "connect"]
-
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 else:
