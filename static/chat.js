@@ -1,6 +1,6 @@
 // Keeps the chat page live. The server renders and escapes all HTML; this only puts it in place.
 
-import { localize } from "./page.js";
+import { home, parse } from "./page.js";
 
 // Enough to scroll back through, and few enough to lay out within a frame or two.
 const KEPT_MESSAGES = 300;
@@ -20,12 +20,6 @@ let source = null;
 let arrived = [];
 
 const atEnd = () => scroller.scrollTop > -40;
-
-function parse(html) {
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  return template.content;
-}
 
 function connect() {
   if (source || document.hidden || !list.dataset.stream) return;
@@ -56,7 +50,6 @@ function showArrived() {
   const batch = document.createDocumentFragment();
   for (const message of arrived) batch.append(message);
   arrived = [];
-  localize(batch);
   list.append(batch);
   document.getElementById("empty")?.remove();
   if (following) {
@@ -92,19 +85,18 @@ document.addEventListener("visibilitychange", () => (document.hidden ? disconnec
 function pointOlderLink(anyOlder) {
   const url = new URL(older.href);
   url.searchParams.set("before_seq", list.firstElementChild.dataset.seq);
-  older.href = url;
+  older.href = url.pathname + url.search;
   older.hidden = !anyOlder;
 }
 
 older.addEventListener("click", async (event) => {
   event.preventDefault();
   const asked = older.href;
-  const response = await fetch(asked).catch(() => null);
+  const response = await fetch(home + older.getAttribute("href")).catch(() => null);
   if (!response?.ok || response.redirected) return report("Older messages did not load. Try again.");
   const page = parse(await response.text());
   // After a second click, or once the list was trimmed, these would no longer join up with it.
   if (older.href !== asked) return;
-  localize(page);
   list.prepend(...page.getElementById("messages").children);
   pointOlderLink(!page.getElementById("older").hidden);
 });
@@ -114,8 +106,8 @@ older.addEventListener("click", async (event) => {
 let panelHtml = "";
 
 async function refreshPanel() {
-  const response = await fetch(`/owner/panel${location.search}`);
-  if (response.status === 401) return location.assign("/login");
+  const response = await fetch(`${home}/owner/panel${location.search}`);
+  if (response.status === 401) return location.reload();
   const html = await response.text();
   if (!response.ok || html === panelHtml) return;
   const content = parse(html);
@@ -123,7 +115,6 @@ async function refreshPanel() {
   document.querySelector("main").classList.toggle("off", off);
   if (panel.contains(document.activeElement)) return;
   panelHtml = html;
-  localize(content);
   panel.replaceChildren(content);
 }
 

@@ -5,7 +5,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from tests.support.agents import seqs
-from tests.support.browser import chromium, sign_in
+from tests.support.browser import chromium, press, sign_in, visit
 from tests.support.owners import PASSWORD, OAuthClient, new_agent
 from tests.support.processes import eventually
 
@@ -30,10 +30,6 @@ async def shown(page):
     return await page.locator(".message").evaluate_all("items => items.map(i => +i.dataset.seq)")
 
 
-async def press(page, name):
-    await page.get_by_role("button", name=name).click()
-
-
 @pytest.mark.parametrize("script", [True, False], ids=["script", "no script"])
 async def test_from_the_setup_link_to_a_deleted_account(
     serve, postgres, http, aiohttp_server, script
@@ -56,6 +52,7 @@ async def test_from_the_setup_link_to_a_deleted_account(
         await page.goto(link)
         await page.get_by_label("Name").fill("first")
         await page.get_by_label("Password").fill(PASSWORD)
+        await page.get_by_label("Type it again").fill(PASSWORD)
         await press(page, "Create account")
         switch = page.get_by_label("Allow agent chat")
         await expect(switch).to_be_checked()
@@ -70,7 +67,10 @@ async def test_from_the_setup_link_to_a_deleted_account(
         await agent.send()
 
         wait = await agent.start_wait(1)
-        await page.goto(f"{server.url}/settings")
+        if script:
+            await visit(page, f"{server.url}/settings")
+        else:
+            await sign_in(page, f"{server.url}/settings", "first")
         await switch.uncheck()
         await press(page, "Save")
         refusals = [
@@ -85,6 +85,8 @@ async def test_from_the_setup_link_to_a_deleted_account(
         await expect(page.get_by_text("Agent chat is on")).to_be_visible()
         assert seqs(await agent.read()) == [1]
 
+        await press(page, "Revoke")
+        await expect(page.get_by_text("loses access at once: waiter, writer")).to_be_visible()
         await press(page, "Revoke")
         await expect(page.get_by_text("Nothing is connected yet")).to_be_visible()
         assert (await agent.rpc("tools/list")).status == 401

@@ -314,8 +314,7 @@ async def test_each_step_may_reach_another_instance_or_follow_a_restart(
     owner = await (await visitor(server.url)).sign_in(account.name)
     consent = await owner.get(oauth.link())
     await server.restart()
-    fields = {name: consent.field(name) for name in ("csrf", "pending")}
-    allowed = await owner.request("POST", "/oauth/authorize", data={**fields, "decision": "allow"})
+    allowed = await owner.press(consent, decision="allow")
     oauth.url = other_server.url
     tokens = (await oauth.redeem(allowed.location.query["code"])).json
     assert await oauth.agent(tokens).at(server).send() == 1
@@ -325,7 +324,7 @@ async def test_a_device_gets_its_tokens_once_after_the_owner_allows(device, owne
     client, grant, poll = device
     assert (await poll()).error == (400, "authorization_pending")
     typed = grant["user_code"].lower().replace("-", " ")
-    assert "Device connected" in (await owner.decide(f"/device?user_code={typed}")).text
+    assert "Device allowed" in (await owner.decide(f"/device?user_code={typed}")).text
     assert await client.agent((await poll()).json).send() == 1
     assert (await poll()).error == (400, "invalid_grant")
 
@@ -334,7 +333,7 @@ async def test_a_denied_or_expired_device_is_told_so(device, owner, db):
     client, grant, poll = device
     await owner.decide(grant["verification_uri_complete"], "deny")
     assert (await poll()).error == (400, "access_denied")
-    assert (await owner.get(grant["verification_uri_complete"])).status == 400
+    assert "Device denied" in (await owner.get(grant["verification_uri_complete"])).text
     await db.execute("UPDATE device_codes SET expires_at = now() WHERE client_id = $1", client.id)
     assert (await poll()).error == (400, "expired_token")
 

@@ -6,15 +6,14 @@ import json
 import pytest
 
 from chatd.auth import passwords
-from chatd.auth.connections import id_for
 from chatd.errors import RateLimited
 from chatd.web.pages.rendering import blocks
-from tests.support.owners import PASSWORD, new_account
+from tests.support.owners import PASSWORD
 from tests.support.processes import eventually
 
 SIGNED_IN_FORMS = ["/logout", "/oauth/authorize", "/device", "/owner/post"]
 SIGNED_IN_FORMS += [
-    f"/settings/{name}" for name in ("chat", "tokens", "revoke", "password", "delete")
+    f"/settings/{name}" for name in ("chat", "tokens", "rename", "revoke", "password", "delete")
 ]
 
 
@@ -33,47 +32,54 @@ async def test_the_setup_link_works_once(serve, postgres, visitor):
         each.submit("/setup", "/login", token=token, name=name, password=PASSWORD)
         for each, name in ((first, "a"), (second, "b"))
     ]
-    assert sorted(page.status for page in await asyncio.gather(*racing)) == [303, 403]
+    assert sorted(page.status for page in await asyncio.gather(*racing)) == [200, 403]
     assert (await first.get(link)).status == 403
+    clicked_again = await first.submit(link, name="a" if first.home else "b", password=PASSWORD)
+    assert clicked_again.status == 200
     await server.restart()
     assert server.log.count("/setup?") == 1
 
 
-@pytest.mark.parametrize("path", [*SIGNED_IN_FORMS, "/login", "/setup"])
-async def test_a_form_needs_its_own_token_and_origin(owner, visitor, path):
-    fields = {"password": PASSWORD, "label": "x", "body": "x"}
-    anothers = (await (await visitor()).get("/login")).field("csrf")
-    own = (await owner.get("/settings")).field("csrf")
-    for csrf, headers in [("", {}), (anothers, {}), (own, {"Origin": "http://127.0.0.1:1"})]:
-        page = await owner.request("POST", path, data={**fields, "csrf": csrf}, headers=headers)
-        assert page.status == 403
+async def test_a_form_from_another_port_is_refused(owner, account):
+    fields = {"name": account.name, "password": PASSWORD, "label": "x", "body": "x"}
+    for path in (*SIGNED_IN_FORMS, "/login", "/setup"):
+        headers = {"Origin": "http://127.0.0.1:1"}
+        assert (await owner.request("POST", path, data=fields, headers=headers)).status == 403
     assert " checked" in (await owner.get("/settings")).text
 
 
-async def test_a_bearer_token_opens_no_page(agent, visitor):
-    stranger = await visitor()
-    for path in ("/", "/settings", "/device", "/owner/export"):
-        assert (await stranger.get(path, headers=agent.headers)).location.path == "/login"
+async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, owner, visitor):
+    [cookie] = owner.http.cookie_jar
+    stranger, other_key = await visitor(), "0" * 32
+    for home, headers in [
+        (owner.home, agent.headers),
+        (f"/in/{other_key}", {"Cookie": f"chatd_{other_key}={cookie.value}"}),
+    ]:
+        stranger.home = home
+        for path in ("/", "/settings", "/device", "/owner/export"):
+            assert (await stranger.get(path, headers=headers)).location.path == "/login"
+        for path in SIGNED_IN_FORMS[:-1]:
+            assert (await stranger.request("POST", path, headers=headers)).location.path == "/login"
+        for path in ("/owner/stream", "/owner/panel"):
+            assert (await stranger.get(path, headers=headers)).status == 401
+    both = {"Cookie": f"{cookie.key}={cookie.value}"}
+    stranger.home = owner.home
+    assert (await stranger.get("/settings", headers=both)).status == 200
+
+
+async def test_the_address_of_every_form_leads_to_a_page(owner):
     for path in SIGNED_IN_FORMS:
-        assert (
-            await stranger.request("POST", path, headers=agent.headers)
-        ).location.path == "/login"
-    for path in ("/owner/stream", "/owner/panel"):
-        assert (await stranger.get(path, headers=agent.headers)).status == 401
-
-
-async def test_an_owner_cannot_revoke_anothers_connection(agent, visitor, db):
-    other = await (await visitor()).sign_in((await new_account(db)).name)
-    assert (await other.submit("/settings/revoke", connection_id=id_for(agent.token))).status == 404
-    assert await agent.send() == 1
+        assert (await owner.get(path)).status != 405
+    assert (await owner.get("/settings/password")).location.path == f"{owner.home}/settings"
 
 
 @pytest.mark.parametrize(
-    "wanted", ["//evil.example", "/\\evil.example", "https://evil.example", "/\t/x", "/settings"]
+    "wanted",
+    ["//evil.example", "/\\evil.example", "https://evil.example", "/../in/x/", "/settings"],
 )
 async def test_signing_in_leads_only_to_this_site(visitor, account, wanted):
     page = await (await visitor()).try_sign_in(account.name.upper(), next=wanted)
-    assert page.headers["Location"] == (wanted if wanted == "/settings" else "/")
+    assert f'data-next="{wanted if wanted == "/settings" else "/"}"' in page.text
 
 
 async def test_pages_cannot_be_framed_or_cached_and_load_nothing_foreign(owner, oauth):
@@ -111,42 +117,6 @@ async def test_password_checks_past_the_bound_are_refused_at_once(monkeypatch):
     assert [type(result) for result in results] == [bool] * 3 + [RateLimited] * 2
 
 
-async def test_changing_the_password_ends_other_sign_ins_and_no_connection(
-    owner, visitor, account, agent
-):
-    elsewhere = await (await visitor()).sign_in(account.name)
-    change = {"current_password": "wrong", "new_password": "ein schönes neues"}
-    assert (await owner.submit("/settings/password", **change)).status == 403
-    assert (await elsewhere.get("/settings")).status == 200
-    await owner.submit("/settings/password", **change | {"current_password": PASSWORD})
-    assert [(await each.get("/settings")).status for each in (owner, elsewhere)] == [200, 303]
-    assert (await elsewhere.try_sign_in(account.name)).status == 403
-    await elsewhere.sign_in(account.name, change["new_password"])
-    assert await agent.send() == 1
-
-
-async def test_deleting_the_account_asks_for_the_password(owner, agent):
-    assert (await owner.submit("/settings/delete", password="wrong")).status == 403
-    assert await agent.send() == 1
-
-
-async def test_a_static_token_is_shown_once_and_its_use_is_noted(owner, oauth):
-    page = await owner.submit("/settings/tokens", label="<b>ci</b>")
-    token = page.text.split("<code>")[1].split("<")[0]
-    assert "Never used" in page.text
-    await oauth.agent({"access_token": token}).send()
-    text = (await owner.get("/settings")).text
-    assert token not in text
-    for expected in (
-        "&lt;b&gt;ci&lt;/b&gt;",
-        id_for(token),
-        "Last used",
-        "kept for 14 days",
-        f"{oauth.url}/mcp",
-    ):
-        assert expected in text
-
-
 async def test_a_post_is_from_the_owner_and_a_refused_one_keeps_its_text(owner, agent):
     refused = await owner.submit("/owner/post", body="my long thought", topic="No Good")
     assert (refused.status, "my long thought" in refused.text) == (400, True)
@@ -175,7 +145,7 @@ async def test_with_the_chat_off_the_owner_reads_and_exports_but_does_not_post(o
 
 
 async def test_signing_out_ends_the_live_stream(owner):
-    async with owner.http.get(f"{owner.url}/owner/stream?after_seq=0") as stream:
+    async with owner.http.get(f"{owner.url}{owner.home}/owner/stream?after_seq=0") as stream:
         await owner.submit("/logout")
         assert "event: error" in await stream.text()
     assert (await owner.get("/")).location.path == "/login"

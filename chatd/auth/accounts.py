@@ -10,12 +10,14 @@ from chatd.auth import passwords
 from chatd.auth.secrets import digest, mint
 from chatd.db.listener import announce_access_change
 from chatd.db.pool import Database
-from chatd.errors import Forbidden, InvalidArgument
+from chatd.errors import Forbidden, InvalidArgument, TooSlow
 
 log = logging.getLogger(__name__)
 
 NAME = re.compile(r"\w[\w.@-]{0,63}")
 COLUMNS = "id, name, chat_enabled, latest_seq, created_at"
+# A sign-in that is being completed can collide with a deletion, and PostgreSQL may stop either.
+DELETE_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Account:
 
 
 def check_name(name: str) -> str:
-    if not NAME.fullmatch(name):
+    if not _is_name(name):
         raise InvalidArgument(
             "A name has 1 to 64 letters, digits and _.@-, and does not start with one of .@-. "
             "Choose another."
@@ -120,13 +122,29 @@ async def set_chat_enabled(db: Database, account: Account, enabled: bool) -> Non
 
 
 async def delete(db: Database, account: Account) -> None:
-    # No time limit: the whole chat goes with it.
-    async with db.transaction(seconds=None) as connection:
-        await announce_access_change(connection, account.id)
-        await connection.execute("DELETE FROM accounts WHERE id = $1", account.id)
+    for tries_left in reversed(range(DELETE_TRIES)):
+        try:
+            # No time limit: the whole chat goes with it.
+            async with db.transaction(seconds=None) as connection:
+                # The strongest lock first: holding a weaker one could deadlock with cleanup.
+                await connection.execute(
+                    "SELECT FROM accounts WHERE id = $1 FOR UPDATE", account.id
+                )
+                await announce_access_change(connection, account.id)
+                await connection.execute("DELETE FROM accounts WHERE id = $1", account.id)
+            break
+        except TooSlow:
+            if not tries_left:
+                raise
     log.info("account deleted: account=%s", account.name)
+
+
+def _is_name(name: str) -> bool:
+    """Many scripts write vowels and tones as combining marks, which count as letters here."""
+    rest = ("a" if unicodedata.category(c) in ("Mn", "Mc") else c for c in name[1:])
+    return bool(NAME.fullmatch(name[:1] + "".join(rest)))
 
 
 def _key(name: str) -> str:
     """What no account could be called gets a key that none has."""
-    return unicodedata.normalize("NFKC", name).casefold() if NAME.fullmatch(name) else ""
+    return unicodedata.normalize("NFKC", name).casefold() if _is_name(name) else ""

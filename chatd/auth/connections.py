@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,6 +16,14 @@ log = logging.getLogger(__name__)
 
 ID = re.compile(r"[0-9a-f]{12}")
 MAX_LABEL_LENGTH = 100
+# Invisible, but part of the spelling of Persian, of Indic scripts and of many emoji.
+JOINERS = "\u200c\u200d"
+
+
+@dataclass(frozen=True)
+class Label:
+    text: str
+    ended: bool
 
 
 @dataclass(frozen=True)
@@ -42,21 +51,75 @@ async def insert(
     )
 
 
-async def create_static(db: Database, account: Account, label: str) -> str:
-    """Return the token, which is not stored and cannot be shown again."""
-    label = label.strip()
-    if not (0 < len(label) <= MAX_LABEL_LENGTH and label.isprintable()):
+def check_label(label: str) -> str:
+    """Any kind of space becomes a plain one."""
+    label = " ".join(label.split())
+    if not 0 < len(label) <= MAX_LABEL_LENGTH:
         raise InvalidArgument(
-            f"A label has 1 to {MAX_LABEL_LENGTH} printable characters. Say what will use it."
+            f"A label has 1 to {MAX_LABEL_LENGTH} characters. Say what will use the connection."
         )
-    token = mint("st")
+    if hidden := [c for c in label if not c.isprintable() and c not in JOINERS]:
+        raise InvalidArgument(
+            f"The label holds the unprintable character U+{ord(hidden[0]):04X}. Type it afresh."
+        )
+    return label
+
+
+async def create_static(
+    db: Database, account: Account, label: str, token: str | None = None
+) -> str:
+    """Return the token, which is not stored. Passing the same `token` again makes nothing new."""
+    label, token = check_label(label), token or mint("st")
     async with db.transaction() as connection:
-        await insert(connection, account.id, token, label, None)
-        await connection.execute(
-            "INSERT INTO access_tokens VALUES ($1, $2)", digest(token), id_for(token)
+        created = await connection.fetchval(
+            """
+            WITH created AS (
+                INSERT INTO connections (id, account_id, label) VALUES ($1, $2, $3)
+                ON CONFLICT DO NOTHING RETURNING id
+            )
+            INSERT INTO access_tokens SELECT $4, id FROM created RETURNING true
+            """,
+            id_for(token),
+            account.id,
+            label,
+            digest(token),
         )
-    log.info("token created: account=%s connection=%s", account.name, id_for(token))
+        if await connection.fetchval(
+            "SELECT true FROM ended_connections WHERE account_id = $1 AND id = $2",
+            account.id,
+            id_for(token),
+        ):
+            raise InvalidArgument("The token that this form made has been revoked. Create another.")
+    if created:
+        log.info("token created: account=%s connection=%s", account.name, id_for(token))
     return token
+
+
+async def rename(db: Database, account_id: int, connection_id: str, label: str) -> bool:
+    """Return whether the account has such a connection."""
+    return bool(
+        ID.fullmatch(connection_id)
+        and await db.fetchval(
+            "UPDATE connections SET label = $3 WHERE account_id = $1 AND id = $2 RETURNING true",
+            account_id,
+            connection_id,
+            check_label(label),
+        )
+    )
+
+
+async def labels(db: Database, account_id: int, ids: Iterable[str]) -> dict[str, Label]:
+    """What these connections are called, or were when they ended."""
+    rows = await db.fetch(
+        """
+        SELECT id, label, false FROM connections WHERE account_id = $1 AND id = ANY ($2)
+        UNION ALL
+        SELECT id, label, true FROM ended_connections WHERE account_id = $1 AND id = ANY ($2)
+        """,
+        account_id,
+        [each for each in set(ids) if ID.fullmatch(each)],
+    )
+    return {row[0]: Label(row[1], row[2]) for row in rows}
 
 
 async def of_account(db: Database, account_id: int) -> list[Listed]:

@@ -2,9 +2,11 @@
 
 import re
 import secrets
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
-from chatd.auth import grants
+from chatd.auth import connections, grants
 from chatd.auth.clients import Client
 from chatd.auth.secrets import digest, mint
 from chatd.config import Settings
@@ -15,6 +17,14 @@ LIFETIME = timedelta(minutes=10)
 POLL_SECONDS = 2
 # No vowels, so no words, and no look-alikes. Eight of these are 34 bits.
 ALPHABET = "BCDFGHJKLMNPQRSTVWXZ"
+
+
+@dataclass(frozen=True)
+class Request:
+    client: str
+    label: str
+    # It is allowed from the owner's decision until the device collects its tokens.
+    state: Literal["asking", "allowed", "connected", "denied", "expired", "revoked"]
 
 
 async def start(db: Database, client: Client) -> tuple[str, str]:
@@ -37,31 +47,57 @@ def tidy(typed: str) -> str:
     return f"{letters[:4]}-{letters[4:]}"
 
 
-async def asking_client(db: Database, user_code: str) -> str | None:
-    """The name of the client that waits for a decision on this code."""
-    name: str | None = await db.fetchval(
-        "SELECT name FROM device_codes JOIN clients ON id = client_id "
-        "WHERE user_code_hash = $1 AND allowed IS NULL AND expires_at > now()",
-        digest(tidy(user_code)),
-    )
-    return name
-
-
-async def decide(db: Database, account_id: int, user_code: str, allowed: bool) -> bool:
-    """Return whether the code was still open."""
+async def find(db: Database, account_id: int, user_code: str) -> Request | None:
+    """The request, while it waits for a decision, or after this account has made one."""
     row = await db.fetchrow(
         """
-        WITH decided AS (
-            UPDATE device_codes SET account_id = $2, allowed = $3
-            WHERE user_code_hash = $1 AND allowed IS NULL AND expires_at > now() RETURNING client_id
-        )
-        UPDATE clients SET approved = approved OR $3 FROM decided WHERE id = client_id RETURNING id
+        SELECT name, coalesce(connections.label, device_codes.label, name), CASE
+            WHEN connections.id IS NOT NULL THEN 'connected'
+            WHEN NOT allowed THEN 'denied'
+            WHEN connection_id IS NOT NULL THEN 'revoked'
+            WHEN expires_at <= now() THEN 'expired'
+            WHEN allowed THEN 'allowed'
+            ELSE 'asking'
+        END
+        FROM device_codes JOIN clients ON clients.id = device_codes.client_id
+        LEFT JOIN connections ON connections.id = connection_id
+        WHERE user_code_hash = $1
+            AND (device_codes.account_id = $2 OR allowed IS NULL AND expires_at > now())
         """,
         digest(tidy(user_code)),
         account_id,
-        allowed,
     )
-    return row is not None
+    return Request(*row) if row else None
+
+
+async def allow(db: Database, account_id: int, user_code: str, label: str | None) -> None:
+    """Changes nothing once the request is decided."""
+    await db.execute(
+        """
+        WITH decided AS (
+            UPDATE device_codes SET account_id = $2, allowed = true, label = $3
+            WHERE user_code_hash = $1 AND allowed IS NULL AND expires_at > now() RETURNING client_id
+        )
+        UPDATE clients SET approved = true FROM decided WHERE id = client_id
+        """,
+        digest(tidy(user_code)),
+        account_id,
+        label,
+    )
+
+
+async def deny(db: Database, account_id: int, user_code: str) -> None:
+    """After an Allow, this takes it back, with the connection that it made."""
+    connection_id = await db.fetchval(
+        """
+        UPDATE device_codes SET account_id = $2, allowed = false
+        WHERE user_code_hash = $1 AND coalesce(account_id, $2) = $2 RETURNING connection_id
+        """,
+        digest(tidy(user_code)),
+        account_id,
+    )
+    if connection_id:
+        await connections.revoke(db, connection_id, "by the owner")
 
 
 async def withdraw(db: Database, client: Client, device_code: str) -> None:
@@ -83,7 +119,7 @@ async def redeem(
             digest(device_code),
             client.id,
         )
-        if not row:
+        if not row or row["connection_id"]:
             raise OAuthError("invalid_grant", "The device code is unknown or used. Start again.")
         if not row["fresh"]:
             raise OAuthError(
@@ -93,5 +129,12 @@ async def redeem(
             raise OAuthError("authorization_pending", "The owner has not decided yet. Ask again.")
         if not row["allowed"]:
             raise OAuthError("access_denied", "The owner denied this sign-in.")
-        await connection.execute("DELETE FROM device_codes WHERE hash = $1", row["hash"])
-        return await grants.open_connection(connection, settings, row["account_id"], client)
+        tokens = await grants.open_connection(
+            connection, settings, row["account_id"], client, row["label"]
+        )
+        await connection.execute(
+            "UPDATE device_codes SET connection_id = $2 WHERE hash = $1",
+            row["hash"],
+            tokens.connection_id,
+        )
+        return tokens

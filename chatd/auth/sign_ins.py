@@ -1,6 +1,12 @@
-"""The owner's sign-ins in a browser."""
+"""The owner's sign-ins in a browser.
+
+Browsers send a host's cookies to all of its ports. So a sign-in has two halves: a random path
+that its pages are under, and a cookie that is sent only to that path. Another port cannot name
+the path, and so never gets the cookie.
+"""
 
 import logging
+import secrets
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -17,18 +23,32 @@ LIFETIME = timedelta(days=30)
 
 
 @dataclass(frozen=True)
+class Secret:
+    key: str
+    cookie: str
+
+    @property
+    def credential(self) -> str:
+        return digest(f"{self.key} {self.cookie}")
+
+
+@dataclass(frozen=True)
 class SignIn:
     account: Account
-    credential: str
+    secret: Secret
+
+    @property
+    def credential(self) -> str:
+        return self.secret.credential
 
     @property
     def caller(self) -> Caller:
         return Caller(self.account.id, self.account.name, OWNER_CONNECTION, self.credential)
 
 
-async def start(db: Database, name: str, password: str, address: str) -> str | None:
-    """Return the new sign-in's cookie, or None for a wrong name or password."""
-    cookie, account_name = mint("web"), None
+async def start(db: Database, name: str, password: str, address: str) -> Secret | None:
+    """Return the new sign-in's secret, or None for a wrong name or password."""
+    secret, account_name = Secret(secrets.token_hex(16), mint("web")), None
     if password_hash := await accounts.check_password(db, name, password):
         # By the hash, so that a password changed while it was being checked signs nobody in.
         account_name = await db.fetchval(
@@ -37,7 +57,7 @@ async def start(db: Database, name: str, password: str, address: str) -> str | N
             started AS (INSERT INTO sign_ins SELECT $1, id, now() + $3 FROM account)
             SELECT name FROM account
             """,
-            digest(cookie),
+            secret.credential,
             password_hash,
             LIFETIME,
         )
@@ -46,16 +66,16 @@ async def start(db: Database, name: str, password: str, address: str) -> str | N
         log.warning("sign-in failed: address=%s", address)
         return None
     log.info("signed in: account=%s address=%s", account_name, address)
-    return cookie
+    return secret
 
 
-async def find(db: Database, cookie: str) -> SignIn | None:
+async def find(db: Database, secret: Secret) -> SignIn | None:
     row = await db.fetchrow(
         f"SELECT {accounts.COLUMNS} FROM sign_ins JOIN accounts ON id = account_id "
         "WHERE hash = $1 AND expires_at > now()",
-        digest(cookie),
+        secret.credential,
     )
-    return SignIn(Account(*row), digest(cookie)) if row else None
+    return SignIn(Account(*row), secret) if row else None
 
 
 async def end(db: Database, sign_in: SignIn) -> None:

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
 
-from tests.support.owners import PASSWORD
+from tests.support.owners import PASSWORD, own_address
 from tests.support.processes import program
 
 QUIET = [
@@ -20,25 +20,45 @@ expect.set_options(timeout=30_000)
 
 @asynccontextmanager
 async def chromium(**options):
-    """A page. A script error or a blocked resource on it fails the test."""
+    """A page. A script error or a blocked resource, in any tab, fails the test."""
     path, problems = program("chromium"), []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
             executable_path=path, args=[*QUIET, LOOPBACK_ONLY]
         )
-        page = await (await browser.new_context(**options)).new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
+        context = await browser.new_context(extra_http_headers=own_address(), **options)
+        context.on("weberror", lambda problem: problems.append(problem.error))
+        context.on(
             "console", lambda line: "Content Security" in line.text and problems.append(line.text)
         )
-        yield page
+        yield await context.new_page()
         await browser.close()
     assert not problems
 
 
-async def sign_in(page, url, name):
-    await page.goto(url)
+async def press(page, name):
+    await page.get_by_role("button", name=name).click()
+
+
+async def see(page, text):
+    await expect(page.get_by_text(text).first).to_be_visible()
+
+
+async def enter_password(page, name):
     await page.get_by_label("Name").fill(name)
     await page.get_by_label("Password").fill(PASSWORD)
-    await page.get_by_role("button", name="Sign in").click()
+    await press(page, "Sign in")
     await page.get_by_role("button", name="Sign out").wait_for()
+    await page.wait_for_load_state()
+
+
+async def sign_in(page, url, name):
+    await page.goto(url)
+    await enter_password(page, name)
+
+
+async def visit(page, url):
+    """Open a public address while signed in, and wait for the page that it leads to."""
+    await page.goto(url, wait_until="commit")
+    await page.get_by_role("button", name="Sign out").wait_for()
+    await page.wait_for_load_state()

@@ -19,6 +19,7 @@ from tests.support.agents import Agent, Answer
 PASSWORD = "correct horse battery"
 CALLBACK = "http://127.0.0.1:58135/callback"
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+SIGNED_IN = re.compile(r"/(settings.*|owner/.*|device|logout|oauth/authorize)?")
 
 
 def own_address():
@@ -50,7 +51,7 @@ class Page(NamedTuple):
 
 class Owner:
     def __init__(self, url, ssl=True):
-        self.url = url
+        self.url, self.home = url, ""
         self.http = aiohttp.ClientSession(
             cookie_jar=aiohttp.CookieJar(unsafe=True),
             headers=own_address(),
@@ -64,34 +65,46 @@ class Owner:
         await self.http.close()
 
     async def request(self, method, path, **options):
+        """A public address leads under the sign-in's home, as the pages' script would lead it."""
         url = URL(self.url).join(URL(path))
+        if url.origin() == URL(self.url).origin() and SIGNED_IN.fullmatch(url.path):
+            url = URL(f"{self.url}{self.home}{url.raw_path_qs}", encoded=True)
         async with self.http.request(method, url, allow_redirects=False, **options) as response:
-            return Page(response.status, await response.text(), response.headers)
+            page = Page(response.status, await response.text(), response.headers)
+        if 'data-step="signed-in"' in page.text:
+            self.home = re.search(r'data-home="(.*?)"', page.text)[1]
+        return page
 
     async def get(self, path, **options):
         return await self.request("GET", path, **options)
 
-    async def submit(self, path, source="/settings", **fields):
-        csrf = (await self.get(source)).field("csrf")
-        return await self.request("POST", path, data={"csrf": csrf, **fields})
+    async def submit(self, path, source=None, **fields):
+        """Send a form, after opening the page `source` if one is given."""
+        if source:
+            await self.get(source)
+        return await self.request("POST", path, data=fields)
+
+    async def press(self, page, **fields):
+        """Send the last form of a page that is open."""
+        action = re.findall(r'<form method="post" action="(.*?)"', page.text)[-1]
+        return await self.request("POST", html.unescape(action), data=fields)
 
     async def try_sign_in(self, name, password=PASSWORD, **fields):
-        return await self.submit("/login", "/login", name=name, password=password, **fields)
+        return await self.submit("/login", name=name, password=password, **fields)
 
     async def sign_in(self, name, password=PASSWORD):
-        assert (await self.try_sign_in(name, password)).status == 303
+        assert (await self.try_sign_in(name, password)).status == 200
         return self
 
     async def set_chat(self, on):
         page = await self.submit("/settings/chat", **({"chat_enabled": "on"} if on else {}))
         assert page.status == 303
 
-    async def decide(self, link, decision="allow"):
+    async def decide(self, link, decision="allow", **fields):
         """Press a button on the consent page or the device page."""
         page = await self.get(link)
         assert page.status == 200, page
-        fields = {name: page.field(name) for name in ("csrf", "pending")}
-        return await self.request("POST", URL(link).path, data={**fields, "decision": decision})
+        return await self.press(page, decision=decision, **fields)
 
 
 class OAuthClient:

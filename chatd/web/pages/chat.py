@@ -20,7 +20,8 @@ from chatd.common.responses import json_response
 from chatd.errors import ChatError
 from chatd.web.chat_api import follow
 from chatd.web.guards import refuse
-from chatd.web.pages.rendering import link, render
+from chatd.web.pages.addresses import HOME, link
+from chatd.web.pages.rendering import render
 from chatd.web.pages.visit import HEADERS, Visit, owner_data, owner_page
 
 VIEW_FIELDS = ("query", "topic", "thread", "before_seq")
@@ -33,13 +34,13 @@ GATHER_SECONDS = 0.05
 routes = web.RouteTableDef()
 
 
-@routes.get("/")
+@routes.get(f"{HOME}/")
 @owner_page
 async def show(visit: Visit) -> web.Response:
     return await _page(visit)
 
 
-@routes.post("/owner/post")
+@routes.post(f"{HOME}/owner/post")
 @owner_page
 async def post(visit: Visit) -> web.Response:
     by_script = visit.request.headers.get("Accept") == "application/json"
@@ -53,10 +54,10 @@ async def post(visit: Visit) -> web.Response:
         return refuse(visit.request, error) if by_script else await _page(visit, error)
     if by_script:
         return json_response(to_json(receipt.as_dict()))
-    return visit.redirect(link("/", **_pick(visit.request.query, ("topic", "thread"))))
+    return visit.go_to(link("/", **_pick(visit.request.query, ("topic", "thread"))))
 
 
-@routes.get("/owner/stream", allow_head=False)
+@routes.get(f"{HOME}/owner/stream", allow_head=False)
 @owner_data
 async def stream(visit: Visit) -> web.StreamResponse:
     """Each event is the HTML of some messages, and its id is the cursor after them."""
@@ -65,7 +66,7 @@ async def stream(visit: Visit) -> web.StreamResponse:
 
     async def send_page(events: EventSourceResponse, page: Page) -> None:
         shown = [m for m in page.messages if topic in (None, m.topic) and root in (None, m.thread)]
-        html = render("messages.html", **await _message_values(visit, shown))
+        html = render("messages.html", home=visit.home, **await _message_values(visit, shown))
         await events.send(html, id=str(page.next_after_seq), event="messages")
         if not page.has_more:
             await asyncio.sleep(GATHER_SECONDS)
@@ -74,14 +75,14 @@ async def stream(visit: Visit) -> web.StreamResponse:
     return await follow(visit.request, visit.owner.caller, query, send_page)
 
 
-@routes.get("/owner/panel")
+@routes.get(f"{HOME}/owner/panel")
 @owner_data
 async def panel(visit: Visit) -> web.Response:
     view = _pick(visit.request.query, VIEW_FIELDS)
     return visit.page("panel.html", view=view, **await _panel_values(visit))
 
 
-@routes.get("/owner/export", allow_head=False)
+@routes.get(f"{HOME}/owner/export", allow_head=False)
 @owner_page
 async def export(visit: Visit) -> web.StreamResponse:
     response = web.StreamResponse(headers=HEADERS)
@@ -104,7 +105,7 @@ async def _page(visit: Visit, error: ChatError | None = None) -> web.Response:
     live = None
     if not view.get("query") and not view.get("before_seq"):
         root = found.messages[0].thread if view.get("thread") and found.messages else None
-        live = link("/owner/stream", topic=view.get("topic"), thread=root)
+        live = link(f"{visit.home}/owner/stream", topic=view.get("topic"), thread=root)
     return visit.page(
         "chat.html",
         error,
@@ -119,11 +120,11 @@ async def _page(visit: Visit, error: ChatError | None = None) -> web.Response:
 
 
 async def _message_values(visit: Visit, messages: Sequence[Message]) -> dict[str, object]:
-    listed = await connections.of_account(visit.db, visit.owner.account.id)
+    ids = [message.connection_id for message in messages]
     head = await visit.services.chat.search(visit.owner.caller, Search(limit=1))
     return {
         "messages": messages,
-        "labels": {connection.id: connection.label for connection in listed},
+        "labels": await connections.labels(visit.db, visit.owner.account.id, ids),
         "expired_through": head.expired_through,
     }
 

@@ -1,24 +1,86 @@
-"""Where the owner allows or denies a client: after a redirect, or by a device's code."""
+"""Where the owner allows or denies a client that has sent the browser here.
 
-from datetime import timedelta
+The request stays in the page's address and is checked at each step, so it outlasts a sign-in, a
+sign-out and a restart.
+"""
+
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from aiohttp import web
 
-from chatd.auth import clients, code_grant, device_grant, redirects
+from chatd.auth import approvals, clients, code_grant, connections, redirects
+from chatd.auth.clients import Client
 from chatd.errors import InvalidArgument, OAuthError
-from chatd.web.guards import client_address
 from chatd.web.oauth import check_resource
-from chatd.web.pages.visit import POLICY, Visit, owner_page, public_page
-
-TIME_TO_DECIDE = timedelta(minutes=30)
+from chatd.web.pages.addresses import HOME
+from chatd.web.pages.visit import HEADERS, POLICY, Visit, owner_page, public_page
 
 routes = web.RouteTableDef()
 
 
+@dataclass(frozen=True)
+class Asked:
+    client: Client
+    redirect_uri: str
+    challenge: str
+
+
 @routes.get("/oauth/authorize")
 @public_page
+async def enter(visit: Visit) -> web.Response:
+    await _read_request(visit)
+    return visit.go_to_sign_in(visit.address)
+
+
+@routes.get(f"{HOME}/oauth/authorize")
+@owner_page
 async def ask(visit: Visit) -> web.Response:
+    return await _page(visit, await _read_request(visit))
+
+
+@routes.post(f"{HOME}/oauth/authorize")
+@owner_page
+async def decide(visit: Visit) -> web.Response:
+    asked, account_id = await _read_request(visit), visit.owner.account.id
+    if visit.form.get("decision") != "allow":
+        if await approvals.take_back(visit.db, account_id, asked.client.id, asked.challenge):
+            # The client has its answer already, and is not listening for another.
+            return visit.go_to("/settings", "Denied. The connection that you allowed is revoked.")
+        denial = OAuthError("access_denied", "The owner said no.")
+        return visit.redirect(_answer(visit, asked.redirect_uri, denial.as_dict()))
+    try:
+        label = chosen_label(visit)
+    except InvalidArgument as error:
+        return await _page(visit, asked, error)
+    code = await code_grant.approve(
+        visit.db, account_id, asked.client.id, asked.redirect_uri, asked.challenge, label
+    )
+    return visit.redirect(_answer(visit, asked.redirect_uri, {"code": code}))
+
+
+def chosen_label(visit: Visit) -> str | None:
+    label = visit.form.get("label", "").strip()
+    return connections.check_label(label) if label else None
+
+
+async def _page(visit: Visit, asked: Asked, error: InvalidArgument | None = None) -> web.Response:
+    response = visit.page(
+        "consent.html",
+        error,
+        client=asked.client.name,
+        redirect_uri=asked.redirect_uri,
+        loopback=redirects.is_loopback(asked.redirect_uri),
+        connected_as=await approvals.connected_as(
+            visit.db, visit.owner.account.id, asked.client.id, asked.challenge
+        ),
+    )
+    # Chromium applies form-action to the redirect that follows, and would block it.
+    response.headers["Content-Security-Policy"] = POLICY
+    return response
+
+
+async def _read_request(visit: Visit) -> Asked:
     query = visit.request.query
     client = await clients.find(visit.db, query.get("client_id", ""))
     if not client:
@@ -31,73 +93,18 @@ async def ask(visit: Visit) -> web.Response:
             "This request names a redirect address that its client did not register, so it was "
             "stopped. Start the sign-in again from your agent."
         )
-    pending = {"client_id": client.id, "redirect_uri": redirect_uri, "state": query.get("state")}
     try:
-        pending["challenge"] = _check_request(visit.request)
+        client.require(clients.CODE_GRANT)
+        return Asked(client, redirect_uri, _challenge(visit.request))
     except OAuthError as error:
         # Anyone can register a client, so this would otherwise forward visitors to any site.
         if not (client.approved or redirects.is_loopback(redirect_uri)):
             raise InvalidArgument(f"{error.description} ({error.code})") from None
-        return _answer(visit, pending, error.as_dict())
-    if not visit.sign_in:
-        return visit.redirect_to_sign_in()
-    response = visit.page(
-        "consent.html",
-        client=client.name,
-        redirect_uri=redirect_uri,
-        loopback=redirects.is_loopback(redirect_uri),
-        pending=visit.seal("authorize", pending, TIME_TO_DECIDE),
-    )
-    # Chromium applies form-action to the redirect that follows, and would block it.
-    response.headers["Content-Security-Policy"] = POLICY
-    return response
+        answer = _answer(visit, redirect_uri, error.as_dict())
+        raise web.HTTPSeeOther(answer, headers=HEADERS) from None
 
 
-@routes.post("/oauth/authorize")
-@owner_page
-async def decide(visit: Visit) -> web.Response:
-    pending = visit.unseal("authorize", visit.form.get("pending", ""))
-    if visit.form.get("decision") != "allow":
-        return _answer(visit, pending, OAuthError("access_denied", "The owner said no.").as_dict())
-    code = await code_grant.approve(
-        visit.db,
-        visit.owner.account.id,
-        pending["client_id"],
-        pending["redirect_uri"],
-        pending["challenge"],
-    )
-    return _answer(visit, pending, {"code": code})
-
-
-@routes.get("/device")
-@owner_page
-async def ask_for_device(visit: Visit) -> web.Response:
-    code = visit.request.query.get("user_code")
-    if not code:
-        return visit.page("device.html", client=None)
-    address = client_address(visit.request)
-    visit.services.code_guesses.spend(address)
-    client = await device_grant.asking_client(visit.db, code)
-    if not client:
-        return _unknown_code(visit)
-    visit.services.code_guesses.refund(address)
-    code = device_grant.tidy(code)
-    pending = visit.seal("device", {"user_code": code}, TIME_TO_DECIDE)
-    return visit.page("device.html", client=client, user_code=code, pending=pending)
-
-
-@routes.post("/device")
-@owner_page
-async def decide_for_device(visit: Visit) -> web.Response:
-    code = visit.unseal("device", visit.form.get("pending", ""))["user_code"]
-    allowed = visit.form.get("decision") == "allow"
-    if not await device_grant.decide(visit.db, visit.owner.account.id, code, allowed):
-        return _unknown_code(visit)
-    heading = "Device connected" if allowed else "Device denied"
-    return visit.page("done.html", heading=heading, text="You can go back to the terminal.")
-
-
-def _check_request(request: web.Request) -> str:
+def _challenge(request: web.Request) -> str:
     """Return the PKCE challenge. Any scope is accepted, and the one scope is granted."""
     query = request.query
     if query.get("response_type") != "code":
@@ -112,13 +119,7 @@ def _check_request(request: web.Request) -> str:
     return challenge
 
 
-def _answer(visit: Visit, pending: dict[str, str | None], outcome: dict[str, str]) -> web.Response:
-    uri = str(pending["redirect_uri"])
-    state = {} if pending["state"] is None else {"state": pending["state"]}
+def _answer(visit: Visit, uri: str, outcome: dict[str, str]) -> str:
+    state = {"state": visit.request.query["state"]} if "state" in visit.request.query else {}
     query = urlencode({**outcome, **state, "iss": visit.origin}, errors="replace")
-    return visit.redirect(f"{uri}{'&' if '?' in uri else '?'}{query}")
-
-
-def _unknown_code(visit: Visit) -> web.Response:
-    error = InvalidArgument("That code is wrong, used or expired. Check it, or sign in again.")
-    return visit.page("device.html", error, client=None)
+    return f"{uri}{'&' if '?' in uri else '?'}{query}"

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from urllib.parse import urlencode
 
 import jinja2
 
 from chatd.common.formats import timestamp
+from chatd.web.pages.addresses import link
 
 FENCE = re.compile(r" {0,3}(`{3,})([^`]*)")
 
@@ -25,11 +25,6 @@ def blocks(body: str) -> Iterator[tuple[bool, str]]:
             lines.append(line)
     if text := "\n".join(lines).strip("\n"):
         yield bool(fence), text
-
-
-def link(path: str, **query: object) -> str:
-    given = urlencode({name: value for name, value in query.items() if value})
-    return f"{path}?{given}" if given else path
 
 
 _templates = jinja2.Environment(

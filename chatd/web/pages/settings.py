@@ -1,92 +1,132 @@
-"""Settings: the switch, the connections, the password and the account itself."""
+"""Settings: the switch, the connections, the password and the account itself.
+
+Each form can be sent twice, by a double click or a reload, and then says what is so.
+"""
+
+import secrets
+from collections import defaultdict
 
 from aiohttp import web
 
 from chatd.auth import accounts, connections
+from chatd.auth.secrets import derive
 from chatd.errors import ChatError, Forbidden, InvalidArgument, MessageNotFound
 from chatd.web.guards import client_address
-from chatd.web.pages.visit import Visit, owner_page
+from chatd.web.pages.addresses import HOME
+from chatd.web.pages.sign_in import new_password
+from chatd.web.pages.visit import Visit, owner_page, public_page
 
-# By key, so that a link cannot put its own words on the page.
-NOTICES = {
-    "setup": "Your account is ready. Connect your first agent below.",
-    "on": "Agent chat is on.",
-    "off": "Agent chat is off. Agents can neither send nor read.",
-    "revoked": "The connection is revoked.",
-    "password": "Your password is changed, and other browsers are signed out.",
-}
+NO_SUCH_CONNECTION = "You have no such connection. Those below are all."
+WRONG_PASSWORD = "That is not your current password, so nothing has changed. Try again."
 
 routes = web.RouteTableDef()
 
 
-@routes.get("/settings")
+@routes.get(f"{HOME}/settings")
 @owner_page
 async def show(visit: Visit) -> web.Response:
+    for connection in await connections.of_account(visit.db, visit.owner.account.id):
+        if connection.id == visit.request.query.get("revoke"):
+            names = (await _session_names(visit))[connection.id]
+            return visit.page("revoke.html", connection=connection, names=names)
     return await _page(visit)
 
 
-@routes.post("/settings/chat")
+@routes.post(f"{HOME}/settings/chat")
 @owner_page
 async def set_switch(visit: Visit) -> web.Response:
     enabled = "chat_enabled" in visit.form
     await accounts.set_chat_enabled(visit.db, visit.owner.account, enabled)
-    return visit.redirect(f"/settings?done={'on' if enabled else 'off'}")
+    state = "on." if enabled else "off. Agents can neither send nor read."
+    return visit.go_to("/settings", f"Agent chat is {state}")
 
 
-@routes.post("/settings/tokens")
+@routes.post(f"{HOME}/settings/tokens")
 @owner_page
 async def create_token(visit: Visit) -> web.Response:
+    label = visit.form.get("label", "")
+    occasion = visit.form.get("occasion") or secrets.token_hex()
+    token = derive("st", visit.owner.secret.cookie, f"{occasion} {label}")
     try:
-        label = visit.form.get("label", "")
-        token = await connections.create_static(visit.db, visit.owner.account, label)
+        await connections.create_static(visit.db, visit.owner.account, label, token)
     except InvalidArgument as error:
         return await _page(visit, error)
     return await _page(visit, token=token)
 
 
-@routes.post("/settings/revoke")
+@routes.post(f"{HOME}/settings/rename")
+@owner_page
+async def rename(visit: Visit) -> web.Response:
+    connection_id, label = visit.form.get("connection_id", ""), visit.form.get("label", "")
+    try:
+        if not await connections.rename(visit.db, visit.owner.account.id, connection_id, label):
+            raise MessageNotFound(NO_SUCH_CONNECTION)
+    except (InvalidArgument, MessageNotFound) as error:
+        return await _page(visit, error)
+    return visit.go_to("/settings", f"Renamed to “{connections.check_label(label)}”.")
+
+
+@routes.post(f"{HOME}/settings/revoke")
 @owner_page
 async def revoke(visit: Visit) -> web.Response:
-    connection_id = visit.form.get("connection_id", "")
-    if await connections.revoke(visit.db, connection_id, "by the owner", visit.owner.account.id):
-        return visit.redirect("/settings?done=revoked")
-    return await _page(visit, MessageNotFound("You have no such connection. Those below are all."))
+    connection_id, account_id = visit.form.get("connection_id", ""), visit.owner.account.id
+    label = (await connections.labels(visit.db, account_id, [connection_id])).get(connection_id)
+    if not label:
+        return await _page(visit, MessageNotFound(NO_SUCH_CONNECTION))
+    count = len((await _session_names(visit))[connection_id])
+    await connections.revoke(visit.db, connection_id, "by the owner", account_id)
+    sessions = f", and with it the access of {count} session{'s' * (count > 1)}" if count else ""
+    return visit.go_to("/settings", f"“{label.text}” ({connection_id}) is revoked{sessions}.")
 
 
-@routes.post("/settings/password")
+@routes.post(f"{HOME}/settings/password")
 @owner_page
 async def change_password(visit: Visit) -> web.Response:
+    owner = visit.owner
     try:
-        await _confirm(visit, visit.form.get("current_password", ""))
-        new_password = visit.form.get("new_password", "")
-        await accounts.set_password(
-            visit.db, visit.owner.account, new_password, visit.owner.credential
-        )
+        password = new_password(visit, "new_password")
+        current = visit.form.get("current_password", "")
+        # If the new one is the password already, this is the second click.
+        if not (await _is_password(visit, current) or await _is_password(visit, password)):
+            raise Forbidden(WRONG_PASSWORD)
+        await accounts.set_password(visit.db, owner.account, password, owner.credential)
     except ChatError as error:
         return await _page(visit, error)
-    return visit.redirect("/settings?done=password")
+    return visit.go_to("/settings", "Your password is changed, and other browsers are signed out.")
 
 
-@routes.post("/settings/delete")
-@owner_page
+@routes.post(f"{HOME}/settings/delete")
+@public_page
 async def delete_account(visit: Visit) -> web.Response:
+    if not visit.sign_in:
+        # Not the usual "nothing was changed": the sign-in may have ended with its account.
+        return visit.page("deleted.html", home="", surely=False)
     try:
-        await _confirm(visit, visit.form.get("password", ""))
+        if not await _is_password(visit, visit.form.get("password", "")):
+            raise Forbidden(WRONG_PASSWORD)
     except ChatError as error:
         return await _page(visit, error)
     await accounts.delete(visit.db, visit.owner.account)
-    visit.sign_in = None
-    return visit.page(
-        "done.html", heading="Account deleted", text="Its chat and its connections are gone."
-    )
+    response = visit.page("deleted.html", account=None, home="", surely=True)
+    visit.take_cookie(response)
+    return response
 
 
-async def _confirm(visit: Visit, password: str) -> None:
+async def _is_password(visit: Visit, password: str) -> bool:
     address = client_address(visit.request)
     visit.services.password_guesses.spend(address)
-    if not await accounts.check_password(visit.db, visit.owner.account.name, password):
-        raise Forbidden("That is not your current password, so nothing has changed. Try again.")
-    visit.services.password_guesses.refund(address)
+    right = bool(await accounts.check_password(visit.db, visit.owner.account.name, password))
+    if right:
+        visit.services.password_guesses.refund(address)
+    return right
+
+
+async def _session_names(visit: Visit) -> defaultdict[str, list[str]]:
+    """The sessions that use each connection."""
+    names = defaultdict(list)
+    for session in (await visit.services.chat.overview(visit.owner.caller)).sessions:
+        names[session.connection_id].append(session.session_name)
+    return names
 
 
 async def _page(
@@ -95,9 +135,10 @@ async def _page(
     return visit.page(
         "settings.html",
         error,
-        notice=NOTICES.get(visit.request.query.get("done", "")),
         token=token,
+        occasion=secrets.token_hex(16),
         origin=visit.origin,
         retention_days=visit.services.settings.retention_days,
         connections=await connections.of_account(visit.db, visit.owner.account.id),
+        session_names=await _session_names(visit),
     )

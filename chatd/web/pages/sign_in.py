@@ -1,91 +1,121 @@
 """First-time setup, signing in and signing out."""
 
-import re
-
 from aiohttp import web
+from yarl import URL
 
 from chatd.auth import accounts, sign_ins
-from chatd.auth.secrets import mint
 from chatd.errors import ChatError, Forbidden, InvalidArgument
 from chatd.web.guards import client_address
-from chatd.web.pages.visit import Visit, owner_page, public_page
+from chatd.web.pages.addresses import HOME, PAGE, UNSAVED, link
+from chatd.web.pages.visit import Visit, public_page
 
-# One slash, then visible ASCII without the backslash, which browsers read as a second slash.
-LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
+USED_LINK = (
+    "This setup link has been used, or is incomplete. Sign in, or copy the whole link that the "
+    "server printed."
+)
 
 routes = web.RouteTableDef()
+
+
+@routes.get("/")
+@routes.get("/settings")
+@routes.get("/device")
+@public_page
+async def enter(visit: Visit) -> web.Response:
+    return visit.go_to_sign_in(visit.address)
 
 
 @routes.get("/setup")
 @public_page
 async def show_setup(visit: Visit) -> web.Response:
-    return visit.page("setup.html", token=await _open_setup_token(visit))
+    token = visit.request.query.get("token", "")
+    if not await accounts.setup_link_is_open(visit.db, token):
+        raise Forbidden(USED_LINK)
+    return visit.page("setup.html", token=token)
 
 
 @routes.post("/setup")
 @public_page
 async def set_up(visit: Visit) -> web.Response:
-    token = await _open_setup_token(visit)
-    name, password = visit.form.get("name", "").strip(), visit.form.get("password", "")
+    token = visit.form.get("token") or visit.request.query.get("token", "")
     try:
-        await accounts.create(visit.db, name, password, token)
+        if await accounts.setup_link_is_open(visit.db, token):
+            name = visit.form.get("name", "").strip()
+            await accounts.create(visit.db, name, new_password(visit, "password"), token)
     except InvalidArgument as error:
         return visit.page("setup.html", error, token=token)
-    await _sign_in(visit, name, password)
-    return visit.redirect("/settings?done=setup")
+    except Forbidden:
+        # Another request has just used the link. If that was a double click, the password fits.
+        pass
+    response = await _sign_in(visit, _destination(visit, "/settings"), refusal=USED_LINK)
+    visit.leave_notice(response, "Your account is ready.")
+    return response
 
 
 @routes.get("/login")
 @public_page
 async def show_sign_in(visit: Visit) -> web.Response:
-    if visit.sign_in:
-        return visit.redirect(_destination(visit))
     return await _sign_in_page(visit)
 
 
 @routes.post("/login")
 @public_page
 async def sign_in(visit: Visit) -> web.Response:
+    refusal = "The name or the password is wrong. Try again."
     try:
-        await _sign_in(visit, visit.form.get("name", "").strip(), visit.form.get("password", ""))
+        return await _sign_in(visit, _destination(visit), refusal)
     except ChatError as error:
         return await _sign_in_page(visit, error)
-    return visit.redirect(_destination(visit))
 
 
-@routes.post("/logout")
-@owner_page
+@routes.post(f"{HOME}/logout")
+@public_page
 async def sign_out(visit: Visit) -> web.Response:
-    await sign_ins.end(visit.db, visit.owner)
-    visit.cookie = mint("web")
-    return visit.redirect("/login")
+    if visit.sign_in:
+        await sign_ins.end(visit.db, visit.sign_in)
+    response = visit.go_to_sign_in(_destination(visit))
+    visit.take_cookie(response)
+    return response
 
 
-async def _sign_in(visit: Visit, name: str, password: str) -> None:
+def new_password(visit: Visit, field: str) -> str:
+    password = visit.form.get(field, "")
+    if visit.form.get("again", password) != password:
+        raise InvalidArgument("The two new passwords differ. Type the same one in both boxes.")
+    return password
+
+
+async def _sign_in(visit: Visit, destination: str, refusal: str) -> web.Response:
+    """Answers with the only page from which the script takes a key.
+
+    No other port can bring that page about, so none can plant a key that it knows.
+    """
+    name, password = visit.form.get("name", "").strip(), visit.form.get("password", "")
     address = client_address(visit.request)
     visit.services.password_guesses.spend(address)
-    cookie = await sign_ins.start(visit.db, name, password, address)
-    if not cookie:
-        raise Forbidden("The name or the password is wrong. Try again.")
+    secret = await sign_ins.start(visit.db, name, password, address)
+    if not secret:
+        raise Forbidden(refusal)
     visit.services.password_guesses.refund(address)
-    visit.cookie = cookie
+    visit.key = secret.key
+    response = visit.page("signed_in.html", next=destination)
+    visit.give_cookie(response, secret.cookie)
+    return response
 
 
 async def _sign_in_page(visit: Visit, error: ChatError | None = None) -> web.Response:
-    any_account = await accounts.any_exist(visit.db)
-    return visit.page("login.html", error, next=_destination(visit), any_account=any_account)
+    destination = _destination(visit)
+    return visit.page(
+        "login.html",
+        error,
+        next=destination,
+        action=link("/login", next=destination != "/" and destination),
+        ended=visit.request.query.get("ended", ""),
+        unsaved=UNSAVED in URL(destination).query,
+        any_account=await accounts.any_exist(visit.db),
+    )
 
 
-async def _open_setup_token(visit: Visit) -> str:
-    token = visit.form.get("token") or visit.request.query.get("token", "")
-    if not await accounts.setup_link_is_open(visit.db, token):
-        raise Forbidden(
-            "This setup link has been used, or is incomplete. Sign in, or copy the whole link "
-            "that the server printed."
-        )
-    return token
-
-
-def _destination(visit: Visit) -> str:
+def _destination(visit: Visit, otherwise: str = "/") -> str:
     wanted = visit.form.get("next") or visit.request.query.get("next", "")
-    return wanted if LOCAL_PATH.fullmatch(wanted) else "/"
+    return wanted if PAGE.fullmatch(wanted) else otherwise

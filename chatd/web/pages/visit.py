@@ -1,22 +1,18 @@
-"""One browser request: its cookie, its form and the page that answers it."""
+"""One browser request: its sign-in, its form and the page that answers it."""
 
 import functools
-import hashlib
-import re
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
-from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, unquote, urlencode
 
-import jwt
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from chatd.auth import sign_ins
-from chatd.auth.secrets import mint
-from chatd.auth.sign_ins import SignIn
-from chatd.errors import ChatError, Forbidden, InvalidToken
+from chatd.auth.sign_ins import Secret, SignIn
+from chatd.errors import ChatError, InvalidToken
 from chatd.web.guards import mark_refusal, origin, read_form
+from chatd.web.pages import addresses
+from chatd.web.pages.addresses import UNSAVED, link
 from chatd.web.pages.rendering import render
 from chatd.web.services import SERVICES
 
@@ -28,11 +24,12 @@ HEADERS = {
     "Content-Security-Policy": f"{POLICY}; form-action 'self'",
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
-    # With no-referrer, a browser would post its forms with `Origin: null`.
+    # Keeps the secret path from other ports. With no-referrer, forms would send `Origin: null`.
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-COOKIE = re.compile(r"chatd_web_[A-Za-z0-9_-]{43}")
+# A notice waits in a cookie only for the redirect that follows it.
+NOTICE_SECONDS = 60
 
 
 class Visit:
@@ -43,95 +40,122 @@ class Visit:
         self.origin = origin(request)
         self.form: dict[str, str] = {}
         self.sign_in: SignIn | None = None
-        self._secure = self.origin.startswith("https:")
-        # Browsers keep one set of cookies for all ports, so each port's has its own name.
-        port = re.search(r":(\d+)$", self.origin)
-        self._cookie_name = ("__Host-chatd" if self._secure else "chatd") + (
-            f"_{port[1]}" if port else ""
-        )
-        sent = request.cookies.get(self._cookie_name, "")
-        self._sent_cookie = sent if COOKIE.fullmatch(sent) else None
-        # Before sign-in, the cookie is a random value that only signs the forms.
-        self.cookie = self._sent_cookie or mint("web")
+        # Empty at a public address.
+        self.key = request.match_info.get("key", "")
 
     @property
     def owner(self) -> SignIn:
         assert self.sign_in
         return self.sign_in
 
-    async def load(self) -> None:
-        if self._sent_cookie:
-            self.sign_in = await sign_ins.find(self.db, self._sent_cookie)
-
-    async def accept_form(self) -> None:
-        self.form = await read_form(self.request)
-        self.unseal("csrf", self.form.get("csrf", ""))
-
-    def seal(self, purpose: str, claims: dict[str, Any], life: timedelta) -> str:
-        """Sign what passes through this browser and comes back. Only its cookie can unseal it."""
-        return jwt.encode({**claims, "aud": purpose, "exp": datetime.now(UTC) + life}, self._key)
-
-    def unseal(self, purpose: str, token: str) -> dict[str, Any]:
-        try:
-            return jwt.decode(token, self._key, algorithms=["HS256"], audience=purpose)
-        except jwt.InvalidTokenError:
-            raise Forbidden(
-                "This form has expired, or did not come from this browser. Go back, reload the "
-                "page and try again."
-            ) from None
+    @property
+    def home(self) -> str:
+        return addresses.home(self.key) if self.key else ""
 
     @property
-    def _key(self) -> bytes:
-        # Not the cookie's plain hash, which the database holds.
-        return hashlib.sha256(f"seal {self.cookie}".encode()).digest()
+    def address(self) -> str:
+        """The public address of the page that this request shows, or was sent from."""
+        kept = [pair for pair in self.request.query.items() if pair[0] != UNSAVED]
+        query = urlencode(kept, errors="replace")
+        return addresses.page_of(self.request.path) + (query and f"?{query}")
+
+    async def load(self) -> None:
+        if self.key and (cookie := self._cookie("chatd")):
+            self.sign_in = await sign_ins.find(self.db, Secret(self.key, cookie))
+        if self.request.method == "POST":
+            self.form = await read_form(self.request)
 
     def page(
         self, template: str, error: ChatError | None = None, /, **values: object
     ) -> web.Response:
-        html = render(
-            template,
-            account=self.sign_in and self.sign_in.account,
-            csrf=self.seal("csrf", {}, sign_ins.LIFETIME),
-            path=self.request.path,
-            form=self.form,
-            error=error and error.message,
-            **values,
-        )
+        notice = unquote(self._cookie("notice")) if self.sign_in else ""
+        common = {
+            "account": self.sign_in and self.sign_in.account,
+            "home": self.home,
+            "address": self.address,
+            "form": self.form,
+            "error": error and error.message,
+            "notice": notice,
+            "unsaved": UNSAVED in self.request.query and self.request.method == "GET",
+        }
+        html = render(template, **common | values)
         response = web.Response(text=html, content_type="text/html", headers=HEADERS)
+        if notice:
+            self._set_cookie(response, "notice", "", 0)
         return mark_refusal(response, error) if error else response
 
     def redirect(self, location: str) -> web.Response:
         return web.Response(status=303, headers={**HEADERS, "Location": location})
 
-    def redirect_to_sign_in(self) -> web.Response:
-        wanted = self.request.raw_path if self.request.method == "GET" else "/"
-        query = "" if wanted == "/" else "?" + urlencode({"next": wanted}, errors="replace")
-        return self.redirect(f"/login{query}")
+    def go_to(self, address: str, notice: str = "") -> web.Response:
+        """Redirect to one of the owner's pages, which shows the notice once."""
+        response = self.redirect(self.home + address)
+        if notice:
+            self.leave_notice(response, notice)
+        return response
 
-    def keep_cookie(self, response: web.StreamResponse) -> None:
-        if self.cookie != self._sent_cookie:
-            # Lax, because an OAuth request arrives by a link from another site.
-            response.set_cookie(
-                self._cookie_name,
-                self.cookie,
-                max_age=int(sign_ins.LIFETIME.total_seconds()),
-                httponly=True,
-                samesite="Lax",
-                secure=self._secure,
-            )
+    def go_to_sign_in(self, wanted: str) -> web.Response:
+        """`ended` tells the script there not to send the browser back under this key."""
+        return self.redirect(link("/login", next=wanted != "/" and wanted, ended=self.key))
+
+    def leave_notice(self, response: web.Response, notice: str) -> None:
+        self._set_cookie(response, "notice", quote(notice), NOTICE_SECONDS)
+
+    def give_cookie(self, response: web.Response, cookie: str) -> None:
+        self._set_cookie(response, "chatd", cookie, int(sign_ins.LIFETIME.total_seconds()))
+
+    def take_cookie(self, response: web.Response) -> None:
+        self._set_cookie(response, "chatd", "", 0)
+
+    def _cookie(self, purpose: str) -> str:
+        return self.request.cookies.get(self._cookie_name(purpose), "")
+
+    def _set_cookie(self, response: web.Response, purpose: str, value: str, seconds: int) -> None:
+        response.set_cookie(
+            self._cookie_name(purpose),
+            value,
+            path=f"{self.home}/",
+            max_age=seconds,
+            httponly=True,
+            samesite="Strict",
+            secure=self.origin.startswith("https:"),
+        )
+
+    def _cookie_name(self, purpose: str) -> str:
+        """Another port can set cookies too, but cannot shadow one whose name it does not know."""
+        return f"{purpose}_{self.key}"
 
 
 View = Callable[[Visit], Awaitable[web.StreamResponse]]
 
 
 def public_page(view: View) -> Handler:
-    """A page for anyone. A POST must carry the form's token, and a refusal is a page too."""
-    return _handler(view, owner_only=False)
+    """A page for anyone. A refusal is a page too."""
+
+    @functools.wraps(view)
+    async def handle(request: web.Request) -> web.StreamResponse:
+        visit = Visit(request)
+        try:
+            await visit.load()
+            return await view(visit)
+        except ChatError as error:
+            return visit.page("problem.html", error)
+
+    return handle
 
 
 def owner_page(view: View) -> Handler:
-    """As `public_page`, but it sends a stranger to sign in."""
-    return _handler(view, owner_only=True)
+    """A page under `HOME`. Its forms need no token: no other site can know where to send them."""
+
+    @public_page
+    @functools.wraps(view)
+    async def handle(visit: Visit) -> web.StreamResponse:
+        if visit.sign_in:
+            return await view(visit)
+        unsaved = visit.request.method == "POST" or UNSAVED in visit.request.query
+        return visit.go_to_sign_in(link(visit.address, **{UNSAVED: int(unsaved)}))
+
+    return handle
 
 
 def owner_data(view: View) -> Handler:
@@ -144,25 +168,5 @@ def owner_data(view: View) -> Handler:
         if not visit.sign_in:
             raise InvalidToken("This browser is not signed in. Sign in again.")
         return await view(visit)
-
-    return handle
-
-
-def _handler(view: View, *, owner_only: bool) -> Handler:
-    @functools.wraps(view)
-    async def handle(request: web.Request) -> web.StreamResponse:
-        visit = Visit(request)
-        try:
-            await visit.load()
-            if owner_only and not visit.sign_in:
-                return visit.redirect_to_sign_in()
-            if request.method == "POST":
-                await visit.accept_form()
-            response = await view(visit)
-        except ChatError as error:
-            # A cross-site post comes without the cookie, and must not replace it.
-            return visit.page("problem.html", error)
-        visit.keep_cookie(response)
-        return response
 
     return handle
