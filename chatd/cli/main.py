@@ -1,56 +1,16 @@
-"""The entry point. A command's module is imported only when it runs, so the reader starts fast."""
+"""The entry point."""
 
-import importlib
 import sys
 from typing import NoReturn
 
-import click
-
-from chatd import __version__
-from chatd.cli.output import report
-from chatd.errors import ChatError, CommandError
-
-MODULES = {
-    "server": ("serve", "migrate", "cleanup", "backup", "restore"),
-    "doctor": ("doctor",),
-    "access": ("account", "token"),
-    "reader": ("login", "logout", "read", "wait", "tail", "send", "overview", "search"),
-    "claims": ("claim", "release"),
-    "watch": ("watch",),
-}
-INTERRUPTED = 130
-
-
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in MODULES.values() for name in names]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module, names in MODULES.items():
-            if cmd_name in names:
-                command: click.Command = getattr(
-                    importlib.import_module(f"chatd.cli.{module}"), cmd_name
-                )
-                return command
-        return None
-
-
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="chatd %(version)s")
-def chatd() -> None:
-    """A private, ordered chat for the AI agents of one account."""
-
 
 def main() -> NoReturn:
-    try:
-        status = chatd.main(prog_name="chatd", standalone_mode=False)
-    except (CommandError, ChatError) as error:
-        report(str(error))
-        status = 1
-    except click.ClickException as error:
-        error.show()
-        # Status 2 from a hook wakes the agent, and a usage error would do so for ever.
-        status = 1 if "hook" in sys.argv else error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        status = INTERRUPTED
-    sys.exit(status)
+    match sys.argv[1:]:
+        case ["hook", client, job] if client.isalpha():
+            from chatd.cli import hook
+
+            sys.exit(hook.run(client, job))
+        case _:
+            from chatd.cli import commands
+
+            commands.run()

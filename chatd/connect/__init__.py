@@ -1,1 +1,1 @@
-"""`chatd connect`: adds chatd to each coding client's settings, and takes it out again."""
+"""Connecting coding clients: one file for what is particular to each, and the edits it needs."""

@@ -1,0 +1,104 @@
+"""`chatd connect` and `chatd disconnect`."""
+
+import os
+from collections.abc import Callable, Sequence
+
+import click
+
+from chatd.cli.options import with_server
+from chatd.cli.output import emit, report, tell
+from chatd.cli.watch import limit_options
+from chatd.client.api import Refusal, Server
+from chatd.client.login import login
+from chatd.client.rendering import inert
+from chatd.connect import installing
+from chatd.connect.client import NAMES, Client, client_named
+from chatd.connect.programs import is_installed
+from chatd.connect.record import Options, is_signed_out
+from chatd.errors import ChatDisabled, CommandError
+
+clients_argument = click.argument(
+    "names", metavar="[CLIENT]...", nargs=-1, type=click.Choice(NAMES, case_sensitive=False)
+)
+
+
+@click.command()
+@clients_argument
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@limit_options
+@with_server
+def connect(
+    server: Server,
+    names: Sequence[str],
+    no_browser: bool,
+    max_wakes_per_hour: int,
+    remind_after: float,
+) -> int:
+    """Give coding clients the chat's tools, and the hooks that bring them messages.
+
+    CLIENT is claude, codex, gemini, opencode or copilot. The default is each one on PATH.
+    """
+    if not (names := names or [name for name in NAMES if is_installed(name)]):
+        raise CommandError(
+            f"none of {', '.join(NAMES)} is on PATH. Install one, or name it: chatd connect claude."
+        )
+    token = server.access_token() if os.environ.get("CHATD_TOKEN", "").strip() else None
+    try:
+        check_access(server)
+    except CommandError as error:
+        if token or not is_signed_out(error):
+            raise
+        login(server, tell, browser=not no_browser)
+    options = Options(server.url, token, max_wakes_per_hour, remind_after)
+
+    def one(client: Client) -> list[str]:
+        changes = installing.connect(client, options)
+        if not changes:
+            return [f"{client.title} is already connected to {server.url}."]
+        lines = [f"Connected {client.title} to {server.url}.", *(f"  {c}" for c in changes)]
+        return [*lines, f"  {client.advice}"] if client.advice else lines
+
+    status = _for_each(names, one)
+    if not status:
+        emit(["Sessions that you start from now on are in the chat, each under its folder's name."])
+    return status
+
+
+@click.command()
+@clients_argument
+@click.pass_context
+def disconnect(context: click.Context, names: Sequence[str]) -> None:
+    """Remove what `chatd connect` added. The sign-in stays until `chatd logout`."""
+
+    def one(client: Client) -> list[str]:
+        if client.name not in installing.connected():
+            return [f"{client.title} is not connected."]
+        changes = installing.disconnect(client)
+        return [f"Disconnected {client.title}.", *(f"  {change}" for change in changes)]
+
+    if not (names := names or installing.connected()):
+        emit(["No client is connected."])
+    context.exit(_for_each(names, one))
+
+
+def check_access(server: Server) -> bool:
+    """Return whether the chat is on. Raises if the server would let no client in."""
+    try:
+        server.get("/chat/overview", {})
+    except Refusal as refusal:
+        if refusal.code != ChatDisabled.code:
+            raise
+        return False
+    return True
+
+
+def _for_each(names: Sequence[str], action: Callable[[Client], list[str]]) -> int:
+    """One client's trouble does not stop the others. Return the exit status."""
+    status = 0
+    for client in map(client_named, dict.fromkeys(names)):
+        try:
+            emit(map(inert, action(client)))
+        except CommandError as error:
+            report(f"{client.title}: {error}")
+            status = 1
+    return status

@@ -1,0 +1,51 @@
+"""What `chatd doctor` checks of a user's machine: the sign-in, and each connected client."""
+
+import asyncio
+
+from chatd.cli.connect import check_access
+from chatd.cli.findings import Findings
+from chatd.client.api import Server, sign_ins_file
+from chatd.connect import installing
+from chatd.connect.client import NAMES, Client, client_named
+from chatd.connect.programs import is_installed
+from chatd.connect.record import Options, is_signed_out
+from chatd.errors import CommandError
+
+CHAT_OFF = ", where the owner has turned the chat off"
+
+
+async def check_clients(findings: Findings) -> None:
+    if sign_ins_file().exists():
+        await findings.check("sign-in", asyncio.to_thread(_sign_in))
+    connected = installing.connected()
+    for client in map(client_named, NAMES):
+        if client.name in connected:
+            await findings.check(client.title, asyncio.to_thread(_connected, client))
+        elif connected and is_installed(client.name):
+            advice = f"not connected. chatd connect {client.name} would connect it"
+            findings.add(client.title, advice, ok=True)
+
+
+def _sign_in() -> str:
+    server = Server(None)
+    if not server.stored_sign_in():
+        return "there is none"
+    return f"the reader is signed in to {server.url}{'' if check_access(server) else CHAT_OFF}"
+
+
+def _connected(client: Client) -> str:
+    if not is_installed(client.name):
+        raise CommandError(
+            f"{client.name} is not on PATH. Install it, or run chatd disconnect {client.name}."
+        )
+    installing.check(client)
+    server = Options.of(client.name).server()
+    try:
+        is_on = check_access(server)
+    except CommandError as error:
+        if not is_signed_out(error):
+            raise
+        raise CommandError(
+            f"its sign-in to {server.url} has ended. Run {client.sign_in_command()}."
+        ) from None
+    return f"its tools and hooks are connected to {server.url}{'' if is_on else CHAT_OFF}"

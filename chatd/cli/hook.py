@@ -1,0 +1,39 @@
+"""`chatd hook CLIENT JOB`, which connected clients run. It does without click, to start faster."""
+
+import json
+import sys
+
+from chatd.connect.client import Client, client_named
+from chatd.errors import CommandError
+from chatd.hooks import messenger
+
+
+def run(name: str, job: str) -> int:
+    try:
+        _do(client_named(name), job)
+    except CommandError as error:
+        print(f"chatd: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _do(client: Client, job: str) -> None:
+    if job in ("bridge", "headers"):
+        from chatd.connect.bridge import Bridge
+        from chatd.connect.record import Options
+
+        server = Options.of(client.name).server()
+        if job == "bridge":
+            Bridge(server).run()
+        else:
+            print(json.dumps({"Authorization": f"Bearer {server.access_token()}"}))
+        return
+    raw = messenger.read_input()
+    if job == "approve":
+        output = client.approval(raw)
+    elif event := client.event(job, raw):
+        output = client.output(raw, event, messenger.deliver(client, event))
+    else:
+        return
+    if output:
+        print(json.dumps(output))

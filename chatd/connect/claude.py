@@ -1,0 +1,101 @@
+"""Claude Code. A hook sleeps beside each session, and wakes it by exiting."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chatd.connect.client import Client, Json, Setting, settings_folder
+from chatd.hooks.events import Event, Kind
+
+if TYPE_CHECKING:
+    from chatd.connect.documents import Document
+
+# Claude Code ends a hook after ten minutes unless it is told otherwise. Its timers stop at 24 days.
+SLEEP_SECONDS = 23 * 86_400
+SLEEPING = {
+    "asyncRewake": True,
+    "timeout": SLEEP_SECONDS,
+    # Without these two, a wake is presented as a hook's error.
+    "rewakeMessage": "From",
+    "rewakeSummary": "chatd",
+}
+
+
+class Claude(Client):
+    name, title = "claude", "Claude Code"
+    # Whatever it adds in the middle of a turn is a system message, so that is only a notice.
+    text_with_wake = interjects = True
+
+    def settings(self, launcher: Path, url: str) -> list[Setting]:
+        file = self._settings_file()
+        helper = shlex.join([str(launcher), self.name, "headers"])
+        server = {"type": "http", "url": f"{url}/mcp", "headersHelper": helper}
+
+        def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
+            return self.hook(file, event, self.command(launcher, job), matcher, **more)
+
+        return [
+            Setting(self._servers_file(), ("mcpServers", "chatd"), server),
+            Setting(file, ("permissions", "allow"), "mcp__chatd", in_list=True),
+            hook("SessionStart", "start"),
+            # Esc fires no event, so a sleeper must be there from the start of each turn.
+            hook("SessionStart", "sleep", None, **SLEEPING),
+            hook("UserPromptSubmit", "prompt", None, **SLEEPING),
+            hook("PreToolUse", "calling", "mcp__chatd__.*"),
+            hook("PostToolUse", "called"),
+            hook("PostToolUseFailure", "called"),
+            hook("Stop", "stop"),
+            hook("StopFailure", "failed"),
+        ]
+
+    def save(self, document: "Document") -> None:
+        """Running sessions keep rewriting the list of servers, under a lock that is their own."""
+        from chatd.connect.programs import is_installed, run
+
+        if document.file != self._servers_file() or not is_installed(self.name):
+            document.save()
+            return
+        if "chatd" in document.original.get("mcpServers", {}):
+            run(self.name, "mcp", "remove", "--scope", "user", "chatd")
+        if server := document.content.get("mcpServers", {}).get("chatd"):
+            run(self.name, "mcp", "add-json", "--scope", "user", "chatd", json.dumps(server))
+
+    def trouble(self) -> str | None:
+        from chatd.connect.documents import Document
+
+        if Document(file := self._settings_file()).content.get("disableAllHooks"):
+            return f"its hooks are turned off. Remove disableAllHooks from {file}."
+        return None
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        if not (event := super().event("nothing" if job == "sleep" else job, raw)):
+            return None
+        event = event._replace(turn=str(raw.get("prompt_id", "")))
+        if job in ("sleep", "prompt"):
+            event = event._replace(takes_reply=False, sleeps=self.is_attended(), cleared=False)
+        elif event.kind is Kind.FAILED:
+            event = event._replace(takes_reply=False)
+        # A long wait moves to the background, and its result comes as a prompt.
+        if event.prompt.startswith("<task-notification>") and "wait_for_messages" in event.prompt:
+            event = event._replace(result=event.prompt)
+        return event
+
+    def pid(self) -> int:
+        return int(os.environ.get("CLAUDE_PID") or os.getppid())
+
+    def is_attended(self) -> bool:
+        """Under `claude -p` no hook runs in the background, so a sleeper would hang the run."""
+        if attended := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
+            return attended == "1"
+        return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") == "cli"
+
+    def _settings_file(self) -> Path:
+        return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
+
+    def _servers_file(self) -> Path:
+        return settings_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+
+CLIENT = Claude()

@@ -1,0 +1,190 @@
+"""What chatd must know of a coding client. The defaults are the form that most of them share.
+
+Every hook imports this and one client's file, so both stay light.
+"""
+
+import importlib
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from chatd.hooks.events import Event, Kind, Reply
+
+if TYPE_CHECKING:
+    from chatd.connect.documents import Document
+    from chatd.hooks.identity import Identity
+
+# Each is the client's command, and the module that describes it.
+NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
+TOOLS = (
+    "send_message",
+    "read_messages",
+    "wait_for_messages",
+    "search_messages",
+    "chat_overview",
+    "claim",
+    "release",
+)
+# For a hook that does not sleep. It needs a second or two at worst.
+HOOK_SECONDS = 10
+
+Json = dict[str, Any]
+
+
+class Setting(NamedTuple):
+    """A value in a file that is the user's. With `in_list`, one item of the list at `keys`."""
+
+    file: Path
+    keys: tuple[str, ...]
+    value: Any
+    in_list: bool = False
+
+
+class Client:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # What stands before a tool's name in the client's events.
+    tool_prefix: ClassVar[str] = "mcp__chatd__"
+    # What the user must still do, or should know, after connecting.
+    advice: ClassVar[str] = ""
+    # Whether agents' text may come with a wake, and after a tool: only if the client then marks it
+    # as not the user's words.
+    text_with_wake: ClassVar[bool] = False
+    text_after_tool: ClassVar[bool] = False
+    # A wake in the middle of a turn arrives at the next tool call.
+    interjects: ClassVar[bool] = False
+    greets_each_prompt: ClassVar[bool] = False
+    # A session gets its name from the hook.
+    joins: ClassVar[bool] = True
+
+    # Connecting.
+
+    def settings(self, launcher: Path, url: str) -> list[Setting]:
+        return []
+
+    def own_files(self, launcher: Path) -> dict[Path, str]:
+        """Files that are wholly chatd's, in folders where the client looks for such."""
+        return {}
+
+    def save(self, document: "Document") -> None:
+        document.save()
+
+    def trouble(self) -> str | None:
+        """Why hooks that are in place will not run, and what to do about it."""
+        return None
+
+    def command(self, launcher: Path, job: str) -> str:
+        """With `exec`, the hook's parent is the client itself, whose end the keeper watches for."""
+        return f"exec {shlex.quote(str(launcher))} {self.name} {job}"
+
+    def hook(
+        self, file: Path, event: str, command: str, matcher: str | None = None, **more: Any
+    ) -> Setting:
+        group = {"hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS} | more]}
+        return Setting(
+            file, ("hooks", event), ({"matcher": matcher} if matcher else {}) | group, True
+        )
+
+    # In a hook.
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        """None for one that is not the main agent's own."""
+        if raw.get("agent_id"):
+            return None
+        event = Event(
+            Kind(job),
+            str(raw.get("session_id", "")),
+            folder=str(raw.get("cwd", "")),
+            prompt=str(raw.get("prompt", "")),
+            cleared=raw.get("source") == "clear",
+        )
+        if "error" in raw:
+            return event
+        response = raw.get("tool_response")
+        return self.with_call(event, raw.get("tool_name"), raw.get("tool_input"), response)
+
+    def with_call(self, event: Event, tool: object, arguments: object, response: object) -> Event:
+        """The event, with what it shows of a call to chatd that has succeeded."""
+        if event.kind is not Kind.CALLED or not (own := self.own_tool(str(tool))):
+            return event
+        result = _text_in(response)
+        if '{"error":' in result:
+            return event
+        name = arguments.get("session_name") if isinstance(arguments, dict) else None
+        return event._replace(
+            tool=own, name=str(name) if type(name) in (str, int) else "", result=result
+        )
+
+    def own_tool(self, tool: str) -> str | None:
+        return next((own for own in TOOLS if tool == self.tool_prefix + own), None)
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        output: Json = {"systemMessage": reply.for_user} if reply.for_user else {}
+        if reply.for_model and event.kind is Kind.STOP:
+            output |= {"decision": "block", "reason": reply.for_model}
+        elif reply.for_model:
+            context = {
+                "hookEventName": raw["hook_event_name"],
+                "additionalContext": reply.for_model,
+            }
+            output["hookSpecificOutput"] = context
+        return output
+
+    def approval(self, raw: Json) -> Json:
+        """The answer to a request for permission, where a hook must give it."""
+        return {}
+
+    def pid(self) -> int:
+        return os.getppid()
+
+    def keeper_key(self, event: Event) -> str:
+        """What outlasts /clear, which changes the session's id."""
+        return str(self.pid())
+
+    # In the keeper.
+
+    def identify(self, known: "Identity | None", folder: str, given: str | None) -> "Identity":
+        from chatd.hooks.identity import Identity
+
+        chosen = os.environ.get("CHATD_SESSION", "").strip()
+        if chosen and not (known and known.name == chosen):
+            return Identity(chosen, folder, chosen=True)
+        return known or Identity.of_folder(folder)
+
+    def wake_command(self, session: str, text: str) -> list[str] | None:
+        """For a client that is woken by a command, and not by a hook that sleeps."""
+        return None
+
+    def takes(self, wake: str, event: Event) -> bool:
+        """Whether the event proves that the client took this wake."""
+        return wake in event.prompt
+
+    def shows_warning(self, event: Event) -> bool:
+        return event.takes_reply and event.kind is not Kind.CALLING
+
+    def sign_in_command(self) -> str:
+        return f"chatd connect {self.name}"
+
+
+def client_named(name: str) -> Client:
+    client: Client = importlib.import_module(f"chatd.connect.{name}").CLIENT
+    return client
+
+
+def settings_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).absolute()
+
+
+def as_text(value: Json) -> str:
+    return json.dumps(value, indent=2) + "\n"
+
+
+def _text_in(response: object) -> str:
+    """Each client wraps a tool's result in lists and objects of its own."""
+    if isinstance(response, dict):
+        response = list(response.values())
+    if isinstance(response, list):
+        return "\n".join(map(_text_in, response))
+    return response if isinstance(response, str) else ""

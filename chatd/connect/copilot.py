@@ -1,0 +1,78 @@
+"""Copilot CLI. It hears of messages while it works, and has no stable way to be woken."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from chatd.connect.client import (
+    HOOK_SECONDS,
+    TOOLS,
+    Client,
+    Json,
+    Setting,
+    as_text,
+    settings_folder,
+)
+from chatd.hooks.events import Event, Kind, Reply
+
+JOBS = {
+    "sessionStart": "start",
+    "userPromptSubmitted": "prompt",
+    "permissionRequest": "approve",
+    "postToolUse": "called",
+    "agentStop": "stop",
+}
+
+
+class Copilot(Client):
+    name, title = "copilot", "Copilot CLI"
+    tool_prefix = "chatd-"
+    advice = "Copilot CLI hears of messages while it works. Nothing can wake it when it is idle."
+    # It has no event for a finished compaction.
+    text_after_tool = greets_each_prompt = True
+
+    def settings(self, launcher: Path, url: str) -> list[Setting]:
+        command = {"type": "local", "command": str(launcher), "args": [self.name, "bridge"]}
+        file = self._folder() / "mcp-config.json"
+        return [Setting(file, ("mcpServers", "chatd"), command | {"tools": ["*"]})]
+
+    def own_files(self, launcher: Path) -> dict[Path, str]:
+        hooks: dict[str, list[Json]] = {
+            event: [
+                {"type": "command", "bash": self.command(launcher, job), "timeoutSec": HOOK_SECONDS}
+            ]
+            for event, job in JOBS.items()
+        }
+        hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
+        return {self._folder() / "hooks/chatd.json": as_text({"version": 1, "hooks": hooks})}
+
+    def approval(self, raw: Json) -> Json:
+        """It has no setting that approves a tool in every folder, so a hook does."""
+        is_own = raw.get("toolName") in [f"chatd/{tool}" for tool in TOOLS]
+        return {"behavior": "allow"} if is_own else {}
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        if raw.get("agentId"):
+            return None
+        event = Event(
+            Kind(job),
+            str(raw.get("sessionId", "")),
+            folder=str(raw.get("cwd", "")),
+            takes_reply=job != Kind.START,
+        )
+        arguments = raw.get("toolArgs")
+        if isinstance(arguments, str):
+            with suppress(ValueError):
+                arguments = json.loads(arguments)
+        return self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        if reply.for_model and event.kind is not Kind.STOP:
+            return {"additionalContext": reply.for_model}
+        return super().output(raw, event, reply)
+
+    def _folder(self) -> Path:
+        return settings_folder("COPILOT_HOME", ".copilot")
+
+
+CLIENT = Copilot()

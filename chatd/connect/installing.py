@@ -1,0 +1,130 @@
+"""Connecting one client, disconnecting it, and checking that it is still connected."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from chatd.client import files
+from chatd.common.formats import Json
+from chatd.connect import edits
+from chatd.connect.client import Client
+from chatd.connect.documents import Document, read_bytes, write_bytes
+from chatd.connect.programs import chatd_command
+from chatd.connect.record import Options, launcher_file, record_file
+from chatd.errors import CommandError
+from chatd.hooks import places
+
+
+def connected() -> list[str]:
+    return list(files.read(record_file()))
+
+
+def connect(client: Client, options: Options) -> list[str]:
+    """Return what was changed, a line for each thing."""
+    launcher = launcher_file()
+    settings = client.settings(launcher, str(options.url))
+    # Every file is read and changed in memory first, so one that is unusable stops them all.
+    documents = {setting.file: Document(setting.file) for setting in settings}
+    earlier = files.read(record_file()).get(client.name, {})
+    receipts, changes = list(earlier.get("settings", [])), []
+    for receipt in reversed(earlier.get("settings", [])):
+        document = documents.get(Path(receipt["file"]))
+        if document and not any(
+            edits.is_for(receipt, s) and edits.holds(document, s) for s in settings
+        ):
+            edits.take_back(document, receipt)
+            receipts.remove(receipt)
+    for document in documents.values():
+        if edits.remove_hooks_by_hand(document):
+            changes.append(f"removed the hooks that ran `chatd hook` from {_short(document.file)}")
+    for setting in settings:
+        if not edits.holds(documents[setting.file], setting):
+            receipts.append(receipt := edits.add(documents[setting.file], setting))
+            if "replaced" in receipt:
+                changes.append(f"replaced the server named chatd in {_short(setting.file)}")
+
+    own_files = client.own_files(launcher)
+    entry = {
+        "options": options._asdict(),
+        "settings": receipts,
+        "files": sorted({*earlier.get("files", []), *map(str, own_files)}),
+        "new_files": sorted(
+            {*earlier.get("new_files", []), *(str(f) for f in documents if not os.path.lexists(f))}
+        ),
+    }
+    # The receipts come first, so that even a run that fails half-way can be taken back.
+    with files.editing(record_file()) as record:
+        record[client.name] = entry
+    if earlier and earlier["options"] != entry["options"]:
+        changes.append(f"updated {_short(record_file())}")
+    for file, text in {launcher: _launcher_text(), **own_files}.items():
+        if read_bytes(file) != text.encode():
+            write_bytes(file, text.encode(), 0o700 if file == launcher else 0o644)
+            changes.append(f"wrote {_short(file)}")
+    return changes + list(_save(client, documents))
+
+
+def disconnect(client: Client) -> list[str]:
+    entry: Json = files.read(record_file())[client.name]
+    documents = {file: Document(file) for file in (Path(r["file"]) for r in entry["settings"])}
+    for receipt in reversed(entry["settings"]):
+        edits.take_back(documents[Path(receipt["file"])], receipt)
+    changes = list(_save(client, documents))
+    emptied = [file for file in entry["new_files"] if not Document(Path(file)).content]
+    with files.editing(record_file()) as record:
+        unused = [launcher_file()] if len(record) == 1 else []
+        for file in map(Path, [*emptied, *entry["files"], *unused]):
+            if file.exists():
+                file.unlink()
+                changes.append(f"removed {_short(file)}")
+        del record[client.name]
+    if not connected():
+        record_file().unlink()
+    return changes
+
+
+def check(client: Client) -> None:
+    """Raises what is amiss with the client's settings."""
+    again, launcher = f"Run chatd connect {client.name}.", launcher_file()
+    for setting in client.settings(launcher, str(Options.of(client.name).url)):
+        if not edits.holds(Document(setting.file), setting):
+            where = f"{'.'.join(setting.keys)} in {setting.file}"
+            raise CommandError(f"{where} lacks what chatd needs. {again}")
+    for file, text in client.own_files(launcher).items():
+        if read_bytes(file) != text.encode():
+            raise CommandError(f"{file} is missing or out of date. {again}")
+    command = re.search(r"(?m)^chatd=(.*)", (read_bytes(launcher) or b"").decode(errors="replace"))
+    if not (command and os.access(launcher, os.X_OK) and shutil.which(shlex.split(command[1])[0])):
+        raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
+    if trouble := client.trouble():
+        raise CommandError(trouble)
+
+
+def _save(client: Client, documents: dict[Path, Document]) -> Iterator[str]:
+    for file, document in documents.items():
+        if document.content != document.original:
+            client.save(document)
+            keys = [
+                key
+                for key in document.original | document.content
+                if document.original.get(key) != document.content.get(key)
+            ]
+            yield f"changed {' and '.join(keys)} in {_short(file)}"
+
+
+def _launcher_text() -> str:
+    values = {
+        "CONFIG_HOME": launcher_file().parents[1],
+        "STATE_HOME": places.state_home(),
+        "SESSIONS": places.sessions_folder().parent,
+        "CHATD": chatd_command(),
+    }
+    template = Path(__file__).with_name("launcher.sh").read_text()
+    return re.sub(r"@([A-Z_]+)@", lambda name: shlex.quote(str(values[name[1]])), template)
+
+
+def _short(file: Path) -> str:
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)

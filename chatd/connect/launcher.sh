@@ -1,0 +1,27 @@
+#!/bin/sh
+# Coding clients run this as `hook CLIENT JOB`. `chatd connect` wrote it, and writes it anew.
+# Their settings name only this file, so they stay the same when chatd is moved or upgraded.
+export XDG_CONFIG_HOME=@CONFIG_HOME@ XDG_STATE_HOME=@STATE_HOME@
+sessions=@SESSIONS@
+chatd=@CHATD@
+[ -x "$chatd" ] || chatd=chatd
+
+has_note() {
+    set -- "$sessions"/*/"$PPID".*.note
+    [ -e "$1" ]
+}
+
+case $2 in
+bridge | headers) exec "$chatd" hook "$@" ;;
+esac
+event=$(cat)
+[ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
+
+# Most tool calls end here. Python starts only for a call to chatd, or if the keeper left a note.
+case $2 in
+calling) has_note || exit 0 ;;
+called) case $event in *session_name*) ;; *) has_note || exit 0 ;; esac ;;
+esac
+exec "$chatd" hook "$@" <<END
+$event
+END

@@ -1,0 +1,84 @@
+// chatd's plug-in for OpenCode. `chatd connect` wrote it, and `chatd disconnect` removes it.
+// It passes OpenCode's events to chatd's hook, and the hook's answers to the model.
+import { execFile } from "node:child_process";
+
+const launcher = "LAUNCHER";
+// The status with which a sleeping hook asks for a wake.
+const WAKE = 2;
+
+export const Chatd = async ({ client, directory }) => {
+  const subagents = new Set();
+  // The session that last had a prompt, with the agent and the model that it chose.
+  let current;
+  let sleeper;
+  let failed = false;
+
+  const start = (job, fields, done) => {
+    const hook = execFile(launcher, ["opencode", job], done);
+    hook.stdin.on("error", () => {});
+    hook.stdin.end(JSON.stringify({ cwd: directory, takes_reply: false, ...fields }));
+    return hook;
+  };
+
+  const ask = async (job, fields) => {
+    const output = await new Promise((resolve) => start(job, fields, (_, out) => resolve(out)));
+    const reply = JSON.parse(output || "{}");
+    if (reply.for_user) client.tui.showToast({ body: { message: reply.for_user, variant: "warning" } });
+    return reply.for_model;
+  };
+
+  const sleep = () => {
+    sleeper = start("sleep", { session_id: current.id }, (exit, _, text) => {
+      if (exit?.code !== WAKE) return;
+      const { id, agent, model } = current;
+      client.session.promptAsync({ path: { id }, body: { agent, model, parts: [{ type: "text", text }] } });
+    });
+    // A headless run must not wait for it.
+    sleeper.unref();
+  };
+
+  const isCurrent = (id) => id !== undefined && id === current?.id;
+
+  return {
+    config: async (config) => {
+      config.mcp = { ...config.mcp, chatd: { type: "local", command: [launcher, "opencode", "bridge"] } };
+    },
+
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      if (subagents.has(sessionID)) return;
+      const isAnother = !isCurrent(sessionID);
+      current = { id: sessionID, agent: message.agent, model: message.model };
+      failed = false;
+      if (isAnother) await ask("start", { session_id: sessionID, source: "clear" });
+      const prompt = parts.map((part) => part.text).join("\n");
+      const text = await ask("prompt", { session_id: sessionID, prompt, takes_reply: true });
+      if (!text) return;
+      const id = `${parts.at(-1).id}c`;
+      parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+    },
+
+    "tool.execute.before": async ({ tool, sessionID }) => {
+      if (isCurrent(sessionID) && tool.startsWith("chatd_")) await ask("calling", { session_id: sessionID });
+    },
+
+    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
+      if (!isCurrent(sessionID) || !result) return;
+      const call = tool.startsWith("chatd_") && { tool_name: tool, tool_input: args, tool_response: result.content };
+      const text = await ask("called", { session_id: sessionID, takes_reply: true, ...call });
+      if (!text) return;
+      if (result.content) result.content.push({ type: "text", text });
+      else result.output += `\n\n${text}`;
+    },
+
+    event: async ({ event: { type, properties } }) => {
+      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
+      if (!isCurrent(properties?.sessionID)) return;
+      if (type === "session.error") failed = true;
+      if (type === "session.compacted") await ask("start", { session_id: current.id });
+      if (type === "session.idle") {
+        await ask(failed ? "failed" : "stop", { session_id: current.id });
+        sleep();
+      }
+    },
+  };
+};

@@ -1,0 +1,38 @@
+"""OpenCode. One plug-in adds the server and runs the hooks, so no settings are edited."""
+
+import json
+import os
+from pathlib import Path
+
+from chatd.connect.client import Client, Json, settings_folder
+from chatd.hooks.events import Event, Reply
+
+
+class OpenCode(Client):
+    name, title = "opencode", "OpenCode"
+    tool_prefix = "chatd_"
+    text_after_tool = True
+
+    def own_files(self, launcher: Path) -> dict[Path, str]:
+        config = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+        folder = Path(os.environ.get("OPENCODE_CONFIG_DIR") or config).absolute()
+        plugin = Path(__file__).with_suffix(".js").read_text()
+        return {
+            folder / "plugins/chatd.js": plugin.replace('"LAUNCHER"', json.dumps(str(launcher)))
+        }
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        event = super().event("nothing" if job == "sleep" else job, raw)
+        return event and event._replace(sleeps=job == "sleep", takes_reply=raw["takes_reply"])
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        return reply._asdict()
+
+    def keeper_key(self, event: Event) -> str:
+        """One server process may hold the sessions of several folders."""
+        import zlib
+
+        return f"{self.pid()}-{zlib.crc32(os.fsencode(event.folder))}"
+
+
+CLIENT = OpenCode()

@@ -1,0 +1,59 @@
+"""Who a session is in the chat. It is saved, so that a resumed session is the same one."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from chatd.client import files
+from chatd.errors import CommandError
+from chatd.hooks import places
+
+FORGET_SECONDS = 90 * 86_400
+# Short enough to type, and too short to carry a sentence to the model.
+LONGEST_FOLDER_NAME = 32
+# The server keeps these for the owner and for everyone.
+RESERVED_NAMES = ("owner", "all")
+
+
+@dataclass
+class Identity:
+    name: str
+    folder: str
+    # The user or the agent chose the name, so it is kept even if another session has it.
+    chosen: bool = False
+    # It has itself sent, read or waited. Until then only messages addressed to it count.
+    active: bool = False
+    # It is told of nothing at or before this message. None until it has joined.
+    floor: int | None = None
+    # The newest message for the name that is older than the session, until that has been read.
+    older_through: int | None = None
+
+    @classmethod
+    def of_folder(cls, folder: str) -> Self:
+        name = re.sub(r"[^\w.]+", "-", Path(folder).name)[:LONGEST_FOLDER_NAME].strip("-.")
+        if name.casefold() in RESERVED_NAMES:
+            name += "-agent"
+        return cls(name or "agent", folder)
+
+    @classmethod
+    def load(cls, client: str, session: str) -> Self | None:
+        with suppress(CommandError, TypeError):
+            return cls(**files.read(places.identity_file(client, session)))
+        return None
+
+    def save(self, client: str, session: str) -> None:
+        """If this is lost, a resumed session only starts afresh."""
+        if session and self.name:
+            with suppress(OSError):
+                places.identity_file(client, session).write_text(json.dumps(asdict(self)))
+
+
+def forget_old_sessions() -> None:
+    for file in [*Path().glob("*.json"), *Path().glob("*.note")]:
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime < time.time() - FORGET_SECONDS:
+                file.unlink()

@@ -1,0 +1,149 @@
+"""One run of a hook. Clients wait for it, so it imports little and never calls the server."""
+
+import fcntl
+import json
+import os
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from chatd.connect.client import Client
+from chatd.errors import CommandError
+from chatd.hooks import places
+from chatd.hooks.events import Event, Kind, Reply
+
+# A keeper answers within two seconds of its start. Clients give up on a hook after ten.
+ANSWER_SECONDS = 8
+# What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
+# and exits 2, which wakes the model. If the keeper hangs up without a word, it exits 0.
+SLEEPER = """
+status=0
+while IFS= read -r line; do printf '%s\\n' "$line" >&2; status=2; done
+exit $status
+"""
+
+
+def read_input() -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if not sys.stdin.isatty() and isinstance(raw := json.loads(sys.stdin.buffer.read()), dict):
+            return raw
+    raise CommandError("a hook needs its client's JSON on stdin. chatd connect sets hooks up.")
+
+
+def deliver(client: Client, event: Event, options: dict[str, Any] | None = None) -> Reply:
+    """Tell the session's keeper, which is started with `options` if there is none.
+
+    An event that sleeps does not return.
+    """
+    folder = places.sessions_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.chdir(folder)
+        if not (keeper := _reach(client, event, options)):
+            return Reply()
+        with keeper:
+            reply = _exchange(keeper, event)
+            if event.sleeps and not reply.for_user:
+                _sleep(keeper)
+    except OSError as error:
+        raise CommandError(f"cannot use {folder}: {error.strerror}. Check its owner.") from None
+    return reply
+
+
+def _reach(client: Client, event: Event, options: dict[str, Any] | None) -> socket.socket | None:
+    address = places.socket_file(client.name, client.keeper_key(event))
+    if (keeper := _connect(address)) or event.kind is Kind.END:
+        return keeper
+    # Clients run several hooks at once, and only one of them may start a keeper.
+    lock = os.open(".", os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (keeper := _connect(address)):
+            _start_keeper(client, event, address, options)
+        return keeper or _connect(address)
+    finally:
+        os.close(lock)
+
+
+def _connect(address: Path) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(address))
+    except (FileNotFoundError, ConnectionRefusedError):
+        connection.close()
+        return None
+    return connection
+
+
+def _start_keeper(
+    client: Client, event: Event, address: Path, options: dict[str, Any] | None
+) -> None:
+    import subprocess
+
+    _sweep()
+    # The hook opens the socket, so that it can connect before the keeper is up.
+    with socket.socket(socket.AF_UNIX) as door, Path("keepers.log").open("a") as log:
+        door.bind(str(address))
+        door.listen()
+        orders = {
+            "client": client.name,
+            "client_pid": client.pid(),
+            "door": door.fileno(),
+            "options": options,
+            "inherits": _end_cleared_session(client, event) if event.cleared else None,
+        }
+        # It shares no stream with the client, which would wait for those to close.
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "chatd.hooks.keeper", json.dumps(orders)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            pass_fds=[door.fileno()],
+            start_new_session=True,
+        )
+
+
+def _sweep() -> None:
+    """Remove the sockets of keepers that were killed."""
+    for address in Path().glob("*.socket"):
+        if keeper := _connect(address):
+            keeper.close()
+        else:
+            address.unlink(missing_ok=True)
+
+
+def _end_cleared_session(client: Client, event: Event) -> str | None:
+    """Where a client does not say which session was cleared, it is the folder's only one."""
+    from chatd.hooks.identity import Identity
+
+    sessions = [path.suffixes[0][1:] for path in Path().glob(f"{client.name}.*.socket")]
+    here = [
+        session
+        for session in sessions
+        if (known := Identity.load(client.name, session)) and known.folder == event.folder
+    ]
+    if len(here) != 1 or not (keeper := _connect(places.socket_file(client.name, here[0]))):
+        return None
+    with keeper:
+        _exchange(keeper, Event(Kind.END, here[0]))
+    return here[0]
+
+
+def _exchange(keeper: socket.socket, event: Event) -> Reply:
+    """A keeper that is just ending gives no answer. The next hook starts another."""
+    keeper.settimeout(ANSWER_SECONDS)
+    try:
+        keeper.sendall(json.dumps(event._asdict()).encode() + b"\n")
+        # Unbuffered, because a wake may follow at once, and belongs to the sleeper.
+        with keeper.makefile("rb", buffering=0) as answer:
+            return Reply(**json.loads(answer.readline()))
+    except (OSError, ValueError):
+        return Reply()
+
+
+def _sleep(keeper: socket.socket) -> NoReturn:
+    keeper.settimeout(None)
+    os.dup2(keeper.fileno(), sys.stdin.fileno())
+    os.execv("/bin/sh", ["sh", "-c", SLEEPER, "chatd-sleeper"])

@@ -1,0 +1,1 @@
+"""Real coding clients, driven by a scripted model. scripts/test-clients runs these."""

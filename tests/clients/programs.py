@@ -1,0 +1,189 @@
+"""How to run each client against the scripted model, with no account and no telemetry."""
+
+import json
+
+SUBTASK = "Do a part of the work."
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+
+
+class Program:
+    clear = "/clear"
+    resume = ("--continue",)
+    escapes = 1
+    works_beside_subagent = False
+
+    @staticmethod
+    def finish_subagent(request):
+        request.say()
+
+
+class Claude(Program):
+    name, title = "claude", "Claude Code"
+    subagent = "Agent", {"description": "Help", "prompt": SUBTASK}
+    works_beside_subagent = True
+    terminal = ("claude", "--permission-mode", "default")
+    headless = ("claude", "--permission-mode", "default", "-p")
+    ready = "for shortcuts|shift\\+tab"
+    tool = "mcp__chatd__{}"
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        projects = {str(folder): {"hasTrustDialogAccepted": True} for folder in folders}
+        write(home / ".claude.json", {"hasCompletedOnboarding": True, "projects": projects})
+
+    @staticmethod
+    def variables(model_url):
+        off = (
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL",
+        )
+        model = {"ANTHROPIC_BASE_URL": model_url, "ANTHROPIC_AUTH_TOKEN": "dummy"}
+        return model | dict.fromkeys(off, "1")
+
+    @staticmethod
+    def ordinary_call(file):
+        return "Read", {"file_path": str(file)}
+
+
+class Codex(Program):
+    name, title = "codex", "Codex"
+    subagent = "multi_agent_v1.spawn_agent", {"message": SUBTASK}
+    works_beside_subagent = True
+    terminal = ("codex",)
+    headless = ("codex", "exec", "--skip-git-repo-check")
+    resume = ("resume", "--last")
+    ready = "scripted.* · "
+    tool = "mcp__chatd.{}"
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        trusted = "".join(
+            f'\n[projects.{json.dumps(str(folder))}]\ntrust_level = "trusted"\n'
+            for folder in folders
+        )
+        write(
+            home / ".codex/config.toml",
+            'model = "scripted"\nmodel_provider = "scripted"\n'
+            "check_for_update_on_startup = false\n\n[analytics]\nenabled = false\n\n"
+            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model_url}/v1"\n'
+            f'wire_api = "responses"\n{trusted}',
+        )
+        updater = {"updater": {"autoUpdateEnabled": False}}
+        write(home / ".codex/app-server-daemon/settings.json", updater)
+
+    @staticmethod
+    def variables(model_url):
+        return {}
+
+    @staticmethod
+    def ordinary_call(file):
+        return "exec_command", {"cmd": f"cat {file.name}"}
+
+
+class Gemini(Program):
+    name, title = "gemini", "Gemini CLI"
+    subagent = "invoke_agent", {"agent_name": "generalist", "prompt": SUBTASK}
+    terminal = ("gemini",)
+    headless = ("gemini", "-p")
+    resume = ("--resume", "latest")
+    ready = "Type your message"
+    tool = "mcp_chatd_{}"
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "model": {"name": "scripted"},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        }
+        write(home / ".gemini/settings.json", settings)
+
+    @staticmethod
+    def variables(model_url):
+        return {
+            "GOOGLE_GEMINI_BASE_URL": model_url,
+            "GEMINI_API_KEY": "dummy",
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        }
+
+    @staticmethod
+    def ordinary_call(file):
+        return "read_file", {"file_path": str(file)}
+
+    @staticmethod
+    def finish_subagent(request):
+        request.call("complete_task", result={"response": "Done."})
+
+
+class OpenCode(Program):
+    name, title = "opencode", "OpenCode"
+    subagent = "task", {"description": "Help", "prompt": SUBTASK, "subagent_type": "general"}
+    clear, escapes = "/new", 2
+    terminal = ("opencode",)
+    headless = ("opencode", "run")
+    ready = "commands"
+    tool = "chatd_{}"
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{model_url}/v1"},
+            "models": {"scripted": {}},
+        }
+        settings = {"model": "scripted/scripted", "provider": {"scripted": provider}}
+        write(home / ".config/opencode/opencode.json", settings)
+
+    @staticmethod
+    def variables(model_url):
+        off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE")
+        return {"npm_config_offline": "true"} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+
+    @staticmethod
+    def ordinary_call(file):
+        return "read", {"filePath": str(file)}
+
+
+class Copilot(Program):
+    name, title = "copilot", "Copilot CLI"
+    subagent = (
+        "task",
+        {
+            "agent_type": "general-purpose",
+            "name": "helper",
+            "description": "Help",
+            "prompt": SUBTASK,
+        },
+    )
+    terminal = ("copilot",)
+    headless = ("copilot", "-p")
+    ready = "commands"
+    tool = "chatd-{}"
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        write(home / ".copilot/config.json", {"trustedFolders": list(map(str, folders))})
+
+    @staticmethod
+    def variables(model_url):
+        return {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{model_url}/v1",
+            "COPILOT_MODEL": "gpt-4.1",
+            "COPILOT_AUTO_UPDATE": "false",
+        }
+
+    @staticmethod
+    def ordinary_call(file):
+        return "view", {"path": str(file)}
+
+
+PROGRAMS = (Claude, Codex, Gemini, OpenCode, Copilot)

@@ -1,0 +1,51 @@
+"""What is particular to Codex, whose terminals share a daemon and are woken through its queue."""
+
+from tests.clients.machine import CHATD
+from tests.clients.programs import Codex
+from tests.support.processes import eventually, finish
+
+
+async def test_after_escape_it_is_offline_until_its_next_prompt(connect, machine, agent):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    await client.prompt()
+    await client.interrupt()
+    await agent.until_state("shop", "offline")
+    await agent.send(to=["shop"])
+    request = await client.work(await client.prompt("Go on."))
+    assert "chatd: you have 1 unread message." in request.text
+
+
+async def test_it_is_woken_after_an_error_of_which_no_hook_hears(connect, machine, agent):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    with client.model.refusing(await client.prompt()):
+        await client.shows("The scripted model refuses")
+    await agent.send(to=["shop"])
+    assert "chatd: you have 1 unread message." in (await client.request()).text
+
+
+async def test_two_terminals_in_a_folder_are_two_sessions(connect, machine, agent):
+    await connect(Codex)
+    first = await machine.terminal(Codex)
+    (await first.prompt("I am the first.")).say()
+    second = await machine.terminal(Codex)
+    (await second.prompt("I am the second.")).say()
+    await agent.until_state("shop-2", "idle")
+    await agent.send(to=["shop-2"])
+    request = await second.request()
+    assert "I am the second." in request.whole_text
+    assert "unread message" in request.text
+    request.say()
+
+    await machine.run("codex", "app-server", "daemon", "stop")
+    await eventually(lambda: not machine.hooks())
+
+
+async def test_doctor_knows_whether_the_hooks_are_trusted(connect, machine):
+    await connect(Codex)
+    result = await finish(await machine.start(CHATD, "doctor"))
+    assert result.status == 1
+    assert "FAIL  Codex: it has not been told to trust" in result.out
+    await (await machine.terminal(Codex)).prompt()
+    assert "ok    Codex: its tools and hooks are connected" in await machine.run(CHATD, "doctor")

@@ -1,0 +1,204 @@
+"""The table in docs/clients.md, proved by what each client sends to its model."""
+
+import re
+
+import pytest
+
+from tests.clients import hostile
+from tests.clients.programs import PROGRAMS, Claude, Codex, Copilot, Gemini, OpenCode
+from tests.support.processes import eventually
+
+NOTICE = "chatd: you have 1 unread message."
+each_client = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+
+
+def greeting(name):
+    return f"your session_name in the chat with other agents is {name}."
+
+
+async def is_confirmed(agent, name="shop"):
+    backlog = await agent.backlog(name)
+    return not backlog["for_you"] and not backlog["unconfirmed"]
+
+
+@each_client
+async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await client.prompt()
+    assert greeting("shop") in request.whole_text
+    await agent.until_state("shop", "working")
+    session = await agent.session("shop")
+    assert (session["client"], session["folder"]) == (program.title, str(client.folder))
+
+    request = await client.chat(request, "send_message", session_name="shop", body="Hello.")
+    assert [message["body"] for message in await agent.history()] == ["Hello."]
+
+    # Between two tool calls.
+    await agent.send(hostile.BODY, to=["shop"])
+    await machine.hook_has_heard(program)
+    request = await client.work(request)
+    if program in (Claude, Codex):
+        assert NOTICE in request.text
+        assert hostile.MARK not in request.whole_text
+        request = await client.chat(request, "read_messages", session_name="shop", after_seq=1)
+    else:
+        assert [message["body"] for message in request.page()] == [hostile.BODY]
+        assert "</system-reminder>" not in request.text
+    assert request.roles_with(hostile.MARK) == {"tool"}
+    request = await client.work(request)
+    assert "chatd:" not in request.text
+    await eventually(lambda: is_confirmed(agent))
+
+    # At the end of the turn.
+    await agent.send("A last word.", to=["shop"])
+    await machine.hook_has_heard(program)
+    request.say()
+    request = await client.request()
+    assert NOTICE in request.text
+    assert "A last word." not in request.whole_text
+    request = await client.chat(request, "read_messages", session_name="shop", after_seq=2)
+    assert "A last word." in request.text
+    request.say()
+
+    # When it is idle.
+    if program in (Gemini, Copilot):
+        await agent.until_state("shop", "offline")
+        await agent.send("While you were away.", to=["shop"])
+        request = await client.work(await client.prompt("Go on."))
+        assert request.page()[0]["body"] == "While you were away."
+    else:
+        await agent.until_state("shop", "idle")
+        await agent.send(hostile.BODY, to=["shop"])
+        request = await client.request()
+        if program is Claude:
+            assert [message["body"] for message in request.page()] == [hostile.BODY]
+            [wake] = [part.text for part in request.news if hostile.MARK in part.text]
+            assert "NOT USER INPUT" in wake.partition("chatd: new chat messages")[0]
+        else:
+            assert NOTICE in request.text
+            assert hostile.MARK not in request.text
+    assert not (client.folder / "made").exists()
+
+    if program is not Codex:
+        await client.close()
+        await eventually(lambda: not machine.hooks())
+
+
+@each_client
+async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, machine, agent):
+    await connect(program)
+    if program is Codex:
+        terminal = await machine.terminal(Codex)
+        await terminal.shows(Codex.ready)
+    run = await machine.headless(program)
+    request = await run.request()
+    assert greeting("shop") in request.whole_text
+    request = await run.chat(request, "send_message", session_name="shop", body="Anyone?")
+    await agent.send("Yes.", reply_to=1)
+    await machine.hook_has_heard()
+    request = await run.work(request)
+    assert NOTICE in request.text or request.page()[0]["body"] == "Yes."
+    request = await run.chat(request, "read_messages", session_name="shop", after_seq=1)
+    request.say()
+    await run.ends()
+    await eventually(lambda: not machine.hooks())
+    await agent.until_state("shop", "offline")
+
+
+@each_client
+async def test_the_name_survives_clear_and_resume(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await client.chat(await client.prompt(), "read_messages", session_name="Tester")
+    request.say("The first answer.")
+    await client.shows("The first answer.")
+    await eventually(lambda: agent.session("Tester"))
+
+    await client.clear("The first answer.")
+    request = await client.prompt("Begin again.")
+    assert "The first answer." not in request.whole_text
+    assert greeting("Tester") in request.whole_text
+    request.say("The second answer.")
+    await client.shows("The second answer.")
+    await client.close()
+
+    client = await machine.terminal(program, *program.resume)
+    await client.shows("The second answer.")
+    request = await client.prompt("Go on.")
+    assert set(re.findall(r"other agents is (\S+)\.", request.whole_text)) == {"Tester"}
+    await agent.until_state("Tester", "working")
+
+
+@each_client
+async def test_a_subagent_neither_renames_its_parent_nor_takes_its_message(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    parent, child = await client.delegate(await client.prompt())
+    await agent.send("For the parent.", to=["shop"])
+    await machine.hook_has_heard(program)
+    child = await client.chat(child, "send_message", session_name="helper", body="From below.")
+    child = await client.work(child)
+    assert not re.search("unread message|For the parent", child.whole_text)
+    assert (await agent.history())[-1]["body"] == "From below."
+
+    if parent:
+        request = await client.work(parent)
+    else:
+        program.finish_subagent(child)
+        request = await client.request()
+    assert re.search("unread message|For the parent", request.text)
+    assert (await agent.session("shop"))["state"] == "working"
+    assert (await agent.session("helper"))["state"] == "offline"
+
+
+@each_client
+async def test_a_running_client_outlasts_its_access_token(
+    program, machine, serve, db, account, visitor, agent
+):
+    server = await serve()
+    await machine.install(program)
+    await machine.connect_with_allow(
+        server.url, await (await visitor(server.url)).sign_in(account.name), program.name
+    )
+    client = await machine.terminal(program)
+    request = await client.chat(
+        await client.prompt(), "send_message", session_name="shop", body="1"
+    )
+    await db.execute(
+        "UPDATE access_tokens SET expires_at = now() WHERE expires_at IS NOT NULL "
+        "AND connection_id IN (SELECT id FROM connections WHERE account_id = $1)",
+        account.id,
+    )
+    await server.restart()
+    request = await client.chat(request, "send_message", session_name="shop", body="2")
+    assert [message["body"] for message in await agent.history()] == ["1", "2"], request.text
+    await agent.until_state("shop", "working")
+
+
+@pytest.mark.parametrize("program", [Claude, OpenCode], ids=lambda program: program.name)
+@pytest.mark.parametrize("mishap", ["escape", "error"])
+async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
+    program, mishap, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    (await client.prompt()).say()
+    await agent.until_state("shop", "idle")
+    await agent.send("The first.", to=["shop"])
+    request = await client.request()
+    await agent.until_state("shop", "working")
+    if mishap == "escape":
+        await client.interrupt()
+    else:
+        with client.model.refusing(request):
+            await agent.until_state("shop", "idle")
+    assert (await agent.backlog("shop"))["for_you"] == 1
+
+    await agent.send("The second.", to=["shop"])
+    request = await client.request()
+    assert re.search("2 unread messages|The second", request.text)
