@@ -1,5 +1,6 @@
 """Runs an application on its sockets, and bounds what a stranger can make it hold."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -32,7 +33,8 @@ async def serving(
     application: web.Application, listening: list[socket.socket]
 ) -> AsyncIterator[web.AppRunner]:
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    application.middlewares.insert(0, accepting.make_room)
+    crowded = asyncio.Event()
+    application.middlewares.insert(0, accepting.making_room(crowded))
     runner = web.AppRunner(
         application,
         # Without this, the wait of a client that has gone would live until its timeout.
@@ -54,7 +56,7 @@ async def serving(
             # Linux only. Each accepted connection inherits it.
             if option := getattr(socket, "TCP_USER_TIMEOUT", None):
                 sock.setsockopt(socket.IPPROTO_TCP, option, int(UNTAKEN_SECONDS * 1000))
-            await accepting.Site(runner, sock).start()
+            await accepting.Site(runner, sock, crowded).start()
         yield runner
     finally:
         await runner.cleanup()
