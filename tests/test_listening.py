@@ -147,8 +147,10 @@ async def test_whatever_is_open_ends_when_its_access_token_expires(owner, oauth,
             fading.claim("a", "key", timeout_seconds=60),
         )
         await listener.backlog()
-        await sse.next()
-        for events in (stream, listener, sse):
+        wait = {"name": "wait_for_messages", "arguments": {"after_seq": 0}}
+        await fading.rpc("tools/call", wait, (await sse.next())["data"])
+        assert "invalid_token" in (await sse.next())["data"]
+        for events in (stream, listener):
             kind, farewell = await events.next_json()
             assert (kind, farewell["error"]) == ("error", "invalid_token")
             assert await events.next() is None

@@ -1,8 +1,10 @@
 """MCP over HTTP+SSE: requests are posted to /messages, and answered on the stream from /sse."""
 
 import asyncio
+import math
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 
 from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
@@ -56,7 +58,9 @@ class SseTransport:
 
     async def open(self, request: web.Request) -> web.StreamResponse:
         authorization = request.headers.get(hdrs.AUTHORIZATION)
-        caller = await self._bearers.identify(authorization)
+        # The stream outlives its token, since clients refresh that and do not reopen this. It
+        # carries only the answers to posts, and a wait ends with the token that it came with.
+        caller = replace(await self._bearers.identify(authorization), expires_at=math.inf)
         # Seated before the check, so that no revocation falls between the two.
         with Seat(self._dispatcher.chat.hub, caller, stays_when_off=True) as seat:
             await self._bearers.verify(authorization)
@@ -90,7 +94,7 @@ class SseTransport:
         for message in body.messages:
             if not jsonrpc.is_request(message):
                 self._dispatcher.take_notice(stream.id, message)
-        task = asyncio.create_task(self._answer(stream, body))
+        task = asyncio.create_task(self._answer(stream, caller, body))
         stream.tasks.add(task)
         task.add_done_callback(stream.tasks.discard)
         return web.Response(status=202)
@@ -106,14 +110,14 @@ class SseTransport:
         if farewell:
             await stream.send(farewell, "error")
 
-    async def _answer(self, stream: Stream, body: jsonrpc.Body) -> None:
+    async def _answer(self, stream: Stream, caller: Caller, body: jsonrpc.Body) -> None:
         requests = filter(jsonrpc.is_request, body.messages)
-        answers = await asyncio.gather(*(self._call(stream, message) for message in requests))
+        answers = await asyncio.gather(*(self._call(stream, caller, each) for each in requests))
         if replies := [reply for reply in answers if reply]:
             await stream.send(to_json(body.reply(replies)))
 
-    async def _call(self, stream: Stream, message: Json) -> Json | None:
-        call = Call(self._dispatcher.waits, stream.caller, stream.id, message, stream.keep_alive)
+    async def _call(self, stream: Stream, caller: Caller, message: Json) -> Json | None:
+        call = Call(self._dispatcher.waits, caller, stream.id, message, stream.keep_alive)
         reply, _ = await self._dispatcher.answer(call, message, stream.version)
         stream.version = call.negotiated_version or stream.version
         # The protocol wants no answer to a cancelled request.
