@@ -3,13 +3,18 @@
 import json
 import sys
 
-from chatd.connect.client import Client, client_named
+from chatd.connect.client import NAMES, Client, client_named
 from chatd.errors import CommandError
 from chatd.hooks import messenger
+from chatd.hooks.events import Kind
+
+JOBS = (*Kind, "approve", "bridge", "headers")
 
 
 def run(name: str, job: str) -> int:
     try:
+        if name not in NAMES or job not in JOBS:
+            raise CommandError(f"there is no hook {job} for {name}. Run chatd connect again.")
         _do(client_named(name), job)
     except CommandError as error:
         print(f"chatd: {error}", file=sys.stderr)

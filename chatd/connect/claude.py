@@ -70,10 +70,10 @@ class Claude(Client):
         return None
 
     def event(self, job: str, raw: Json) -> Event | None:
-        if not (event := super().event("nothing" if job == "sleep" else job, raw)):
+        if not (event := super().event(job, raw)):
             return None
         event = event._replace(turn=str(raw.get("prompt_id", "")))
-        if job in ("sleep", "prompt"):
+        if event.kind in (Kind.SLEEP, Kind.PROMPT):
             event = event._replace(takes_reply=False, sleeps=self.is_attended(), cleared=False)
         elif event.kind is Kind.FAILED:
             event = event._replace(takes_reply=False)

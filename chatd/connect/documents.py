@@ -43,28 +43,33 @@ class Document:
             f"cannot understand {self.file} ({reason}), so it is untouched. Mend it, and try again."
         )
 
-    def text(self) -> str:
-        if not self._is_toml:
-            return jsonc.rewrite(self._text, self.content)
-        # tomlkit writes its own lines with LF.
-        has_crlf = "\r\n" in self._text
-        document = tomlkit.parse(self._text.replace("\r\n", "\n"))
-        _update(document, self.original, self.content)
-        # It also leaves the blank line that it put before a table.
-        ending = self._text[len(self._text.rstrip("\r\n")) :].replace("\r", "")[:1] or "\n"
-        text = document.as_string().rstrip("\n") + ending
-        return text.replace("\n", "\r\n") if has_crlf else text
-
     def save(self) -> None:
-        write_bytes(self.file, self._mark + self.text().encode())
+        text = self._toml() if self._is_toml else jsonc.rewrite(self._text, self.content)
+        write_bytes(self.file, self._mark + text.encode())
+
+    def _toml(self) -> str:
+        # tomlkit writes its own lines with LF, and leaves blank ones at the end.
+        old = self._text.replace("\r\n", "\n")
+        ending = old[len(old.rstrip("\n")) :] if old else "\n"
+        # Among dotted keys, a new table's heading would capture the keys below it.
+        for inline in (False, True):
+            document = tomlkit.parse(old)
+            _update(document, self.original, self.content, inline)
+            text = document.as_string().rstrip("\n") + ending
+            if tomlkit.parse(text).unwrap() == self.content:
+                return text.replace("\n", "\r\n") if "\r\n" in self._text else text
+        raise self.unusable("adding to it would change its other settings")
 
 
-def _update(table: MutableMapping[str, Any], old: Json, new: Json) -> None:
+def _update(table: MutableMapping[str, Any], old: Json, new: Json, inline: bool) -> None:
     for key in old.keys() - new.keys():
         del table[key]
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
-            _update(table[key], old[key], value)
+            _update(table[key], old[key], value, inline)
+        elif isinstance(value, dict) and inline:
+            table[key] = tomlkit.inline_table()
+            table[key].update(value)
         elif value != old.get(key):
             table[key] = value
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from chatd.connect.client import Client, Json, settings_folder
-from chatd.hooks.events import Event, Reply
+from chatd.hooks.events import Event, Kind, Reply
 
 
 class OpenCode(Client):
@@ -22,8 +22,8 @@ class OpenCode(Client):
         }
 
     def event(self, job: str, raw: Json) -> Event | None:
-        event = super().event("nothing" if job == "sleep" else job, raw)
-        return event and event._replace(sleeps=job == "sleep", takes_reply=raw["takes_reply"])
+        event = super().event(job, raw)
+        return event and event._replace(sleeps=job == Kind.SLEEP, takes_reply=raw["takes_reply"])
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         return reply._asdict()

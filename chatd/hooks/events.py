@@ -23,7 +23,7 @@ class Kind(StrEnum):
     DELEGATING = "delegating"
     END = "end"
     # Nothing happened: the hook came only to sleep.
-    NOTHING = "nothing"
+    SLEEP = "sleep"
 
 
 class Event(NamedTuple):

@@ -42,6 +42,16 @@ async def test_two_terminals_in_a_folder_are_two_sessions(connect, machine, agen
     await eventually(lambda: not machine.hooks())
 
 
+async def test_without_its_daemon_a_terminal_has_its_own_variables(connect, machine, agent):
+    await connect(Codex)
+    (await (await machine.terminal(Codex, CHATD_SESSION="first")).prompt()).say()
+    second = await machine.terminal(Codex, "--no-daemon", CHATD_SESSION="second")
+    (await second.prompt()).say()
+    await agent.until_state("second", "idle")
+    await agent.send(to=["second"])
+    assert "unread message" in (await second.request()).text
+
+
 async def test_doctor_knows_whether_the_hooks_are_trusted(connect, machine):
     await connect(Codex)
     result = await finish(await machine.start(CHATD, "doctor"))

@@ -180,6 +180,22 @@ async def test_a_running_client_outlasts_its_access_token(
     await agent.until_state("shop", "working")
 
 
+@pytest.mark.parametrize("program", [Gemini, Copilot], ids=lambda program: program.name)
+async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await client.prompt()
+    request.call(program.tool.format("wait_for_messages"), session_name="shop", timeout_seconds=99)
+    await agent.until_waiting("shop")
+    await client.interrupt()
+    await agent.send("Into the void?", to=["shop"])
+    await machine.hook_has_heard()
+    request = await client.work(await client.prompt("Go on."))
+    assert request.page()[0]["body"] == "Into the void?"
+
+
 @pytest.mark.parametrize("program", [Claude, OpenCode], ids=lambda program: program.name)
 @pytest.mark.parametrize("mishap", ["escape", "error"])
 async def test_a_wake_comes_after_a_woken_turn_was_cut_short(

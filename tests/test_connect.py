@@ -1,0 +1,249 @@
+"""What `chatd connect` and `disconnect` do to a user's files, and what `doctor` says of them."""
+
+import json
+import os
+import stat
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcp import Client, StdioServerParameters
+
+from chatd.connect import installing, jsonc
+from chatd.connect.client import NAMES, TOOLS, client_named
+from chatd.connect.documents import Document
+from chatd.connect.record import Options
+from chatd.errors import CommandError
+from tests.support.agents import MODERN
+
+OPTIONS = Options("http://127.0.0.1:8737", "a-secret-token")
+JSON = """\
+// Mine.
+{
+    "theme": "dark", /* for now */
+    "url": "http://example.com/*x*/",
+    "hooks": {
+        "AfterTool": [
+            {"hooks": [{"type": "command", "command": "say é"}]} // loud
+        ]
+    },
+    "mcpServers": {}
+}
+"""
+TOML = """\
+# Mine.
+model = "o9"   # for now
+
+[mcp_servers.other]
+command = 'other'
+
+[analytics]
+enabled = false
+"""
+SAVED_AS = {
+    "plain": str,
+    "with a mark": lambda text: "\ufeff" + text,
+    "with CRLF": lambda text: text.replace("\n", "\r\n"),
+    "with tabs": lambda text: text.replace("    ", "\t"),
+    "with no last newline": str.rstrip,
+    "with trailing commas": lambda text: text.replace("} //", "}, //").replace("{}\n", "{},\n"),
+}
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home, and no client on PATH."""
+    for name in os.environ:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    return tmp_path
+
+
+def put(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.encode())
+    return file
+
+
+def contents(home):
+    return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+
+def connect(name, options=OPTIONS):
+    return installing.connect(client_named(name), options)
+
+
+def disconnect(name):
+    return installing.disconnect(client_named(name))
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [("gemini", ".gemini/settings.json", JSON), ("codex", ".codex/config.toml", TOML)],
+    ids=["json", "toml"],
+)
+def test_a_file_is_kept_as_the_user_saved_it(home, name, path, text, saved_as):
+    file = put(home / path, SAVED_AS[saved_as](text))
+    before = contents(home)
+    connect(name)
+    edited = file.read_bytes().decode()
+    assert '"chatd"' in edited or "[mcp_servers.chatd]" in edited
+    assert all(comment in edited for comment in ("Mine.", "for now"))
+    assert edited.count("\r\n") in (0, edited.count("\n"))
+    assert connect(name) == []
+    disconnect(name)
+    assert contents(home) == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "mcp_servers = { other = { command = 'x' } }\n",
+        "mcp_servers.other.command = 'x'\nmodel = 'o9'\n",
+        "[mcp_servers.a]\nurl = 'a'\n[tui]\nx = 1\n[mcp_servers.b]\nurl = 'b'\n",
+        "[mcp_servers.chatd]\nurl = 'old'\nenabled = true\n[mcp_servers.chatd.env]\nA = 1\n",
+    ],
+)
+def test_toml_may_spell_its_servers_in_any_way(home, text):
+    file = put(home / ".codex/config.toml", text)
+    connect("codex")
+    expected, edited = tomllib.loads(text), tomllib.loads(file.read_text())
+    assert set(edited["mcp_servers"].pop("chatd")) == {"url", "http_headers_helper"}
+    expected.setdefault("mcp_servers", {}).pop("chatd", None)
+    assert edited == expected
+    disconnect("codex")
+    assert tomllib.loads(file.read_text()) == tomllib.loads(text)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_token_stays_private_and_nothing_is_left_behind(home, name):
+    connect(name)
+    [holder] = [path for path, data in contents(home).items() if OPTIONS.token.encode() in data]
+    assert (holder.parent.name, stat.S_IMODE(holder.stat().st_mode)) == ("chatd", 0o600)
+    disconnect(name)
+    assert not contents(home)
+
+
+def test_links_modes_and_later_changes_survive(home):
+    real = put(home / "dotfiles/claude.json", '{"permissions": {"allow": ["mcp__chatd"]}}')
+    real.chmod(0o640)
+    link = home / ".claude/settings.json"
+    link.parent.mkdir()
+    link.symlink_to(real)
+    connect("claude")
+    changed = json.loads(real.read_text())
+    changed["hooks"]["Stop"].append(mine := {"hooks": [{"command": "mine"}]})
+    real.write_text(json.dumps(changed))
+    connect("claude", OPTIONS._replace(url="https://chat.example"))
+    assert "https://chat.example/mcp" in (home / ".claude.json").read_text()
+    disconnect("claude")
+    assert (link.is_symlink(), stat.S_IMODE(real.stat().st_mode)) == (True, 0o640)
+    assert json.loads(real.read_text()) == {
+        "permissions": {"allow": ["mcp__chatd"]},
+        "hooks": {"Stop": [mine]},
+    }
+
+
+def test_hooks_that_were_merged_by_hand_are_replaced(home):
+    old = {"command": "exec /opt/chatd-releases/1/bin/python -P -m chatd hook --session=me"}
+    mine = {"command": "notify-send 'chatd hooked me'"}
+    hooks = {"Stop": [{"hooks": [old, mine]}], "SessionEnd": [{"hooks": [old]}]}
+    file = put(home / ".claude/settings.json", json.dumps({"hooks": hooks}))
+    assert "removed the hooks" in connect("claude")[0]
+    disconnect("claude")
+    assert json.loads(file.read_text()) == {"hooks": {"Stop": [{"hooks": [mine]}]}}
+
+
+@pytest.mark.parametrize("text", ['{"a": 1', "[]", '{"hooks": []}', '{"hooks": {"Stop": 1}}'])
+def test_one_unusable_file_leaves_all_untouched(home, text):
+    put(home / ".codex/hooks.json", text)
+    before = contents(home)
+    with pytest.raises(CommandError, match=r"cannot understand .*hooks\.json .* untouched"):
+        connect("codex")
+    assert contents(home) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("claude", "CLAUDE_CONFIG_DIR"),
+        ("codex", "CODEX_HOME"),
+        ("gemini", "GEMINI_CLI_HOME"),
+        ("opencode", "OPENCODE_CONFIG_DIR"),
+        ("copilot", "COPILOT_HOME"),
+    ],
+)
+def test_a_clients_own_folder_variable_is_honoured(home, monkeypatch, name, variable):
+    monkeypatch.setenv(variable, str(home / "elsewhere"))
+    connect(name)
+    assert {path.name for path in home.iterdir()} == {"elsewhere", ".config"}
+    assert [path.name for path in (home / ".config").iterdir()] == ["chatd"]
+
+
+values = st.recursive(
+    st.none() | st.integers() | st.text('a/*"\\\n é', max_size=4),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(values, values, st.sampled_from([None, 0, 2]), st.sampled_from(["", " // c\n", "/* c */"]))
+def test_any_json_can_be_rewritten_into_any_other(old, new, indent, comment):
+    text = json.dumps({"x": old}, indent=indent, separators=("," + comment, ": " + comment))
+    assert jsonc.loads(jsonc.rewrite(text, {"x": new})) == {"x": new}
+
+
+async def test_hooks_outlast_the_release_that_connected_them(reader):
+    """As under systemd/install: the command is a link into a release, which an upgrade deletes."""
+    link = reader.home / "bin/chatd"
+    link.parent.mkdir()
+    script = Path(sys.executable).with_name("chatd").read_text()
+    put(first := reader.home / "first/chatd", script).chmod(0o755)
+    link.symlink_to(first)
+    await reader.ok("connect", "gemini", command=[link])
+    put(second := reader.home / "second/chatd", script).chmod(0o755)
+    for path in (link, first):
+        path.unlink()
+    link.symlink_to(second)
+    launcher = reader.home / ".config/chatd/hook"
+    headers = await reader.ok("gemini", "headers", command=[launcher], PATH="/usr/bin:/bin")
+    assert json.loads(headers) == {"Authorization": f"Bearer {reader.env['CHATD_TOKEN']}"}
+
+
+@pytest.mark.parametrize("mode", ["legacy", MODERN])
+async def test_the_bridge_carries_the_official_client(reader, agent, mode):
+    await reader.ok("connect", "opencode")
+    launcher = reader.home / ".config/chatd/hook"
+    bridge = StdioServerParameters(
+        command=str(launcher), args=["opencode", "bridge"], env={"HOME": str(reader.home)}
+    )
+    async with Client(bridge, mode=mode) as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == set(TOOLS)
+        await client.call_tool("send_message", {"session_name": "me", "body": "Grüße"})
+    assert [message["body"] for message in await agent.history()] == ["Grüße"]
+
+
+async def test_doctor_checks_the_clients_on_a_machine_with_no_server(reader, db, account):
+    del reader.env["CHATD_CONFIG"]
+    reader.env["PATH"] = str(reader.home / "bin")
+    assert "none of claude, codex" in await reader.fails("connect")
+    put(reader.home / "bin/gemini", "").chmod(0o755)
+    assert "Connected Gemini CLI" in await reader.ok("connect")
+    assert (await reader.ok("doctor")).startswith("ok    Gemini CLI: its tools and hooks")
+
+    await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
+    assert "has ended. Run chatd connect gemini." in (await reader("doctor")).out
+    assert "CHATD_TOKEN is unknown or revoked" in await reader.fails("connect")
+    document = Document(reader.home / ".gemini/settings.json")
+    del document.content["hooks"]["AfterTool"]
+    document.save()
+    result = await reader("doctor")
+    assert result.status == 1
+    assert "FAIL  Gemini CLI: hooks.AfterTool in" in result.out
