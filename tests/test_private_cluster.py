@@ -58,10 +58,12 @@ async def test_a_start_despite_locks_that_name_a_reused_process_id_or_nothing(fo
 
 def test_a_logout_that_empties_shared_memory_does_no_harm(folder):
     with Cluster(folder) as cluster:
-        # What logind would delete of this cluster's.
-        for mapping in psutil.Process(cluster.postmaster().pid).memory_maps():
-            if mapping.path.startswith("/dev/shm/PostgreSQL"):
-                Path(mapping.path).unlink()
+        with psycopg.connect(cluster.url) as connection:
+            connection.execute("SELECT count(*) FROM pg_class")
+            # What logind would delete of this cluster's.
+            for mapping in psutil.Process(connection.info.backend_pid).memory_maps():
+                if mapping.path.startswith("/dev/shm/PostgreSQL"):
+                    Path(mapping.path).unlink()
         assert answers(cluster)
 
 

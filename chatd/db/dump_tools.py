@@ -51,5 +51,8 @@ def run(command: list[str | Path], failure: str, **options: Any) -> str:
     options = {"stdout": subprocess.PIPE, **options}
     result = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", **options)
     if result.returncode:
-        raise CommandError(f"{failure}: {result.stderr.partition(chr(10))[0]}")
+        reason = result.stderr.partition("\n")[0]
+        if "unsupported version" in reason:
+            reason += ". A later PostgreSQL wrote it: install that version's client programs."
+        raise CommandError(f"{failure}: {reason}")
     return str(result.stdout)
