@@ -43,7 +43,8 @@
     if (stored() !== home) location.reload();
   };
 
-  if (address) history.replaceState(null, "", address + location.hash);
+  // A message's fragment is for browsers without a script. Here it would undo the page's scrolling.
+  if (address) history.replaceState(null, "", address + location.hash.replace(/^#m\d+$/, ""));
   if (step === "signed-in") keepNewSignIn();
   else if (step === "sign-in") passThroughIfSignedIn();
   else if (step === "setup") addEventListener("submit", leadSetupToWaitingRequest);

@@ -1,6 +1,5 @@
 """The owner's sign-in in real Chromium: beside other ports, in several tabs and behind TLS."""
 
-import asyncio
 import ssl
 import subprocess
 
@@ -13,6 +12,7 @@ from chatd.auth import connections
 from tests.support.browser import chromium, enter_password, press, see, sign_in, visit
 from tests.support.owners import DEVICE_GRANT, PASSWORD, OAuthClient, new_account
 from tests.support.processes import eventually, program
+from tests.support.relay import Relay
 
 
 @pytest.fixture
@@ -181,21 +181,9 @@ async def test_the_pages_work_behind_tls(serve, folder, account, agent):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
 
-    async def copy(source, sink):
-        try:
-            while data := await source.read(65536):
-                sink.write(data)
-        finally:
-            sink.transport.abort()
-
-    async def relay(from_browser, to_browser):
-        from_server, to_server = await asyncio.open_connection("127.0.0.1", server.port)
-        both_ways = copy(from_browser, to_server), copy(from_server, to_browser)
-        await asyncio.gather(*both_ways, return_exceptions=True)
-
-    async with await asyncio.start_server(relay, "127.0.0.1", 0, ssl=tls) as proxy:
-        url = f"https://localhost:{proxy.sockets[0].getsockname()[1]}"
-        server = await serve(public_url=url)
+    async with Relay(tls) as relay:
+        url = f"https://localhost:{relay.port}"
+        relay.server_port = (await serve(public_url=url)).port
         async with chromium(ignore_https_errors=True) as page:
             await sign_in(page, url, account.name)
             [cookie] = await page.context.cookies()
@@ -215,3 +203,26 @@ async def test_the_pages_work_behind_tls(serve, folder, account, agent):
             await press(page, "Sign out")
             await page.get_by_role("button", name="Sign in").wait_for()
             assert await page.context.cookies() == []
+
+
+async def test_a_chat_tab_follows_the_sign_in_of_another_tab(page, server, account, agent, db):
+    await agent.send("for the first account")
+    other_tabs = [await page.context.new_page() for _ in range(2)]
+    for tab in other_tabs:
+        await tab.goto(server.url)
+    await sign_in(page, server.url, account.name)
+    draft = page.get_by_label("Message", exact=True)
+    await draft.fill("half a thought")
+
+    await enter_password(other_tabs[0], (await new_account(db)).name)
+    await see(page, "No messages yet")
+    await expect(draft).to_have_value("")
+
+    await enter_password(other_tabs[1], account.name)
+    await see(page, "for the first account")
+    await expect(draft).to_have_value("half a thought")
+    await press(page, "Send")
+    await page.locator("#m2.owner").wait_for()
+
+    await press(other_tabs[1], "Sign out")
+    await page.get_by_role("button", name="Sign in").wait_for()

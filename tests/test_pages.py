@@ -1,17 +1,16 @@
 """The owner's pages without a script, and their guards."""
 
 import asyncio
-import json
 
 import pytest
 
 from chatd.auth import passwords
 from chatd.errors import RateLimited
-from chatd.web.pages.rendering import blocks
 from tests.support.owners import PASSWORD
 from tests.support.processes import eventually
 
 SIGNED_IN_FORMS = ["/logout", "/oauth/authorize", "/device", "/owner/post"]
+SIGNED_IN_FORMS += ["/owner/release", "/owner/seen"]
 SIGNED_IN_FORMS += [
     f"/settings/{name}" for name in ("chat", "tokens", "rename", "revoke", "password", "delete")
 ]
@@ -60,7 +59,7 @@ async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, 
             assert (await stranger.get(path, headers=headers)).location.path == "/login"
         for path in SIGNED_IN_FORMS[:-1]:
             assert (await stranger.request("POST", path, headers=headers)).location.path == "/login"
-        for path in ("/owner/stream", "/owner/panel"):
+        for path in ("/owner/stream", "/owner/panel", "/owner/stretch", "/owner/reach"):
             assert (await stranger.get(path, headers=headers)).status == 401
     both = {"Cookie": f"{cookie.key}={cookie.value}"}
     stranger.home = owner.home
@@ -115,56 +114,3 @@ async def test_password_checks_past_the_bound_are_refused_at_once(monkeypatch):
         *(passwords.matches(None, "x") for _ in range(5)), return_exceptions=True
     )
     assert [type(result) for result in results] == [bool] * 3 + [RateLimited] * 2
-
-
-async def test_a_post_is_from_the_owner_and_a_refused_one_keeps_its_text(owner, agent):
-    refused = await owner.submit("/owner/post", body="my long thought", topic="No Good")
-    assert (refused.status, "my long thought" in refused.text) == (400, True)
-    assert (await owner.submit("/owner/post", body="one\r\ntwo", topic="plan")).status == 303
-    [message] = await agent.history()
-    assert message | {"created_at": ""} == {
-        "seq": 1,
-        "topic": "plan",
-        "session_name": "owner",
-        "connection_id": "browser",
-        "created_at": "",
-        "from_owner": True,
-        "body": "one\ntwo",
-    }
-
-
-async def test_with_the_chat_off_the_owner_reads_and_exports_but_does_not_post(owner, agent):
-    await agent.send_many(450, "line {}\n" + "ж" * 3000)
-    history = await agent.history()
-    await owner.set_chat(False)
-    assert 'id="m450"' in (await owner.get("/")).text
-    assert [
-        json.loads(line) for line in (await owner.get("/owner/export")).text.splitlines()
-    ] == history
-    assert (await owner.submit("/owner/post", body="no")).status == 403
-
-
-async def test_signing_out_ends_the_live_stream(owner):
-    async with owner.http.get(f"{owner.url}{owner.home}/owner/stream?after_seq=0") as stream:
-        await owner.submit("/logout")
-        assert "event: error" in await stream.text()
-    assert (await owner.get("/")).location.path == "/login"
-
-
-async def test_the_page_points_out_an_expired_parent_and_a_shared_name(owner, agent, oauth, expire):
-    await agent.send(session_name="twin")
-    await oauth.agent(await oauth.grant(owner)).send(session_name="twin", reply_to=1)
-    await expire(1)
-    text = (await owner.get("/")).text
-    assert "#1 has expired" in text
-    assert "in use on 2 connections" in text
-
-
-def test_fenced_code_is_told_from_prose():
-    body = "see ```this``` here\n```py\nx = 1\n\n  y\n```\nthen\r\n````\n```\nopen"
-    assert list(blocks(body)) == [
-        (False, "see ```this``` here"),
-        (True, "x = 1\n\n  y"),
-        (False, "then"),
-        (True, "```\nopen"),
-    ]

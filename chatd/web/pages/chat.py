@@ -1,35 +1,31 @@
-"""The chat page: what the agents say, live, and the owner's way to step in."""
+"""The chat page: what the agents say, as a page, as a live stream and as a download."""
 
 import asyncio
+import re
 import secrets
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import replace
 
 from aiohttp import web
 from aiohttp_sse import EventSourceResponse
+from markupsafe import Markup
 
 from chatd.auth import connections
-from chatd.chat.arguments import Arguments
 from chatd.chat.message import Message
-from chatd.chat.model import MAX_LIMIT, Draft, Query
+from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import Page
-from chatd.chat.search import Search
 from chatd.common.formats import to_json
-from chatd.common.responses import json_response
-from chatd.errors import ChatError
+from chatd.errors import ChatError, Unavailable
 from chatd.web.chat_api import follow
-from chatd.web.guards import refuse
+from chatd.web.pages import panel, window
 from chatd.web.pages.addresses import HOME, link
 from chatd.web.pages.rendering import render
 from chatd.web.pages.visit import HEADERS, Visit, owner_data, owner_page
+from chatd.web.pages.window import View
 
-VIEW_FIELDS = ("query", "topic", "thread", "before_seq")
-DRAFT_FIELDS = ("body", "topic", "reply_to", "idempotency_key")
-# A browser has no context window to spare, so its pages may be larger than an agent's.
-PAGE_BYTES = 400_000
 # In a flood, lets messages gather rather than go out one by one. No eye notices it.
 GATHER_SECONDS = 0.05
+MESSAGE_NUMBER = re.compile(r"\s*#([1-9][0-9]{0,17})\s*")
 
 routes = web.RouteTableDef()
 
@@ -37,49 +33,42 @@ routes = web.RouteTableDef()
 @routes.get(f"{HOME}/")
 @owner_page
 async def show(visit: Visit) -> web.Response:
-    return await _page(visit)
-
-
-@routes.post(f"{HOME}/owner/post")
-@owner_page
-async def post(visit: Visit) -> web.Response:
-    by_script = visit.request.headers.get("Accept") == "application/json"
-    values = _pick(visit.form, DRAFT_FIELDS)
-    # A browser turns each line break in a text area into CRLF.
-    values["body"] = values.get("body", "").replace("\r\n", "\n")
-    try:
-        draft = Draft.parse(values, from_owner=True)
-        receipt = await visit.services.chat.send(visit.owner.caller, draft)
-    except ChatError as error:
-        return refuse(visit.request, error) if by_script else await _page(visit, error)
-    if by_script:
-        return json_response(to_json(receipt.as_dict()))
-    return visit.go_to(link("/", **_pick(visit.request.query, ("topic", "thread"))))
+    view = View.of(visit)
+    if number := MESSAGE_NUMBER.fullmatch(view.query or ""):
+        seq = int(number[1])
+        anywhere = replace(view, query=None, topic=None, thread=None, place=None, at=seq)
+        # Otherwise it may be the number of a pull request, and is searched for as text.
+        if (await window.load(visit, anywhere)).has(seq):
+            return visit.go_to(f"/?at={seq}#m{seq}")
+    return await page(visit)
 
 
 @routes.get(f"{HOME}/owner/stream", allow_head=False)
 @owner_data
 async def stream(visit: Visit) -> web.StreamResponse:
     """Each event is the HTML of some messages, and its id is the cursor after them."""
-    arguments = Arguments(visit.request.query, ("after_seq", "topic", "thread"))
-    topic, root = arguments.text("topic"), arguments.integer("thread")
+    view = View.of(visit)
 
     async def send_page(events: EventSourceResponse, page: Page) -> None:
-        shown = [m for m in page.messages if topic in (None, m.topic) and root in (None, m.thread)]
-        html = render("messages.html", home=visit.home, **await _message_values(visit, shown))
+        shown = [
+            message
+            for message in page.messages
+            if view.topic in (None, message.topic) and view.thread in (None, message.thread)
+        ]
+        html = await _draw(visit, shown, replace(view, at=None))
         await events.send(html, id=str(page.next_after_seq), event="messages")
         if not page.has_more:
             await asyncio.sleep(GATHER_SECONDS)
 
-    query = Query(arguments.integer("after_seq"), MAX_LIMIT)
+    query = Query(view.after_seq, MAX_LIMIT)
     return await follow(visit.request, visit.owner.caller, query, send_page)
 
 
-@routes.get(f"{HOME}/owner/panel")
+@routes.get(f"{HOME}/owner/stretch")
 @owner_data
-async def panel(visit: Visit) -> web.Response:
-    view = _pick(visit.request.query, VIEW_FIELDS)
-    return visit.page("panel.html", view=view, **await _panel_values(visit))
+async def stretch(visit: Visit) -> web.Response:
+    """The messages of an address without the page around them, for loading older or newer ones."""
+    return visit.page("stretch.html", **await _stretch_values(visit))
 
 
 @routes.get(f"{HOME}/owner/export", allow_head=False)
@@ -99,45 +88,47 @@ async def export(visit: Visit) -> web.StreamResponse:
     return response
 
 
-async def _page(visit: Visit, error: ChatError | None = None) -> web.Response:
-    view = _pick(visit.request.query, VIEW_FIELDS)
-    found = await visit.services.chat.search(visit.owner.caller, Search.parse(view), PAGE_BYTES)
-    live = None
-    if not view.get("query") and not view.get("before_seq"):
-        root = found.messages[0].thread if view.get("thread") and found.messages else None
-        live = link(f"{visit.home}/owner/stream", topic=view.get("topic"), thread=root)
+async def page(visit: Visit, error: ChatError | None = None) -> web.Response:
+    # In an outage a post may have been stored after all. With the same key it is stored once.
+    key = visit.form.get("idempotency_key") if isinstance(error, Unavailable) else None
     return visit.page(
         "chat.html",
         error,
-        view=view,
-        found=found,
-        live=live,
-        reply_to=visit.form.get("reply_to") or visit.request.query.get("reply_to", ""),
-        idempotency_key=secrets.token_hex(16),
-        **await _message_values(visit, found.messages[::-1]),
-        **await _panel_values(visit),
+        idempotency_key=key or secrets.token_hex(16),
+        unseen=await visit.services.chat.unseen_by_owner(visit.owner.caller),
+        panel=await panel.load(visit),
+        **await _stretch_values(visit),
     )
 
 
-async def _message_values(visit: Visit, messages: Sequence[Message]) -> dict[str, object]:
+async def _stretch_values(visit: Visit) -> dict[str, object]:
+    view = View.of(visit)
+    shown = await window.load(visit, view)
+    live = ""
+    if shown.after_seq is None and not view.query:
+        root = shown.messages[0].thread if view.thread and shown.messages else view.thread
+        live = link(f"{visit.home}/owner/stream", topic=view.topic, thread=root)
+    messages = await _draw(visit, shown.messages, view, shown.words, shown.expired_through)
+    return {"view": view, "window": shown, "live": live, "messages": messages}
+
+
+async def _draw(
+    visit: Visit,
+    messages: Sequence[Message],
+    view: View,
+    words: Sequence[str] = (),
+    expired_through: int = 0,
+) -> Markup:
     ids = [message.connection_id for message in messages]
-    head = await visit.services.chat.search(visit.owner.caller, Search(limit=1))
-    return {
-        "messages": messages,
-        "labels": await connections.labels(visit.db, visit.owner.account.id, ids),
-        "expired_through": head.expired_through,
-    }
-
-
-async def _panel_values(visit: Visit) -> dict[str, object]:
-    overview = (await visit.services.chat.overview(visit.owner.caller)).lists()
-    for session in overview["sessions"]:
-        session["last_seen"] = datetime.fromisoformat(session["last_seen"])
-    # Not by last_seen, or the list would reshuffle as the owner reads it.
-    overview["sessions"].sort(key=lambda s: (s["session_name"].casefold(), s["connection_id"]))
-    uses = Counter(session["session_name"] for session in overview["sessions"])
-    return {"overview": overview, "name_uses": uses}
-
-
-def _pick(values: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
-    return {name: values[name] for name in names if values.get(name)}
+    # In a thread, since a page of Markdown can take long enough to hold up the agents' calls.
+    html = await asyncio.to_thread(
+        render,
+        "messages.html",
+        home=visit.home,
+        messages=messages,
+        labels=await connections.labels(visit.db, visit.owner.account.id, ids),
+        view=view,
+        words=words,
+        expired_through=expired_through,
+    )
+    return Markup(html)

@@ -1,30 +1,16 @@
 """The templates. Everything put into one is escaped."""
 
-import re
-from collections.abc import Iterator
-
 import jinja2
 
+from chatd.chat.backlog import MAX_COUNT
 from chatd.common.formats import timestamp
+from chatd.web.pages import hits, markdown
 from chatd.web.pages.addresses import link
 
-FENCE = re.compile(r" {0,3}(`{3,})([^`]*)")
 
-
-def blocks(body: str) -> Iterator[tuple[bool, str]]:
-    """Split a body into prose and fenced code. Each block comes with whether it is code."""
-    fence = ""
-    lines: list[str] = []
-    for line in re.split(r"\r\n|\r|\n", body):
-        mark = FENCE.fullmatch(line)
-        if mark and (not fence or (mark[1].startswith(fence) and not mark[2].strip())):
-            if text := "\n".join(lines).strip("\n"):
-                yield bool(fence), text
-            fence, lines = "" if fence else mark[1], []
-        else:
-            lines.append(line)
-    if text := "\n".join(lines).strip("\n"):
-        yield bool(fence), text
+def count(number: int) -> str:
+    """Counts of messages stop at a limit, so that one means at least as many."""
+    return f"{number}+" if number >= MAX_COUNT else str(number)
 
 
 _templates = jinja2.Environment(
@@ -35,7 +21,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"blocks": blocks, "timestamp": timestamp}
+_templates.filters |= {
+    "capped": count,
+    "mark": hits.mark,
+    "markdown": markdown.draw,
+    "timestamp": timestamp,
+}
 _templates.globals |= {"link": link}
 
 

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from chatd.web.pages import chat, consent, device, settings, sign_in
+from chatd.web.pages import chat, composer, consent, device, panel, settings, sign_in
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.visit import Visit, owner_page
 
@@ -13,7 +13,7 @@ STATIC_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xm
 
 def add_routes(app: web.Application) -> None:
     app.router.add_get(r"/static/{name:[a-z]{1,32}}.{kind:css|js|svg}", static)
-    for module in (sign_in, settings, consent, device, chat):
+    for module in (sign_in, settings, consent, device, chat, composer, panel):
         app.add_routes(module.routes)
     app.router.add_get(HOME + r"/{form:logout|settings/\w+|owner/\w+}", back_to_page)
 

@@ -124,7 +124,8 @@ async def _is_password(visit: Visit, password: str) -> bool:
 async def _session_names(visit: Visit) -> defaultdict[str, list[str]]:
     """The sessions that use each connection."""
     names = defaultdict(list)
-    for session in (await visit.services.chat.overview(visit.owner.caller)).sessions:
+    overview = await visit.services.chat.overview(visit.owner.caller)
+    for session in sorted(overview.sessions, key=lambda each: each.name_key):
         names[session.connection_id].append(session.session_name)
     return names
 

@@ -30,6 +30,7 @@ HEADERS = {
 }
 # A notice waits in a cookie only for the redirect that follows it.
 NOTICE_SECONDS = 60
+SIGNED_OUT = "This browser is not signed in. Sign in again."
 
 
 class Visit:
@@ -59,6 +60,10 @@ class Visit:
         query = urlencode(kept, errors="replace")
         return addresses.page_of(self.request.path) + (query and f"?{query}")
 
+    @property
+    def by_script(self) -> bool:
+        return self.request.headers.get("Accept") == "application/json"
+
     async def load(self) -> None:
         if self.key and (cookie := self._cookie("chatd")):
             self.sign_in = await sign_ins.find(self.db, Secret(self.key, cookie))
@@ -68,7 +73,7 @@ class Visit:
     def page(
         self, template: str, error: ChatError | None = None, /, **values: object
     ) -> web.Response:
-        notice = unquote(self._cookie("notice")) if self.sign_in else ""
+        notice = unquote(self._cookie("notice")) if self.sign_in and not self.by_script else ""
         common = {
             "account": self.sign_in and self.sign_in.account,
             "home": self.home,
@@ -130,7 +135,7 @@ View = Callable[[Visit], Awaitable[web.StreamResponse]]
 
 
 def public_page(view: View) -> Handler:
-    """A page for anyone. A refusal is a page too."""
+    """A page for anyone. A refusal is a page too, unless a script has asked for JSON."""
 
     @functools.wraps(view)
     async def handle(request: web.Request) -> web.StreamResponse:
@@ -139,6 +144,8 @@ def public_page(view: View) -> Handler:
             await visit.load()
             return await view(visit)
         except ChatError as error:
+            if visit.by_script:
+                raise
             return visit.page("problem.html", error)
 
     return handle
@@ -152,6 +159,8 @@ def owner_page(view: View) -> Handler:
     async def handle(visit: Visit) -> web.StreamResponse:
         if visit.sign_in:
             return await view(visit)
+        if visit.by_script:
+            raise InvalidToken(SIGNED_OUT)
         unsaved = visit.request.method == "POST" or UNSAVED in visit.request.query
         return visit.go_to_sign_in(link(visit.address, **{UNSAVED: int(unsaved)}))
 
@@ -166,7 +175,7 @@ def owner_data(view: View) -> Handler:
         visit = Visit(request)
         await visit.load()
         if not visit.sign_in:
-            raise InvalidToken("This browser is not signed in. Sign in again.")
+            raise InvalidToken(SIGNED_OUT)
         return await view(visit)
 
     return handle

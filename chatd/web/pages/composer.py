@@ -1,0 +1,58 @@
+"""The owner's posts, and whom one would wake."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from chatd.chat.model import Draft
+from chatd.common.formats import to_json
+from chatd.common.responses import json_response
+from chatd.errors import ChatError
+from chatd.web.pages import chat
+from chatd.web.pages.addresses import HOME
+from chatd.web.pages.visit import Visit, owner_data, owner_page
+from chatd.web.pages.window import View
+from chatd.web.pages.wording import reword
+
+routes = web.RouteTableDef()
+
+
+@routes.post(f"{HOME}/owner/post")
+@owner_page
+async def post(visit: Visit) -> web.Response:
+    try:
+        receipt = await visit.services.chat.send(visit.owner.caller, _draft(visit.form))
+    except ChatError as error:
+        if visit.by_script:
+            raise reword(error) from None
+        return await chat.page(visit, reword(error))
+    if visit.by_script:
+        return json_response(to_json(receipt.as_dict()))
+    thread = View.of(visit).thread and receipt.seq
+    return visit.go_to(f"/?{'thread' if thread else 'at'}={receipt.seq}#m{receipt.seq}")
+
+
+@routes.get(f"{HOME}/owner/reach")
+@owner_data
+async def reach(visit: Visit) -> web.Response:
+    try:
+        draft = _draft({**visit.request.query, "body": "Any text reaches the same sessions."})
+    except ChatError as error:
+        raise reword(error) from None
+    names = defaultdict(list)
+    for name, state in (await visit.services.chat.would_reach(visit.owner.caller, draft)).items():
+        names[state].append(name)
+    return visit.page("reach.html", names=names)
+
+
+def _draft(form: Mapping[str, str]) -> Draft:
+    values = {
+        # A browser turns each line break in a text area into CRLF.
+        "body": form.get("body", "").replace("\r\n", "\n"),
+        "to": [name for name in form.get("to", "").split(",") if name.strip()],
+        "topic": form.get("topic", "").strip(),
+        "reply_to": form.get("reply_to", "").strip().removeprefix("#"),
+        "idempotency_key": form.get("idempotency_key"),
+    }
+    return Draft.parse(values, from_owner=True)

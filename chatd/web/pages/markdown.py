@@ -1,0 +1,77 @@
+"""Draws a body's Markdown, with no raw HTML, nothing that is fetched, and links only outward."""
+
+import re
+from collections.abc import Sequence
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
+from markupsafe import Markup
+
+from chatd.web.pages.hits import mark
+
+# A relative link would resolve under the sign-in's secret path.
+OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
+# Punctuation at its end belongs to the sentence.
+BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+LINK = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
+
+
+class Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(OUTWARD.match(url))
+
+
+class Renderer(RendererHTML):
+    """Each method draws the kind of token that it is named after. `env` holds a search's words."""
+
+    def text(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        text = tokens[idx].content
+        parts = [text] if env["in_link"] else BARE_ADDRESS.split(text)
+        drawn = [mark(part, env["words"]) for part in parts]
+        for odd in range(1, len(parts), 2):
+            drawn[odd] = LINK.format(parts[odd]) + drawn[odd] + Markup("</a>")
+        return "".join(drawn)
+
+    def code_inline(
+        self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType
+    ) -> str:
+        return f"<code>{mark(tokens[idx].content, env['words'])}</code>"
+
+    def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return f"<pre>{self.code_inline(tokens, idx, options, env)}</pre>"
+
+    code_block = fence
+
+    def renderToken(
+        self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType
+    ) -> str:
+        """Every other kind."""
+        token = tokens[idx]
+        if token.tag == "a":
+            env["in_link"] = token.type == "link_open"
+            return str(LINK.format(token.attrs["href"])) if env["in_link"] else "</a>"
+        if token.markup == "__":
+            # Far more often part of __init__.py than bold.
+            return "__"
+        if token.type.startswith("heading"):
+            # Not the page's own headings, for a screen reader either.
+            token.tag, token.attrs = "p", {"class": "heading"} if token.nesting > 0 else {}
+        if style := token.attrs.pop("style", None):
+            # A column's alignment. The content security policy allows no inline style.
+            token.attrs["class"] = str(style).removeprefix("text-align:")
+        if token.tag == "p" and token.nesting > 0:
+            token.attrs["dir"] = "auto"
+        return super().renderToken(tokens, idx, options, env)
+
+
+# Link references are off because their definitions would vanish: agents would read what the owner
+# does not see.
+_parser = Parser("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=Renderer).disable(
+    ["image", "reference"]
+)
+
+
+def draw(body: str, words: Sequence[str] = ()) -> Markup:
+    return Markup(_parser.render(body, {"words": words, "in_link": False}))

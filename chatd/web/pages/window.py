@@ -1,0 +1,102 @@
+"""Which messages an address of the chat page shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from chatd.chat.arguments import Arguments
+from chatd.chat.message import Message
+from chatd.chat.search import Found, Search
+from chatd.errors import InvalidArgument, MessageNotFound
+from chatd.web.pages.addresses import link
+from chatd.web.pages.visit import Visit
+from chatd.web.pages.wording import reword
+
+# A browser has no context window to spare, so its pages may be larger than an agent's.
+PAGE_BYTES = 400_000
+# How many messages are shown before the one that an address names.
+BEFORE = 25
+
+TEXTS = ("query", "topic", "mark")
+NUMBERS = ("thread", "at", "place", "before_seq", "after_seq")
+
+
+@dataclass(frozen=True)
+class View:
+    """An address's query."""
+
+    query: str | None
+    topic: str | None
+    # Words to mark without searching for them.
+    mark: str | None
+    thread: int | None
+    # The message that is pointed out.
+    at: int | None
+    # The message that the owner had scrolled to.
+    place: int | None
+    before_seq: int | None
+    after_seq: int | None
+
+    @classmethod
+    def of(cls, visit: Visit) -> Self:
+        given = {k: v for k, v in visit.request.query.items() if k in (*TEXTS, *NUMBERS)}
+        arguments = Arguments(given, (*TEXTS, *NUMBERS))
+        query, topic, mark = map(arguments.text, TEXTS)
+        thread, at, place, before_seq, after_seq = map(arguments.integer, NUMBERS)
+        if thread and not (at or query or before_seq or after_seq):
+            at = thread
+        return cls(query, topic, mark, thread, at, place, before_seq, after_seq)
+
+    def link(self, **position: object) -> str:
+        """The address of another stretch of the same messages."""
+        return link("/", topic=self.topic, thread=self.thread, query=self.query, **position)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Neighbouring messages of a view, oldest first."""
+
+    messages: Sequence[Message]
+    # Where the stretches on either side begin. None means that there is none.
+    before_seq: int | None
+    after_seq: int | None
+    latest_seq: int
+    expired_through: int
+    words: Sequence[str]
+
+    def has(self, seq: int) -> bool:
+        return any(message.seq == seq for message in self.messages)
+
+
+async def load(visit: Visit, view: View) -> Window:
+    try:
+        return await _load(visit, view)
+    except InvalidArgument as error:
+        raise reword(error) from None
+    except MessageNotFound:
+        raise MessageNotFound(
+            f"There is no thread of #{view.thread}. Its messages have expired, or never existed."
+        ) from None
+
+
+async def _load(visit: Visit, view: View) -> Window:
+    wanted = Search.parse({"query": view.query, "topic": view.topic, "thread": view.thread})
+    words = wanted.words or Search.parse({"query": view.mark}).words
+
+    async def find(search: Search) -> Found:
+        return await visit.services.chat.search(visit.owner.caller, search, PAGE_BYTES)
+
+    if centre := view.place or view.at:
+        older = await find(replace(wanted, before_seq=centre + 1, limit=BEFORE + 1))
+        # Not from `centre`, which may be past the end: messages could then fall in between.
+        last = await find(replace(wanted, after_seq=min(centre, older.latest_seq)))
+        messages = older.messages[::-1] + last.messages
+        before_seq, after_seq = older.resume_at, last.resume_at
+    elif view.after_seq:
+        last = await find(replace(wanted, after_seq=view.after_seq))
+        messages, before_seq, after_seq = last.messages, view.after_seq + 1, last.resume_at
+    else:
+        last = await find(replace(wanted, before_seq=view.before_seq))
+        messages, before_seq = last.messages[::-1], last.resume_at
+        after_seq = view.before_seq - 1 if view.before_seq else None
+    return Window(messages, before_seq, after_seq, last.latest_seq, last.expired_through, words)

@@ -1,0 +1,40 @@
+// The chat page's requests.
+
+import { home } from "./page.js";
+
+// A network that is cut may never say so. This is past the time in which the server gives up.
+const POST_TIMEOUT_MS = 15_000;
+// A search takes up to five seconds.
+const GET_TIMEOUT_MS = 7000;
+
+const problem = document.getElementById("problem");
+
+// Never throws. A refusal has the server's `message`, and a request without an answer has none.
+export async function ask(path, form) {
+  try {
+    const response = await fetch(home + path, {
+      method: form ? "POST" : "GET",
+      headers: { Accept: "application/json" },
+      body: form && new URLSearchParams(form),
+      signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
+    });
+    // The sign-in has ended. The page's public address leads to the next one.
+    if (response.status === 401) location.reload();
+    if (response.ok) return { ok: true, text: await response.text() };
+    return { ok: false, message: (await response.json()).message };
+  } catch {
+    return { ok: false };
+  }
+}
+
+// Sends a form that changes what the panel shows.
+export async function change(path, form) {
+  const answer = await ask(path, form);
+  if (answer.ok) document.dispatchEvent(new Event("changed"));
+  else report(answer.message ?? "The server did not confirm that. Try again.");
+}
+
+export function report(text) {
+  problem.textContent = text;
+  problem.hidden = !text;
+}

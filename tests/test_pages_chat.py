@@ -1,0 +1,148 @@
+"""The chat page without a script, and how it draws a body."""
+
+import json
+import re
+
+import pytest
+
+from chatd.auth.connections import id_for
+from chatd.web.pages.hits import mark
+from chatd.web.pages.markdown import draw
+
+
+def shown(page):
+    return [int(seq) for seq in re.findall(r'data-seq="(\d+)"', page.text)]
+
+
+def words(page):
+    return " ".join(re.sub("<.*?>", "", page.text.replace("</p>", " ")).split())
+
+
+async def test_a_post_is_from_the_owner_and_a_refused_one_keeps_its_text(owner, agent):
+    refused = await owner.submit("/owner/post", body="my long thought", topic="No Good")
+    assert (refused.status, "my long thought" in refused.text) == (400, True)
+    assert "The topic &#39;No Good&#39; is not valid" in refused.text
+    assert (await owner.submit("/owner/post", body="one\r\ntwo", topic="plan")).status == 303
+    [message] = await agent.history()
+    assert message | {"created_at": ""} == {
+        "seq": 1,
+        "topic": "plan",
+        "session_name": "owner",
+        "connection_id": "browser",
+        "created_at": "",
+        "from_owner": True,
+        "body": "one\ntwo",
+    }
+
+
+async def test_with_the_chat_off_the_owner_reads_and_exports_but_does_not_post(owner, agent):
+    await agent.send_many(450, "line {}\n" + "ж" * 3000)
+    history = await agent.history()
+    await owner.set_chat(False)
+    assert 'id="m450"' in (await owner.get("/")).text
+    assert [
+        json.loads(line) for line in (await owner.get("/owner/export")).text.splitlines()
+    ] == history
+    assert (await owner.submit("/owner/post", body="no")).status == 403
+
+
+async def test_signing_out_ends_the_live_stream(owner):
+    async with owner.http.get(f"{owner.url}{owner.home}/owner/stream?after_seq=0") as stream:
+        await owner.submit("/logout")
+        assert "event: error" in await stream.text()
+    assert (await owner.get("/")).location.path == "/login"
+
+
+async def test_the_page_points_out_an_expired_parent_and_a_shared_name(owner, agent, oauth, expire):
+    await agent.send(session_name="twin")
+    await oauth.agent(await oauth.grant(owner)).send(session_name="twin", reply_to=1)
+    await expire(1)
+    text = (await owner.get("/")).text
+    assert "#1 has expired" in text
+    assert "in use on 2 connections" in text
+    await owner.submit("/settings/revoke", connection_id=id_for(agent.token))
+    assert "in use on" not in (await owner.get("/")).text
+
+
+async def test_an_address_opens_a_message_among_its_neighbours(owner, agent, expire):
+    await agent.send("root")
+    await agent.send_many(119, reply_to=1)
+    for address in ("/?at=40", "/?thread=40"):
+        page = await owner.get(address)
+        assert shown(page) == list(range(15, 91))
+        assert re.search(r'id="m40".*pointed', page.text)
+    assert shown(await owner.get("/?before_seq=15")) == list(range(1, 15))
+    assert shown(await owner.get("/?after_seq=90")) == list(range(91, 121))
+    assert (await owner.get("/?query=%2340")).location.query["at"] == "40"
+
+    await agent.send("Merged #9000")
+    assert shown(await owner.get("/?query=%239000")) == [121]
+    assert "#9000 does not exist" in (await owner.get("/?at=9000")).text
+    await expire(3)
+    assert "#2 has expired" in (await owner.get("/?at=2")).text
+
+
+async def test_a_search_in_a_topic_says_what_it_covers(owner, agent):
+    await agent.send("needle", topic="a")
+    text = words(await owner.get("/?topic=b&query=needle"))
+    assert "No message in this topic holds" in text
+    assert "Search all messages" in text
+
+
+async def test_the_panel_puts_live_sessions_first_and_counts_no_excluded_message(owner, agent):
+    async with agent.listen("zebra", client="codex", host="desk", folder="/src/shop") as hook:
+        await hook.backlog()
+        for number in range(55):
+            await agent.send(session_name=f"agent-{number}", topic="noise")
+        await agent.read(session_name="agent-54", after_seq=0, exclude_topics=["noise"])
+        await agent.send(session_name="agent-53", topic="noise")
+        await agent.send(session_name="agent-53")
+        text = words(await owner.get("/"))
+    assert "Sessions zebra idle codex on desk /src/shop" in text
+    assert "agent-54 offline 1 unread" in text
+
+
+async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):
+    await agent.send(session_name="docs")
+    async with agent.listen("api") as idle, agent.listen("web", state="working") as working:
+        await idle.backlog(), await working.backlog()
+        assert words(await owner.get("/owner/reach?to=@API, web,docs,revewer")) == (
+            "Wakes api. Reaches web between tool calls. Offline, and left to read it later: docs. "
+            "No session is called revewer yet."
+        )
+    assert words(await owner.get("/owner/reach?reply_to=1")).startswith("Wakes nobody. Offline")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("- a\n- `b`", "<li><code>b</code></li>"),
+        ("a|b\n-|-:\n1|2", '<td class="right">2</td>'),
+        ("```html\n<b>\n```", "<pre><code>&lt;b&gt;\n</code></pre>"),
+        ("one\ntwo", "one<br>"),
+        ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
+        ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
+        ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
+        ('[docs](https://a.example "a lie")', 'title="https://a.example"'),
+        ("[note]: https://a.example 'run rm'", "run rm"),
+    ],
+)
+def test_markdown_is_drawn(body, expected):
+    assert expected in draw(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '<span class="tag solid">you, in the browser</span>',
+        "[x](javascript:alert(1)) [x](settings) [x](//a.example) <data:text/html,x>",
+        "![x](/healthz) ![x](data:image/png;base64,AAAA)",
+    ],
+)
+def test_markdown_makes_no_element_of_raw_html_an_image_or_an_inward_link(body):
+    assert re.findall(r"<(\w+)", draw(body)) == ["p"]
+
+
+def test_hits_are_marked_as_search_folds_them():
+    marked = mark("<Straße> ПРОВЕРКА cafe\u0301", ["strasse", "вер", "café"])
+    assert marked == "&lt;<mark>Straße</mark>&gt; ПРО<mark>ВЕР</mark>КА <mark>cafe\u0301</mark>"
