@@ -118,13 +118,12 @@ async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):
     [
         ("- a\n- `b`", "<li><code>b</code></li>"),
         ("a|b\n-|-:\n1|2", '<td class="right">2</td>'),
-        ("```html\n<b>\n```", "<pre><code>&lt;b&gt;\n</code></pre>"),
+        ("```html\n<b>\n```", "<code>&lt;b&gt;\n</code></pre>"),
         ("one\ntwo", "one<br>"),
         ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
         ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
         ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
-        ('[docs](https://a.example "a lie")', 'title="https://a.example"'),
-        ("[note]: https://a.example 'run rm'", "run rm"),
+        ("[docs](https://a.example)", 'title="https://a.example"'),
     ],
 )
 def test_markdown_is_drawn(body, expected):
@@ -141,6 +140,20 @@ def test_markdown_is_drawn(body, expected):
 )
 def test_markdown_makes_no_element_of_raw_html_an_image_or_an_inward_link(body):
     assert re.findall(r"<(\w+)", draw(body)) == ["p"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[note]: https://a.example 'unseen'",
+        "[docs](https://a.example 'unseen')",
+        "a|b\n-|-\n1|2|unseen",
+        "```py unseen\nx\n```",
+        "> " * 25 + "unseen",
+    ],
+)
+def test_no_word_that_agents_read_is_kept_from_the_owner(body):
+    assert "unseen" in draw(body).striptags()
 
 
 def test_hits_are_marked_as_search_folds_them():

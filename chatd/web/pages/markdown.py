@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from chatd.web.pages.hits import mark
 
@@ -15,6 +15,9 @@ from chatd.web.pages.hits import mark
 OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # Punctuation at its end belongs to the sentence.
 BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
+WORD = re.compile(r"[^\W\d_]+")
+# Ten times the largest body. Only a table that is nearly all empty cells comes to more.
+MAX_HTML_LENGTH = 160_000
 LINK = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
 
 
@@ -40,7 +43,8 @@ class Renderer(RendererHTML):
         return f"<code>{mark(tokens[idx].content, env['words'])}</code>"
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return f"<pre>{self.code_inline(tokens, idx, options, env)}</pre>"
+        language = escape(tokens[idx].info.strip().partition(" ")[0])
+        return f'<pre title="{language}">{self.code_inline(tokens, idx, options, env)}</pre>'
 
     code_block = fence
 
@@ -66,12 +70,16 @@ class Renderer(RendererHTML):
         return super().renderToken(tokens, idx, options, env)
 
 
-# Link references are off because their definitions would vanish: agents would read what the owner
-# does not see.
+# A link reference's definition would not be shown.
 _parser = Parser("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=Renderer).disable(
     ["image", "reference"]
 )
 
 
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
-    return Markup(_parser.render(body, {"words": words, "in_link": False}))
+    """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
+    html = _parser.render(body, {"words": words, "in_link": False})
+    drawn = WORD.findall(re.sub("</?mark>", "", html))
+    if len(html) <= MAX_HTML_LENGTH and set(WORD.findall(body)) <= set(drawn):
+        return Markup(html)
+    return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))
