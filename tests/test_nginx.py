@@ -103,7 +103,7 @@ async def test_oauth_waits_and_a_wake_that_crosses_instances(site, visitor, acco
         assert (await agent.post(session_name="a", body="x" * 300_000)).error == (413, "too_large")
 
     access_log = (folder / "chatd.log").read_text()
-    assert "GET /oauth/authorize 200" in access_log
+    assert "GET /in/-/oauth/authorize 200" in access_log
     assert "?" not in access_log
     assert set(re.findall(r"/in/([^/ ]*)", access_log)) == {"-"}
 
