@@ -24,6 +24,13 @@ async def test_a_bug_is_logged_with_its_place_and_without_its_text(db, caplog):
     assert "private" not in caplog.text
 
 
+async def test_a_bug_in_preparing_a_connection_is_no_outage_either(database_url, monkeypatch):
+    monkeypatch.setattr(pool, "SESSION_SETTINGS", "SELECT no_such_function();")
+    async with Database(database_url) as db:
+        with pytest.raises(InternalError):
+            await db.execute("SELECT 1")
+
+
 async def test_a_slow_statement_is_not_an_outage(database_url, monkeypatch):
     monkeypatch.setattr(pool, "STATEMENT_SECONDS", 0.2)
     async with Database(database_url) as db:

@@ -74,7 +74,7 @@ class Database:
             connect=lambda *_, **__: connect(url),
             min_size=0,
             max_size=POOL_SIZE,
-            init=_prepare,
+            init=self._welcome,
             reset=_keep_session,
         )
 
@@ -142,6 +142,12 @@ class Database:
 
     async def execute(self, sql: str, *args: object) -> None:
         await self.fetch(sql, *args)
+
+    async def _welcome(self, connection: Direct) -> None:
+        try:
+            await _prepare(connection)
+        except FAILURES as error:
+            raise self._report(error, connected=not connection.is_closed()) from None
 
     async def _borrow(self, seconds: float | None) -> Connection:
         began = time.monotonic()
