@@ -153,7 +153,7 @@ class Events:
 
     async def next(self):
         """The next event as a dict of its fields, or None at the end of the stream."""
-        while block := await asyncio.wait_for(self.response.content.readuntil(b"\n\n"), 60):
+        while block := await self._block():
             fields = {}
             for line in block.decode().removesuffix("\n\n").split("\n"):
                 name, _, value = line.partition(": ")
@@ -161,6 +161,10 @@ class Events:
             if "data" in fields:
                 return fields
         return None
+
+    async def _block(self):
+        async with asyncio.timeout(60):
+            return await self.response.content.readuntil(b"\n\n")
 
     async def next_json(self):
         event = await self.next()
