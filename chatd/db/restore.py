@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from chatd.db import dump_tools, migrate
-from chatd.db.connecting import COMMAND_NAME, Direct, command_connection
+from chatd.db import dump_tools, listener, migrate
+from chatd.db.connecting import APPLICATION_NAME, COMMAND_NAME, Direct, command_connection
 from chatd.errors import CommandError
 
 # The least that move_numbering() adds, since agents may hold cursors past the end of a backup.
@@ -20,14 +20,41 @@ LEFT_OUT = ("owner", "acl", "comments", "publications", "security-labels", "tabl
 # pg_restore 17 and later begin with this, and earlier servers refuse it.
 TOO_NEW = b"SET transaction_timeout = 0;\n"
 
+# The connections of running instances. Another program's, such as a backup's, is waited for.
+INSTANCES = f"""
+    pg_stat_activity WHERE datname = current_database() AND usename = current_user
+    AND application_name IN ('{APPLICATION_NAME}', '{listener.APPLICATION_NAME}')
+"""
+
 BEGIN = f"""
 BEGIN;
 SET client_min_messages = error;
 -- The replaced database knows how far its numbers had come, and how long it kept messages.
 CREATE TEMPORARY TABLE replaced_counters (name_key text, latest_seq bigint);
 CREATE TEMPORARY TABLE replaced_retention (days double precision);
+-- Running instances take these locks in other orders. Whoever is in the way is cut off and
+-- reconnects, since a deadlock could choose the restore as its victim.
+SET LOCAL lock_timeout = '100ms';
+DO $$
+DECLARE
+    relation text;
+BEGIN
+    FOR relation IN
+        SELECT name FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects WHERE kind IN ('TABLE', 'VIEW')
+    LOOP
+        LOOP
+            BEGIN
+                EXECUTE format('LOCK %s', relation);
+                EXIT;
+            EXCEPTION WHEN lock_not_available THEN
+                PERFORM pg_stat_clear_snapshot();
+                PERFORM pg_terminate_backend(pid) FROM {INSTANCES};
+            END;
+        END LOOP;
+    END LOOP;
+END $$;
+SET LOCAL lock_timeout = 0;
 DO $$ BEGIN
-    LOCK accounts;
     INSERT INTO replaced_counters SELECT name_key, latest_seq FROM accounts;
     INSERT INTO replaced_retention SELECT retention_days FROM cleanup_state;
 EXCEPTION WHEN undefined_table OR undefined_column THEN
@@ -58,6 +85,9 @@ SELECT move_numbering();
 UPDATE accounts SET latest_seq = greatest(accounts.latest_seq, replaced.latest_seq + {gap})
 FROM replaced_counters AS replaced WHERE replaced.name_key = accounts.name_key;
 UPDATE cleanup_state SET retention_days = greatest(retention_days, (TABLE replaced_retention));
+-- Their statements were planned for tables that are gone, and their waits must look again.
+SELECT pg_stat_clear_snapshot();
+SELECT pg_terminate_backend(pid) FROM {instances};
 COMMIT;
 ANALYZE accounts, messages;
 """
@@ -120,7 +150,8 @@ def _copy_script(command: list[str | Path], target: IO[bytes], errors: IO[str]) 
 
 def _finish() -> str:
     numbering = (migrate.FOLDER / "0006_numbering.sql").read_text()
-    return FINISH.format(known=json.dumps(migrate.known()), numbering=numbering, gap=GAP)
+    known = json.dumps(migrate.known())
+    return FINISH.format(known=known, numbering=numbering, gap=GAP, instances=INSTANCES)
 
 
 async def _require_unused(connection: Direct) -> None:

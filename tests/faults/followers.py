@@ -1,6 +1,7 @@
 """Agents that sleep until a real `chatd watch` or a real hook wakes them."""
 
 import asyncio
+import json
 import random
 import re
 import time
@@ -8,6 +9,8 @@ import time
 from tests.faults import transports
 from tests.faults.history import Got, Notice
 from tests.faults.transports import PASSING
+from tests.support.hooks import FakeClaude
+from tests.support.processes import Shell
 
 # An ignored notice comes again soon, and no cap holds one back.
 LIMITS = ("--remind-after", 1, "--max-wakes-per-hour", 1_000_000)
@@ -16,38 +19,39 @@ LIMITS = ("--remind-after", 1, "--max-wakes-per-hour", 1_000_000)
 class Follower:
     """It reads when it is woken. Now and then it dies of a notice, or abandons a wait."""
 
-    def __init__(self, name, agent, shell, history, seed):
+    def __init__(self, name, agent, folder, history, seed):
         self.name = name
         self.reliable = False
         self.waiting = False
         self.log = history.agents[name] = []
-        self.process = None
         self._agent = agent
-        self._shell = shell
+        self._shell = Shell(folder / name, CHATD_URL=agent.url, CHATD_TOKEN=agent.token)
+        self._shell.home.mkdir()
         self._history = history
         self._choices = random.Random(f"{seed} {name}")
         self._cursor = 0
 
-    @property
-    def listening(self):
-        return self.process is not None and self.process.returncode is None
+    async def prepare(self):
+        await self.read(0)
 
-    def kill(self):
-        if self.listening:
-            self.process.kill()
+    async def close(self):
+        await self._shell.close()
 
     async def run(self):
-        mishaps = True
+        survived_the_last = True
         while True:
-            notice = await self._next_notice()
-            self.log.append(Notice(int(re.search(r"after_seq=(\d+)", notice)[1]), time.monotonic()))
+            text = await self._next_wake()
             # Never twice in a row, since each reminder comes twice as late.
-            mishaps = mishaps and not self.reliable and self._choices.random() < 0.1
-            if not mishaps:
-                await self.read(self.log[-1].cursor)
-                if not self.reliable and self._choices.random() < 0.3:
-                    await self._abandon_a_wait()
-            mishaps = not mishaps
+            dies = survived_the_last and not self.reliable and self._choices.random() < 0.1
+            survived_the_last = not dies
+            await self._take_wake(text, dies)
+            if not (dies or self.reliable) and self._choices.random() < 0.3:
+                await self._abandon_a_wait()
+
+    def _note(self, notice):
+        cursor = int(re.search(r"after_seq=(\d+)", notice)[1])
+        self.log.append(Notice(cursor, time.monotonic()))
+        return cursor
 
     async def read(self, cursor):
         page = {"has_more": True, "next_after_seq": cursor}
@@ -96,16 +100,78 @@ class Follower:
             transport, self._history, tool, session_name=self.name, **arguments
         )
 
-    async def _start(self, *arguments):
-        signed_in = {"CHATD_URL": self._agent.url, "CHATD_TOKEN": self._agent.token}
-        self.process = await self._shell.start(*arguments, **signed_in)
-
 
 class Watched(Follower):
-    async def _next_notice(self):
-        while not (self.process and (line := await self.process.stdout.readline())):
-            if self.process:
-                _, complaint = await self.process.communicate()
-                assert self.process.returncode < 0, complaint
-            await self._start("watch", "--session", self.name, *LIMITS, "--", "cat")
+    _watch = None
+
+    @property
+    def listening(self):
+        return self._watch is not None and self._watch.returncode is None
+
+    def kill(self):
+        if self.listening:
+            self._watch.kill()
+
+    async def _next_wake(self):
+        while not (self._watch and (line := await self._watch.stdout.readline())):
+            if self._watch:
+                _, complaint = await self._watch.communicate()
+                assert self._watch.returncode < 0, complaint
+            arguments = ("--session", self.name, *LIMITS, "--", "cat")
+            self._watch = await self._shell.start("watch", *arguments)
         return line.decode()
+
+    async def _take_wake(self, text, dies):
+        cursor = self._note(text)
+        if not dies:
+            await self.read(cursor)
+
+
+class Hooked(Follower):
+    """Plays Claude Code. When that is killed, the user resumes the session."""
+
+    _client = None
+    listening = False
+
+    async def prepare(self):
+        await self._shell.without_clients().ok("connect", "claude", *LIMITS)
+        await super().prepare()
+        await self._resume()
+        await self._client.prompt()
+        await self._client.called("read_messages", {"session_name": self.name}, {})
+        await self._client.stop()
+
+    async def close(self):
+        self.kill()
+        await super().close()
+
+    def kill(self):
+        self.listening = False
+        if self._client:
+            self._client.quit()
+
+    async def _resume(self):
+        self._client = FakeClaude(self._shell, session_id=self.name, CHATD_SESSION=self.name)
+        self.listening = True
+        await self._client.start("resume")
+
+    async def _next_wake(self):
+        while (result := await self._client._sleeper).status != 2:
+            assert (result.status, self.listening) == (0, False), result
+            await self._resume()
+        return result.err
+
+    async def _take_wake(self, text, dies):
+        last_line = text.splitlines()[-1]
+        page = json.loads(last_line) if last_line.startswith("{") else None
+        cursor = self._note(f"after_seq={page['messages'][0]['seq'] - 1}" if page else last_line)
+        if not dies:
+            await self._client.prompt(text)
+            if page:
+                self._take(page)
+            else:
+                await self.read(cursor)
+            await self._client.stop()
+        if dies or not self.listening:
+            self.kill()
+            await self._resume()

@@ -39,7 +39,8 @@ async def run(seed, faults):
             await agents_of(await new_account(stage.db)),
         )
         log = LogWorkload(await agents_of(account), history, seed)
-        team = TeamWorkload(teammates, stage.shell, history, seed)
+        team = TeamWorkload(teammates, stage.folder, history, seed)
+        stage.push_async_callback(team.close)
         await team.prepare()
         nemesis = Faults(choices, stage, account, log, team)
 

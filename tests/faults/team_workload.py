@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from tests.faults import transports
-from tests.faults.followers import Watched
+from tests.faults.followers import Hooked, Watched
 from tests.faults.history import Got, Hold, Sample, Send
 from tests.faults.transports import CUT_OFF, PASSING
 
@@ -18,17 +18,17 @@ GONE = frozenset({"offline"})
 
 
 class TeamWorkload:
-    def __init__(self, agents, shell, history, seed):
+    def __init__(self, agents, folder, history, seed):
         self.history = history
         self.working = asyncio.Event()
         self.working.set()
         self.followers = [
-            kind(f"{kind.__name__.lower()}{number}", agent, shell, history, seed)
-            for kind in (Watched,)
+            kind(f"{kind.__name__.lower()}{number}", agent, folder, history, seed)
+            for kind in (Watched, Hooked)
             for number, agent in enumerate(agents)
         ]
         # It has never used the chat and nobody addresses it, so nothing may wake it.
-        self._bystander = Watched("bystander", agents[0], shell, history, seed)
+        self._bystander = Watched("bystander", agents[0], folder, history, seed)
         self._agents = agents
         self._seed = seed
         self._asking = False
@@ -38,7 +38,11 @@ class TeamWorkload:
 
     async def prepare(self):
         for follower in self.followers:
-            await follower.read(0)
+            await follower.prepare()
+
+    async def close(self):
+        for follower in (*self.followers, self._bystander):
+            await follower.close()
 
     def tasks(self):
         yield from (each.run() for each in (*self.followers, self._bystander))

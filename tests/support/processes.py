@@ -24,6 +24,8 @@ from chatd.db.cluster import Cluster
 
 ROOT = Path(__file__).parents[2]
 CHATD = (sys.executable, "-m", "chatd")
+# Variables of the user's own chatd, desktop and coding clients.
+FOREIGN = "CHATD_|XDG_|BROWSER|.*DISPLAY|CLAUDE|ANTHROPIC|CODEX|OPENAI|GEMINI|OPENCODE|COPILOT"
 
 
 def with_timers(timers):
@@ -54,7 +56,7 @@ def program(name):
 
 def environment(home, **variables):
     """Neither the user's own settings and sign-ins nor the machine's reach a command."""
-    kept = {k: v for k, v in os.environ.items() if not re.match("CHATD_|XDG_|BROWSER|.*DISPLAY", k)}
+    kept = {k: v for k, v in os.environ.items() if not re.match(FOREIGN, k)}
     return {**kept, "HOME": str(home), "CHATD_CONFIG": os.devnull, **variables}
 
 
@@ -149,6 +151,14 @@ class Shell:
         self.home = home
         self.env = environment(home, **variables)
         self._started = []
+
+    def without_clients(self):
+        """Leave no coding client on the PATH, so that `chatd connect` runs none."""
+        self.env["PATH"] = str(folder := self.home / "bin")
+        folder.mkdir()
+        for name in ("sh", "cat"):
+            (folder / name).symlink_to(f"/bin/{name}")
+        return self
 
     async def start(self, *arguments, command=CHATD, **variables):
         pipe = asyncio.subprocess.PIPE
