@@ -194,7 +194,9 @@ class Shell:
             if process.returncode is None:
                 process.kill()
             process.stdin.close()
-            await process.communicate()
+            # Another task may be reading its output still.
+            with suppress(RuntimeError):
+                await process.communicate()
 
 
 async def finish(process, stdin=""):
