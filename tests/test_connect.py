@@ -150,6 +150,14 @@ def test_links_modes_and_later_changes_survive(home):
     }
 
 
+def test_settings_that_came_from_another_machine_can_be_taken_back(home):
+    connect("gemini")
+    (home / ".config/chatd/connected.json").unlink()
+    assert connect("gemini") == []
+    disconnect("gemini")
+    assert json.loads((home / ".gemini/settings.json").read_text()) == {}
+
+
 def test_hooks_that_were_merged_by_hand_are_replaced(home):
     old = {"command": "exec /opt/chatd-releases/1/bin/python -P -m chatd hook --session=me"}
     mine = {"command": "notify-send 'chatd hooked me'"}

@@ -102,6 +102,17 @@ def test_a_turn_may_overtake_the_hook_that_reports_its_prompt():
     assert (play.confirmed, play.state) == (1, "idle")
 
 
+def test_text_stays_out_of_a_turn_that_another_hook_kept_going():
+    play = Play()
+    play.prompt()
+    assert not play.session.wants_tool_events()
+    play.event(Kind.STOP)
+    assert play.session.wants_tool_events()
+    play.event(Kind.CALLED)
+    play.send()
+    assert "hello" not in play.wake()
+
+
 def test_a_wake_that_is_not_taken_means_offline_and_counts_for_nothing():
     play = Play("codex", wakes_per_hour=1)
     play.send()

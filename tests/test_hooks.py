@@ -104,6 +104,13 @@ async def test_hooks_are_silent_while_the_chat_is_off_and_warn_once_when_signed_
     assert await client.stop() == {}
 
 
+async def test_disconnect_ends_the_keepers_and_sleepers(claude, home, agent):
+    await claude().start()
+    await agent.until_state("shop", "idle")
+    await home.ok("disconnect")
+    await eventually(lambda: not hooks_of(home))
+
+
 async def test_an_ordinary_tool_call_starts_no_python(claude, home):
     launcher = home.home / ".config/chatd/hook"
     launcher.write_text(re.sub("(?m)^chatd=.*", "chatd=/bin/echo", launcher.read_text()))
@@ -113,6 +120,7 @@ async def test_an_ordinary_tool_call_starts_no_python(claude, home):
         return bool(await home.ok("claude", "called", command=[launcher], stdin=stdin))
 
     assert not await reaches_chatd(tool_name="Read", tool_response="x" * 200_000)
+    assert not await reaches_chatd(agent_id="sub", tool_input={"session_name": "helper"})
     assert await reaches_chatd(tool_input={"session_name": "shop"})
 
 

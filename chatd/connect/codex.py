@@ -43,7 +43,8 @@ class Codex(Client):
         file = self._folder() / "hooks.json"
         trusted = Document(self._folder() / "config.toml").content.get("hooks", {}).get("state", {})
         for index, group in enumerate(Document(file).content["hooks"]["Stop"]):
-            if f" {self.name} stop" in str(group) and f"{file}:stop:{index}:0" not in trusted:
+            keys = {f"{path}:stop:{index}:0" for path in (file, file.parent.resolve() / file.name)}
+            if f" {self.name} stop" in str(group) and keys.isdisjoint(trusted):
                 return "it has not been told to trust chatd's hooks. Start codex, and trust them."
         return None
 

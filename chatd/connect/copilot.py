@@ -67,6 +67,8 @@ class Copilot(Client):
         return self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        if reply.for_user:
+            return {"type": "progress", "message": reply.for_user}
         if reply.for_model and event.kind is not Kind.STOP:
             return {"additionalContext": reply.for_model}
         return super().output(raw, event, reply)

@@ -10,12 +10,12 @@ from pathlib import Path
 from chatd.client import files
 from chatd.common.formats import Json
 from chatd.connect import edits
-from chatd.connect.client import Client
+from chatd.connect.client import Client, Setting
 from chatd.connect.documents import Document, read_bytes, write_bytes
 from chatd.connect.programs import chatd_command
 from chatd.connect.record import Options, launcher_file, record_file
 from chatd.errors import CommandError
-from chatd.hooks import places
+from chatd.hooks import messenger, places
 
 
 def connected() -> list[str]:
@@ -29,22 +29,8 @@ def connect(client: Client, options: Options) -> list[str]:
     # Every file is read and changed in memory first, so one that is unusable stops them all.
     documents = {setting.file: Document(setting.file) for setting in settings}
     earlier = files.read(record_file()).get(client.name, {})
-    receipts, changes = list(earlier.get("settings", [])), []
-    for receipt in reversed(earlier.get("settings", [])):
-        document = documents.get(Path(receipt["file"]))
-        if document and not any(
-            edits.is_for(receipt, s) and edits.holds(document, s) for s in settings
-        ):
-            edits.take_back(document, receipt)
-            receipts.remove(receipt)
-    for document in documents.values():
-        if edits.remove_hooks_by_hand(document):
-            changes.append(f"removed the hooks that ran `chatd hook` from {_short(document.file)}")
-    for setting in settings:
-        if not edits.holds(documents[setting.file], setting):
-            receipts.append(receipt := edits.add(documents[setting.file], setting))
-            if "replaced" in receipt:
-                changes.append(f"replaced the server named chatd in {_short(setting.file)}")
+    receipts = list(earlier.get("settings", []))
+    changes = list(_edit(documents, settings, receipts))
 
     own_files = client.own_files(launcher)
     entry = {
@@ -73,6 +59,7 @@ def disconnect(client: Client) -> list[str]:
     for receipt in reversed(entry["settings"]):
         edits.take_back(documents[Path(receipt["file"])], receipt)
     changes = list(_save(client, documents))
+    messenger.end_keepers(client)
     emptied = [file for file in entry["new_files"] if not Document(Path(file)).content]
     with files.editing(record_file()) as record:
         unused = [launcher_file()] if len(record) == 1 else []
@@ -101,6 +88,30 @@ def check(client: Client) -> None:
         raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
     if trouble := client.trouble():
         raise CommandError(trouble)
+
+
+def _edit(
+    documents: dict[Path, Document], settings: list[Setting], receipts: list[Json]
+) -> Iterator[str]:
+    """Make the documents hold the settings, and `receipts` match. Yields what gave way to them."""
+    for receipt in receipts[::-1]:
+        document = documents.get(Path(receipt["file"]))
+        wanted = next((s for s in settings if edits.is_for(receipt, s)), None)
+        if document and not (wanted and edits.holds(document, wanted)):
+            edits.take_back(document, receipt)
+            receipts.remove(receipt)
+    for document in documents.values():
+        if edits.remove_hooks_by_hand(document):
+            yield f"removed the hooks that ran `chatd hook` from {_short(document.file)}"
+    for setting in settings:
+        has_receipt = any(edits.is_for(receipt, setting) for receipt in receipts)
+        if not edits.holds(documents[setting.file], setting):
+            receipts.append(edits.add(documents[setting.file], setting))
+            if "replaced" in receipts[-1]:
+                yield f"replaced the server named chatd in {_short(setting.file)}"
+        elif not has_receipt and str(launcher_file()) in str(setting.value):
+            # It is chatd's own, and came with settings that were copied from another machine.
+            receipts.append(edits.receipt_for(setting) | {"existing_keys": 0})
 
 
 def _save(client: Client, documents: dict[Path, Document]) -> Iterator[str]:

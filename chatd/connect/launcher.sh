@@ -17,10 +17,16 @@ esac
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
-# Most tool calls end here. Python starts only for a call to chatd, or if the keeper left a note.
+# Most tool calls end here, and a subagent's all do. Python starts only after a call to chatd, or if
+# the keeper has left a note.
 case $2 in
-calling) has_note || exit 0 ;;
-called) case $event in *session_name*) ;; *) has_note || exit 0 ;; esac ;;
+calling | called)
+    case $2$event in
+    *'"agent_id":'*) exit 0 ;;
+    called*session_name*) ;;
+    *) has_note || exit 0 ;;
+    esac
+    ;;
 esac
 exec "$chatd" hook "$@" <<END
 $event

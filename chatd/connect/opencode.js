@@ -3,14 +3,13 @@
 import { execFile } from "node:child_process";
 
 const launcher = "LAUNCHER";
+const tools = ["TOOLS"];
 // The status with which a sleeping hook asks for a wake.
 const WAKE = 2;
 
 export const Chatd = async ({ client, directory }) => {
-  const subagents = new Set();
   // The session that last had a prompt, with the agent and the model that it chose.
   let current;
-  let sleeper;
   let failed = false;
 
   const start = (job, fields, done) => {
@@ -23,30 +22,44 @@ export const Chatd = async ({ client, directory }) => {
   const ask = async (job, fields) => {
     const output = await new Promise((resolve) => start(job, fields, (_, out) => resolve(out)));
     const reply = JSON.parse(output || "{}");
-    if (reply.for_user) client.tui.showToast({ body: { message: reply.for_user, variant: "warning" } });
+    if (reply.for_user)
+      client.tui.showToast({ body: { message: reply.for_user, variant: "warning" } });
     return reply.for_model;
   };
 
   const sleep = () => {
-    sleeper = start("sleep", { session_id: current.id }, (exit, _, text) => {
+    const sleeper = start("sleep", { session_id: current.id }, (exit, _, text) => {
       if (exit?.code !== WAKE) return;
       const { id, agent, model } = current;
-      client.session.promptAsync({ path: { id }, body: { agent, model, parts: [{ type: "text", text }] } });
+      client.session.promptAsync({
+        path: { id },
+        body: { agent, model, parts: [{ type: "text", text }] },
+      });
     });
     // A headless run must not wait for it.
     sleeper.unref();
   };
 
   const isCurrent = (id) => id !== undefined && id === current?.id;
+  const isSubagent = async (id) => (await client.session.get({ path: { id } })).data?.parentID;
 
   return {
     config: async (config) => {
-      config.mcp = { ...config.mcp, chatd: { type: "local", command: [launcher, "opencode", "bridge"] } };
+      config.mcp = {
+        ...config.mcp,
+        chatd: { type: "local", command: [launcher, "opencode", "bridge"] },
+      };
+      // The last rule that matches counts, and the user's own rules for chatd stand.
+      const { permission } = config;
+      const rules = typeof permission === "string" ? { "*": permission } : { ...permission };
+      if (Object.keys(rules).some((pattern) => pattern.startsWith("chatd"))) return;
+      for (const tool of tools) rules[`chatd_${tool}`] = "allow";
+      config.permission = rules;
     },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
-      if (subagents.has(sessionID)) return;
       const isAnother = !isCurrent(sessionID);
+      if (isAnother && (await isSubagent(sessionID))) return;
       current = { id: sessionID, agent: message.agent, model: message.model };
       failed = false;
       if (isAnother) await ask("start", { session_id: sessionID, source: "clear" });
@@ -58,12 +71,17 @@ export const Chatd = async ({ client, directory }) => {
     },
 
     "tool.execute.before": async ({ tool, sessionID }) => {
-      if (isCurrent(sessionID) && tool.startsWith("chatd_")) await ask("calling", { session_id: sessionID });
+      if (isCurrent(sessionID) && tool.startsWith("chatd_"))
+        await ask("calling", { session_id: sessionID });
     },
 
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {
       if (!isCurrent(sessionID) || !result) return;
-      const call = tool.startsWith("chatd_") && { tool_name: tool, tool_input: args, tool_response: result.content };
+      const call = tool.startsWith("chatd_") && {
+        tool_name: tool,
+        tool_input: args,
+        tool_response: result.content,
+      };
       const text = await ask("called", { session_id: sessionID, takes_reply: true, ...call });
       if (!text) return;
       if (result.content) result.content.push({ type: "text", text });
@@ -71,7 +89,6 @@ export const Chatd = async ({ client, directory }) => {
     },
 
     event: async ({ event: { type, properties } }) => {
-      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
       if (!isCurrent(properties?.sessionID)) return;
       if (type === "session.error") failed = true;
       if (type === "session.compacted") await ask("start", { session_id: current.id });

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from chatd.connect.client import Client, Json, settings_folder
+from chatd.connect.client import TOOLS, Client, Json, settings_folder
 from chatd.hooks.events import Event, Kind, Reply
 
 
@@ -17,9 +17,9 @@ class OpenCode(Client):
         config = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode"
         folder = Path(os.environ.get("OPENCODE_CONFIG_DIR") or config).absolute()
         plugin = Path(__file__).with_suffix(".js").read_text()
-        return {
-            folder / "plugins/chatd.js": plugin.replace('"LAUNCHER"', json.dumps(str(launcher)))
-        }
+        plugin = plugin.replace('["TOOLS"]', json.dumps(TOOLS))
+        plugin = plugin.replace('"LAUNCHER"', json.dumps(str(launcher)))
+        return {folder / "plugins/chatd.js": plugin}
 
     def event(self, job: str, raw: Json) -> Event | None:
         event = super().event(job, raw)

@@ -36,7 +36,9 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, client: str) -> Self:
-        return cls(**files.read(record_file()).get(client, {}).get("options", {}))
+        if not (entry := files.read(record_file()).get(client)):
+            raise CommandError(f"{client} is not connected. Run chatd connect {client}.")
+        return cls(**entry["options"])
 
     def server(self) -> Server:
         """A token in the client's own environment may be another server's, so it is not used."""

@@ -45,6 +45,7 @@ class Keeper:
         self._saved: tuple[str, Identity] | None = None
         self._sleeper: socket.socket | None = None
         self._has_warned = False
+        self._first_options = self._options()
         self._line = Line(
             self._lock, lambda: self._options().server(), self._wish, self._joined, self._heard
         )
@@ -104,9 +105,8 @@ class Keeper:
         known = Identity.load(name, self._orders.pop("inherits", None) or event.session)
         if self._session and not known:
             return self._session
-        options = self._options()
-        identity = self._client.identify(known, event.folder, options.session)
-        self._session = Session(self._client, identity, options.limits())
+        identity = self._client.identify(known, event.folder, self._first_options.session)
+        self._session = Session(self._client, identity, self._first_options.limits())
         self._session.has_waker = self._has_waker()
         self._line.start_over()
         return self._session
@@ -198,6 +198,9 @@ def _is_running(pid: int) -> bool:
         os.kill(pid, 0)
     except OSError:
         return False
+    # One that has ended stays a zombie until its parent looks, and tmux sometimes does not.
+    with suppress(OSError):
+        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     return True
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import sys
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -52,6 +52,12 @@ def deliver(client: Client, event: Event, options: dict[str, Any] | None = None)
     return reply
 
 
+def end_keepers(client: Client) -> None:
+    with suppress(FileNotFoundError), chdir(places.sessions_folder()):
+        for address in places.socket_files(client.name):
+            _end(address)
+
+
 def _reach(client: Client, event: Event, options: dict[str, Any] | None) -> socket.socket | None:
     address = places.socket_file(client.name, client.keeper_key(event))
     if (keeper := _connect(address)) or event.kind is Kind.END:
@@ -83,6 +89,7 @@ def _start_keeper(
     import subprocess
 
     _sweep()
+    inherits = _end_cleared_session(client, event) if event.cleared else None
     # The hook opens the socket, so that it can connect before the keeper is up.
     with socket.socket(socket.AF_UNIX) as door, Path("keepers.log").open("a") as log:
         door.bind(str(address))
@@ -92,7 +99,7 @@ def _start_keeper(
             "client_pid": client.pid(),
             "door": door.fileno(),
             "options": options,
-            "inherits": _end_cleared_session(client, event) if event.cleared else None,
+            "inherits": inherits,
         }
         # It shares no stream with the client, which would wait for those to close.
         subprocess.Popen(
@@ -118,17 +125,22 @@ def _end_cleared_session(client: Client, event: Event) -> str | None:
     """Where a client does not say which session was cleared, it is the folder's only one."""
     from chatd.hooks.identity import Identity
 
-    sessions = [path.suffixes[0][1:] for path in Path().glob(f"{client.name}.*.socket")]
+    sessions = [address.suffixes[0][1:] for address in places.socket_files(client.name)]
     here = [
         session
         for session in sessions
         if (known := Identity.load(client.name, session)) and known.folder == event.folder
     ]
-    if len(here) != 1 or not (keeper := _connect(places.socket_file(client.name, here[0]))):
+    if len(here) != 1:
         return None
-    with keeper:
-        _exchange(keeper, Event(Kind.END, here[0]))
+    _end(places.socket_file(client.name, here[0]))
     return here[0]
+
+
+def _end(address: Path) -> None:
+    if keeper := _connect(address):
+        with keeper:
+            _exchange(keeper, Event(Kind.END, ""))
 
 
 def _exchange(keeper: socket.socket, event: Event) -> Reply:

@@ -21,6 +21,10 @@ def socket_file(client: str, key: str) -> Path:
     return Path(f"{client}.{_plain(key)}.socket")
 
 
+def socket_files(client: str) -> list[Path]:
+    return list(Path().glob(f"{client}.*.socket"))
+
+
 def identity_file(client: str, session: str) -> Path:
     return Path(f"{client}.{_plain(session)}.json")
 

@@ -130,7 +130,10 @@ class Session:
     def wants_tool_events(self) -> bool:
         """Until then, the hook on a tool call ends without starting Python."""
         has_news = self._due_since and not (self.client.interjects and self._offer)
-        return bool(has_news or self.inbox.unanswered or self._delegates or self._owes_greeting())
+        # Another hook may keep a turn going, and text must not be sent into the middle of one.
+        may_go_on = self.client.text_with_wake and not self._in_turn
+        has_questions = self.inbox.unanswered or self._delegates or may_go_on
+        return bool(has_news or has_questions or self._owes_greeting())
 
     def _work(self, event: Event) -> None:
         self._in_turn, self._halted, self._due_since = True, False, None

@@ -99,6 +99,7 @@ class Machine:
     async def install(self, program):
         self.models[program] = await self.new_model()
         program.prepare(self.home, self.folders, self.models[program].url)
+        self.env |= program.variables(self.models[program].url)
 
     async def start(self, *command, folder="shop", **variables):
         pipe = asyncio.subprocess.PIPE
@@ -121,7 +122,6 @@ class Machine:
 
     async def headless(self, program, prompt="Get to work.", folder="shop", **variables):
         model = self.models[program]
-        variables |= program.variables(model.url)
         process = await self.start(*program.headless, prompt, folder=folder, **variables)
         process.stdin.close()
         return Headless(self, program, model, folder, process)

@@ -140,6 +140,7 @@ class OpenCode(Program):
             "models": {"scripted": {}},
         }
         settings = {"model": "scripted/scripted", "provider": {"scripted": provider}}
+        settings["permission"] = {"*": "ask", "read": "allow", "task": "allow"}
         write(home / ".config/opencode/opencode.json", settings)
 
     @staticmethod
@@ -154,6 +155,7 @@ class OpenCode(Program):
 
 class Copilot(Program):
     name, title = "copilot", "Copilot CLI"
+    escapes = 2
     subagent = (
         "task",
         {

@@ -66,20 +66,21 @@ async def test_what_a_wait_brought_is_not_told_again(connect, machine, agent):
     await connect(Claude)
     client = await machine.terminal(Claude, CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS="3000")
     request = await client.prompt()
-    wait = {"session_name": "shop", "timeout_seconds": 120}
+    wait = {"session_name": "shop", "after_seq": 0, "timeout_seconds": 120}
     request.call(Claude.tool.format("wait_for_messages"), **wait)
     await agent.until_waiting("shop")
     await agent.send("In the foreground.")
     request = await client.request()
     assert request.roles_with("In the foreground.") == {"tool"}
 
-    request = await client.chat(request, "wait_for_messages", **wait)
+    request = await client.chat(request, "wait_for_messages", **wait | {"after_seq": 1})
     assert "background" in request.text
     request.say("I shall wait.")
     await client.shows("I shall wait.")
     await agent.send("In the background.")
     request = await client.request()
     assert "In the background." in request.text
+    await agent.until_state("shop", "working")
     request.say()
 
     request = await woken_by(client, agent, "The only wake.")

@@ -187,7 +187,8 @@ async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
     await connect(program)
     client = await machine.terminal(program)
     request = await client.prompt()
-    request.call(program.tool.format("wait_for_messages"), session_name="shop", timeout_seconds=99)
+    wait = {"session_name": "shop", "after_seq": 0, "timeout_seconds": 120}
+    request.call(program.tool.format("wait_for_messages"), **wait)
     await agent.until_waiting("shop")
     await client.interrupt()
     await agent.send("Into the void?", to=["shop"])

@@ -66,7 +66,7 @@ async def test_one_agent_asks_and_another_wakes_and_answers(
         request = await api.chat(request, "read_messages", session_name="api", after_seq=0)
     assert "Which port?" in request.text
     request = await api.chat(request, "send_message", session_name="api", reply_to=1, body="8080")
-    assert "unread" not in request.text
+    assert '"unread"' not in request.text
 
     request = await shop.request()
     if asking is Codex:

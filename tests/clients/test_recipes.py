@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from chatd.auth import connections
 from tests.clients.programs import Claude, Codex, Copilot, Gemini, OpenCode, write
 from tests.support.processes import ROOT, eventually
 
@@ -24,7 +25,7 @@ APPROVALS = {Claude: ("--allowedTools", "mcp__chatd"), Copilot: ("--allow-tool",
 
 @pytest.mark.parametrize("program", RECIPES, ids=lambda program: program.name)
 async def test_a_recipe_signs_in_once_and_gives_the_tools(
-    program, machine, server, owner, agent, http
+    program, machine, server, owner, agent, http, db, account
 ):
     commands, typed = RECIPES[program]
     url = f"{server.url}/mcp"
@@ -46,6 +47,10 @@ async def test_a_recipe_signs_in_once_and_gives_the_tools(
         async with http.get((await owner.decide(link)).headers["Location"]) as back:
             assert back.status == 200
 
+    async def has_been_used():
+        listed = await connections.of_account(db, account.id)
+        return any(connection.last_used_at for connection in listed if not connection.static)
+
     steps = [*(command.replace("URL", shlex.quote(url)) for command in commands), "echo FINISHED"]
     shell = await machine.shell(program, " && ".join(steps))
     signs_in_later = program in (Gemini, Copilot)
@@ -59,7 +64,7 @@ async def test_a_recipe_signs_in_once_and_gives_the_tools(
         await client.press("Enter")
     if signs_in_later:
         await allow()
-        await client.shows("(?i)successfully|authenticated|connected")
+        await eventually(has_been_used)
 
     await client.chat(await client.prompt(), "send_message", session_name="me", body="By hand.")
     assert [message["body"] for message in await agent.history()] == ["By hand."]

@@ -24,10 +24,11 @@ class FakeClaude:
 
     def __exit__(self, *_):
         self.quit()
+        self._process.wait()
 
     def quit(self):
+        """It stays a zombie, as under a parent that is slow to notice."""
         self._process.kill()
-        self._process.wait()
 
     async def start(self, source="startup"):
         """Return the context that the model is given."""

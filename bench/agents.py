@@ -1,0 +1,175 @@
+"""chatd's hooks beside hcom's and Claude Code's own messaging, in real Claude Code.
+
+Each contender has a home of its own with two terminals and a scripted model. They take turns,
+round by round, so that a busy moment costs them all alike.
+"""
+
+import asyncio
+import json
+import time
+from statistics import median
+
+from bench.rig import NO_LIMITS, Rig
+from tests.clients.machine import CHATD, Machine
+from tests.clients.programs import Claude, write
+from tests.support.processes import open_folder
+
+ROUNDS = 20
+BODY = "Which port does the API use?"
+# For the hooks at the end of a turn to finish, so that each round finds the clients idle.
+REST_SECONDS = 1.5
+
+
+class Alone:
+    """Claude Code with chatd's tools and no hooks: its own messaging, and the base for the rest."""
+
+    label = "Claude Code alone"
+    program = Claude
+
+    async def open(self, rig, site):
+        self.machine = await rig.enter_async_context(Machine(rig.enter_context(open_folder())))
+        await self.machine.install(self.program)
+        await self.set_up(site)
+        self.api = await self.machine.terminal(self.program, "--name", "api", folder="api")
+        self.shop = await self.machine.terminal(self.program, model=await self.machine.new_model())
+        (await self.api.prompt()).say()
+        # The sender stays in one long turn.
+        self.turn = await self.shop.prompt()
+
+    async def connect(self, site):
+        token = await site.account()
+        await self.machine.run(
+            *(CHATD, "connect", "claude", "--url", site.daemon.url),
+            *("--max-wakes-per-hour", 10 * ROUNDS),
+            CHATD_TOKEN=token,
+        )
+
+    async def set_up(self, site):
+        await self.connect(site)
+        write(
+            self.machine.home / ".claude/settings.json", {"permissions": {"allow": ["mcp__chatd"]}}
+        )
+
+    async def question(self, body):
+        return "SendMessage", {"to": "api", "message": body, "summary": "A question"}
+
+    async def call(self, tool, arguments):
+        """Milliseconds from the model's call to the request that brings its result."""
+        began = time.perf_counter()
+        self.turn.call(tool, **arguments)
+        self.turn = await self.shop.request()
+        return (self.turn.arrived - began) * 1000
+
+    async def wake(self, number):
+        """Milliseconds until the idle model has the text, and the request that brought it."""
+        body = f"{BODY} ({number})"
+        question = await self.question(body)
+        began = time.perf_counter()
+        await self.call(*question)
+        request = await self.api.request()
+        assert body in request.text, f"the first request lacked the text:\n{request.text}"
+        await asyncio.sleep(0.3)
+        request.say()
+        return (request.arrived - began) * 1000, request
+
+    def memory(self):
+        """The megabytes that it adds to each client: resident, and with shared pages divided."""
+        helpers = [
+            p for p in self.machine.processes() if not p.name().startswith(("claude", "tmux"))
+        ]
+        sizes = [process.memory_full_info() for process in helpers]
+        return sum(size.rss for size in sizes) / 2e6, sum(size.pss for size in sizes) / 2e6
+
+
+class Chatd(Alone):
+    label = "chatd"
+
+    async def set_up(self, site):
+        await self.connect(site)
+
+    async def question(self, body):
+        return Claude.tool.format("send_message"), {
+            "session_name": "shop",
+            "to": ["api"],
+            "body": body,
+        }
+
+
+class Hcom(Alone):
+    label = "hcom"
+
+    class program(Claude):
+        terminal = ("hcom", *Claude.terminal)
+
+    async def set_up(self, site):
+        """Its launcher installs its hooks. Its relay is off until it is configured."""
+
+    async def question(self, body):
+        agents = json.loads(await self.machine.run("hcom", "list", "--json"))
+        [name] = [agent["name"] for agent in agents if agent["directory"].endswith("/api")]
+        return "Bash", {"command": f"hcom send @{name} -- '{body}'"}
+
+
+async def in_turns(contenders, action, rounds, rest=0.1):
+    """Each contender's results, without the first round's, which warms it up."""
+    results = {contender: [] for contender in contenders}
+    for number in range(rounds + 1):
+        for contender in contenders:
+            await asyncio.sleep(rest)
+            results[contender].append(await action(contender, number))
+    return {contender: samples[1:] for contender, samples in results.items()}
+
+
+def context(request):
+    """The bytes that a wake added to the conversation, and those of them that are chatd's."""
+    whole = f"{len(request.text.encode())} bytes"
+    if (start := request.text.find("chatd: new")) < 0:
+        return whole
+    own = "\n".join(request.text[start:].split("\n")[:2])
+    return f"{whole}, of which {len(own.encode())} are chatd's and the rest Claude Code's wrapper"
+
+
+async def main():
+    async with asyncio.timeout(900), Rig() as rig:
+        site = await rig.chatd(**NO_LIMITS)
+        alone, chatd, hcom = contenders = Alone(), Chatd(), Hcom()
+        for contender in contenders:
+            await contender.open(rig, site)
+
+        print("From the sender's tool call to the text at an idle model, in its first request")
+        wakes = await in_turns(contenders, lambda c, number: c.wake(number), ROUNDS, REST_SECONDS)
+        for contender, samples in wakes.items():
+            times = [milliseconds for milliseconds, _ in samples]
+            print(f"  {contender.label}: median {median(times):.0f} ms, most {max(times):.0f} ms")
+
+        print("Context for a short message")
+        for contender, samples in wakes.items():
+            print(f"  {contender.label}: {context(samples[-1][1])}")
+
+        async def read_a_file(contender, number):
+            (file := contender.shop.folder / f"{number}.txt").write_text("Nothing much.\n")
+            return await contender.call(*Claude.ordinary_call(file))
+
+        async def send(contender, number):
+            arguments = {"session_name": "shop", "to": ["nobody"], "body": f"Note {number}"}
+            return await contender.call(Claude.tool.format("send_message"), arguments)
+
+        for title, action, measured in (
+            ("an ordinary tool call", read_a_file, (chatd, hcom)),
+            ("one of chatd's own calls", send, (chatd,)),
+        ):
+            times = await in_turns((alone, *measured), action, 3 * ROUNDS)
+            print(f"Added to {title}, which takes {median(times[alone]):.0f} ms without hooks")
+            for contender in measured:
+                added = median(times[contender]) - median(times[alone])
+                print(f"  {contender.label}: {added:.0f} ms")
+
+        print("Memory for each agent")
+        await asyncio.sleep(REST_SECONDS)
+        for contender in (chatd, hcom):
+            resident, proportional = contender.memory()
+            print(f"  {contender.label}: {resident:.1f} MB resident, {proportional:.1f} MB PSS")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
