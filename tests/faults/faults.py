@@ -15,7 +15,7 @@ from tests.faults.history import Rollback
 from tests.support.processes import crash, eventually
 from tests.support.standby import Standby
 
-RETENTION_SECONDS = 15
+RETENTION_SECONDS = 10
 
 
 class Faults:

@@ -91,6 +91,9 @@ class LogWorkload:
         log = self.history.readers[name] = []
         self._cursors[name] = 0
         while True:
+            if type(transport) is transports.Http:
+                # It falls behind with the streams, and may find that cleanup has overtaken it.
+                await self.streams_reading.wait()
             query = {
                 "after_seq": self._cursors[name],
                 "timeout_seconds": WAIT_SECONDS,
