@@ -11,7 +11,7 @@ __depends__ = {"0003_presence"}
 def name_key(name: str) -> str:
     """A copy of the rule as it stood, since a migration must never change."""
     folded = name.casefold().replace("i\u0307", "i").replace("ı", "i")
-    return unicodedata.normalize("NFC", folded).strip()
+    return unicodedata.normalize("NFC", folded).strip().removeprefix("@").lstrip()
 
 
 def list_name_keys(connection: Any) -> None:

@@ -1,7 +1,7 @@
 -- Whom a message is for, what each name has seen, who is listening, and claims.
 -- depends: 0004_name_keys
 
--- A name's key is the name without case and padding. chatd computes it.
+-- A name's key is the name without case, padding and a leading @. chatd computes it.
 
 ALTER TABLE messages
     ADD COLUMN sender text COLLATE "C",
@@ -108,6 +108,8 @@ CREATE TABLE attendance (
     client text,
     host text,
     folder text,
+    -- Where a session that has not used the chat yet joined it.
+    joined_after bigint,
     PRIMARY KEY (lease, entry)
 );
 CREATE INDEX ON attendance (account_id, name_key);
@@ -304,14 +306,21 @@ BEGIN
 
     -- In this commit, so that the very next message for everyone is for a new sender too.
     IF newcomers THEN
-        INSERT INTO readers AS old
-            (account_id, name_key, session_name, touched_at, active, appeared_after)
-        SELECT account, sender, min(session_name), stored_at, true, min(seq) - 1 FROM messages
-        WHERE account_id = account AND seq > earlier AND sender <> 'owner'
-        -- Every writer of readers goes in this order, so none can deadlock with another.
-        GROUP BY sender ORDER BY sender
-        ON CONFLICT (account_id, name_key) DO UPDATE SET
-            active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
+        FOR other IN
+            SELECT sender, min(session_name) AS session_name, min(seq) - 1 AS after FROM messages
+            WHERE account_id = account AND seq > earlier AND sender <> 'owner'
+            -- Every writer of readers goes in this order, so none can deadlock with another.
+            GROUP BY sender ORDER BY sender
+        LOOP
+            INSERT INTO readers AS old VALUES (
+                account, other.sender, other.session_name, stored_at, true, least(other.after, (
+                    SELECT min(joined_after) FROM live_attendance
+                    WHERE account_id = account AND name_key = other.sender
+                ))
+            ) ON CONFLICT (account_id, name_key) DO UPDATE SET
+                active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
+            PERFORM pg_notify('chatd', account || ' reader ' || other.sender);
+        END LOOP;
     END IF;
     IF latest < earlier + wanted THEN
         UPDATE accounts SET latest_seq = latest WHERE id = account;
@@ -323,10 +332,12 @@ END
 $$;
 
 -- Gives a name all of `keys` or none, under the account's row lock. `covering` holds the keys
--- and every folder above them. With neither `granted_until` nor `held`, the account has too many.
+-- and every folder above them. If the caller is `allowed`, and there is neither `granted_until` nor
+-- `held`, the account has too many.
 CREATE FUNCTION take_claims(
-    account bigint, name text, spelling text, keys text[], covering text[], its_project text,
-    its_note text, seconds float, most int,
+    account bigint, credential text, name text, spelling text, keys text[], covering text[],
+    its_project text, its_note text, seconds float, most int,
+    OUT allowed boolean,
     OUT granted_until timestamptz,
     OUT held claims[]
 ) LANGUAGE plpgsql
@@ -335,8 +346,11 @@ DECLARE
     moment timestamptz;
     renewed int;
 BEGIN
-    PERFORM FROM accounts WHERE id = account FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
+    PERFORM FROM accounts WHERE id = account AND chat_enabled FOR NO KEY UPDATE;
+    allowed := FOUND AND EXISTS (
+        SELECT FROM live_credentials WHERE account_id = account AND id = credential
+    );
+    IF NOT allowed THEN
         RETURN;
     END IF;
     moment := clock_timestamp();

@@ -34,6 +34,8 @@ async def team(agent):
         ([("a", {"to": "d"}), ("A", {"reply_to": 1})], "d"),
         ([("a", {}), ("a", {"reply_to": 1})], "bc"),
         ([("c", {}), ("a", {"reply_to": 1}), ("a", {"reply_to": 2})], "c"),
+        ([("@d", {}), ("a", {"to": "@d"})], "d"),
+        ([("@d", {}), ("a", {"reply_to": 1})], "d"),
         ([("d", {"to": "a"}), ("a", {})], "bcd"),
     ],
 )
@@ -126,6 +128,7 @@ async def test_a_name_that_never_read_starts_where_it_was_addressed_or_first_app
     [
         ([f"n{n}" for n in range(21)], "at most 20"),
         (["@"], "blank"),
+        ([""], "blank"),
         (["x" * 101], "at most 100"),
         (["a\nb"], "control"),
         ({"a": 1}, "list of strings"),

@@ -105,6 +105,10 @@ async def test_too_many_claims_are_refused_and_every_result_stays_small(agent):
     refusal = await agent.claim("b", "one more", timeout_seconds=600)
     assert (refusal["error"], str(MAX_CLAIMS) in refusal["message"]) == ("too_large", True)
 
+    over_http = {"session_name": "b", "keys": ["src/"]}
+    assert (
+        len((await agent.request("POST", "/chat/claim", json=over_http)).json["held"]) == MAX_CLAIMS
+    )
     await agent.send()
     for listed, result in [
         ("held", await agent.claim("b", "src/")),
@@ -130,3 +134,20 @@ async def test_cleanup_deletes_only_the_claims_that_ran_out(agent, db, account, 
     await expire(0)
     rows = await db.fetch("SELECT key FROM claims WHERE account_id = $1", account.id)
     assert [row["key"] for row in rows] == ["lasting"]
+
+
+async def test_a_claim_that_queued_behind_the_switch_is_refused(agent, db, account):
+    await agent.read()
+    async with db.transaction() as connection:
+        await connection.execute(
+            "UPDATE accounts SET chat_enabled = false WHERE id = $1", account.id
+        )
+        claiming = asyncio.create_task(agent.claim("a", "key"))
+        await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    assert (await claiming).get("error") == "account_chat_disabled"
+
+
+async def test_an_empty_key_does_not_release_everything(agent):
+    await agent.claim("a", "key")
+    assert "blank" in (await agent.call("release", session_name="a", keys=[""])).get("message", "")
+    assert await held(agent) == {"key": "a"}

@@ -155,3 +155,48 @@ async def test_whatever_is_open_ends_when_its_access_token_expires(owner, oauth,
             assert (kind, farewell["error"]) == ("error", "invalid_token")
             assert await events.next() is None
     assert [result["error"] for result in await calls] == ["invalid_token"] * 2
+
+
+async def test_a_named_stream_without_a_cursor_starts_at_what_the_name_has_not_seen(agent):
+    await agent.send("for another")
+    await agent.send(to="api")
+    async with agent.stream(session_name="api") as events:
+        await agent.send()
+        assert (await events.next())["id"] == "2"
+
+
+async def test_excluded_messages_cost_a_listener_no_query(proxy, serve, agent):
+    timers = {"chatd.chat.rooms.POLL_SECONDS": 3600, "chatd.chat.attendance.RENEW_SECONDS": 3600}
+    near = agent.at(await serve(database_url=proxy.url, timers=timers))
+    await agent.read(session_name="api", exclude_topics="ci")
+    async with near.listen("api") as listener, near.stream() as clock:
+        await listener.backlog()
+        looks = proxy.sent.count(b"api")
+        for _ in range(3):
+            await agent.send(topic="ci")
+            await clock.next()
+        await near.call("search_messages")
+        assert proxy.sent.count(b"api") == looks
+        await agent.read(session_name="api")
+        await agent.send(topic="ci")
+        await listener.backlog(for_you=1)
+        assert proxy.sent.count(b"api") > looks
+
+
+async def test_a_name_first_appears_when_it_claims_or_its_session_joins(agent):
+    await agent.send("too old")
+    await agent.claim("claimant", "key")
+    async with agent.listen("hooked", by_name="true", after_seq=1):
+        await agent.send_many(2)
+        for name in ("claimant", "hooked"):
+            result = await agent.call("send_message", session_name=name, body="b", to="nobody")
+            assert result["unread"] == result["seq"] - 2
+
+
+async def test_a_listener_hears_what_its_names_first_send_makes_its_own(agent):
+    await agent.backlog("late")
+    await agent.send()
+    async with agent.listen("late") as listener:
+        await listener.backlog(for_you=0)
+        await agent.send(session_name="late")
+        await listener.backlog(for_you=1)

@@ -34,11 +34,11 @@ class Access:
 
 class Gate:
     def __init__(self, db: Database) -> None:
-        self._db = db
         self._shares = FairShare(db)
 
     async def admit(self, caller: Caller) -> Access:
-        head = (await snapshot.heads(self._db, [caller.account_id]))[caller.account_id]
+        fetch = partial(self._shares.fetch, caller.account_id)
+        head = (await snapshot.heads(fetch, [caller.account_id]))[caller.account_id]
         head.admit(caller)
         return Access(caller, head.latest_seq, head.expired_through, self._shares)
 

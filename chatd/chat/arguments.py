@@ -62,7 +62,8 @@ class Arguments:
             raise InvalidArgument(f"{name} must be true or false.")
         return value in (True, "true")
 
-    def texts(self, name: str, most: int) -> list[str]:
+    def texts(self, name: str, most: int, *, skip_empty: bool = True) -> list[str]:
+        """Keep empty entries where an empty list means "all", so that they can be refused."""
         value = self._values.get(name)
         if isinstance(value, str) and value.lstrip().startswith("["):
             with suppress(ValueError, RecursionError):
@@ -71,6 +72,8 @@ class Arguments:
         if not all(item is None or type(item) in (str, int) for item in items):
             raise InvalidArgument(f'{name} must be a list of strings, such as ["a","b"].')
         texts = [text for item in items if (text := _text(name, item))]
+        if isinstance(value, list) and not skip_empty:
+            texts += [""] * (len(items) - len(texts))
         if len(texts) > most:
             raise InvalidArgument(f"{name} has {len(texts)} entries. Use at most {most}.")
         return texts

@@ -29,6 +29,8 @@ class Entry:
     client: str | None = None
     host: str | None = None
     folder: str | None = None
+    # Where a session that has not used the chat yet joined it.
+    joined_after: int | None = None
 
     def as_record(self) -> Json:
         return {
@@ -41,6 +43,7 @@ class Entry:
             "client": self.client,
             "host": self.host,
             "folder": self.folder,
+            "joined_after": self.joined_after,
         }
 
 
@@ -83,7 +86,7 @@ class Attendance:
             ), came AS (
                 INSERT INTO attendance
                 SELECT id, entry, account_id, name_key, connection_id, session_name, state,
-                    holder, client, host, folder
+                    holder, client, host, folder, joined_after
                 FROM renewed, json_populate_recordset(NULL::attendance, $4)
             ), gone AS (
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)

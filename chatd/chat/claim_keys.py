@@ -71,8 +71,8 @@ class Unwanted:
 
 
 def _keys(arguments: Arguments) -> tuple[str, ...]:
-    keys = arguments.texts("keys", most=MAX_KEYS)
+    keys = arguments.texts("keys", most=MAX_KEYS, skip_empty=False)
     for key in keys:
-        if check_line("An entry of keys", key, MAX_KEY_LENGTH).isspace():
+        if not check_line("An entry of keys", key, MAX_KEY_LENGTH).strip():
             raise InvalidArgument("An entry of keys is blank. Name a task, a path or the like.")
     return tuple(dict.fromkeys(keys))

@@ -7,7 +7,6 @@ from datetime import datetime
 from chatd.chat.access import Access, Gate
 from chatd.chat.claim_keys import Unwanted, Wanted
 from chatd.chat.names import name_key
-from chatd.chat.paging import fit_lists
 from chatd.chat.rooms import CLAIMS, RETRY_SECONDS
 from chatd.chat.seats import Seat
 from chatd.common.formats import Json, timestamp
@@ -52,15 +51,17 @@ class Verdict:
     def as_dict(self) -> Json:
         if self.granted_until:
             return {"granted": True, "expires_at": timestamp(self.granted_until)}
-        return {"granted": False, **fit_lists({"held": [claim.as_dict() for claim in self.held]})}
+        return {"granted": False, "held": [claim.as_dict() for claim in self.held]}
 
 
-async def take(access: Access, wanted: Wanted) -> Verdict:
+async def take(gate: Gate, access: Access, wanted: Wanted) -> Verdict:
     rows = await access.fetch(
         f"""
-        SELECT {COLUMNS}, granted_until FROM take_claims($1, $2, $3, $4, $5, $6, $7, $8, $9)
+        SELECT {COLUMNS}, allowed, granted_until
+        FROM take_claims($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
         LEFT JOIN LATERAL unnest(held) ON true
         """,
+        access.caller.credential,
         name_key(wanted.session_name),
         wanted.session_name,
         wanted.keys,
@@ -70,7 +71,10 @@ async def take(access: Access, wanted: Wanted) -> Verdict:
         wanted.hold_seconds,
         MAX_CLAIMS,
     )
-    verdict = Verdict(rows[0]["granted_until"], [Claim(*row[:-1]) for row in rows if row["key"]])
+    if not rows[0]["allowed"]:
+        # Access was withdrawn a moment ago. The gate says how, unless it is back already.
+        return await take(gate, await gate.admit(access.caller), wanted)
+    verdict = Verdict(rows[0]["granted_until"], [Claim(*row[:-2]) for row in rows if row["key"]])
     if not (verdict.granted_until or verdict.held):
         raise TooLarge(
             f"This would take the account past {MAX_CLAIMS} claims, which is the limit. Release "
@@ -79,17 +83,17 @@ async def take(access: Access, wanted: Wanted) -> Verdict:
     return verdict
 
 
-async def take_when_free(gate: Gate, seat: Seat, wanted: Wanted) -> Verdict:
+async def take_when_free(gate: Gate, access: Access, seat: Seat, wanted: Wanted) -> Verdict:
     """Try again at each release and expiry, until the timeout. An outage does not end the wait."""
     deadline = time.monotonic() + wanted.timeout_seconds
-    verdict = await take(await gate.admit(seat.caller), wanted)
+    verdict = await take(gate, access, wanted)
     pause = _until_all_expire(verdict)
     while verdict.held and time.monotonic() < deadline:
         await seat.sleep(min(deadline, time.monotonic() + pause))
         if seat.ended:
             break
         try:
-            verdict = await take(await gate.admit(seat.caller), wanted)
+            verdict = await take(gate, access, wanted)
             pause = _until_all_expire(verdict)
         except InvalidToken:
             raise Revoked from None

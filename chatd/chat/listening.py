@@ -11,6 +11,7 @@ from chatd.chat.access import Gate
 from chatd.chat.arguments import Arguments
 from chatd.chat.attendance import Entry
 from chatd.chat.backlog import backlog
+from chatd.chat.model import Query
 from chatd.chat.names import name_key
 from chatd.chat.presence import Presence
 from chatd.chat.rooms import RETRY_SECONDS, Hub
@@ -45,9 +46,9 @@ class Interest:
         state = arguments.text("state") or STATES[0]
         if state not in STATES:
             raise InvalidArgument(f"state must be one of {', '.join(STATES)}.")
-        details = {detail: arguments.line(detail, MAX_DETAIL_LENGTH) for detail in DETAILS}
+        holder, client, host, folder = (arguments.line(each, MAX_DETAIL_LENGTH) for each in DETAILS)
         return cls(
-            Entry(caller, name, state, **details),
+            Entry(caller, name, state, holder, client, host, folder),
             arguments.integer("after_seq") or 0,
             arguments.flag("by_name") or name == OWNER_NAME,
             arguments.flag("with_page"),
@@ -64,6 +65,8 @@ class Listening(Seat):
         self._entry: int | None = None
         self._told: Json = {}
         self._looked_at = 0.0
+        # What the name last excluded. A read that changes this brings a nudge.
+        self._query = Query()
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -75,7 +78,8 @@ class Listening(Seat):
         latest_seq = (await self._gate.admit(self.caller)).latest_seq
         # A floor past the end is from another database, and would hide all that comes.
         self._interest = replace(self._interest, floor=min(self._interest.floor, latest_seq))
-        self._entry = self._presence.enter(self._interest.entry)
+        joined_after = self._interest.floor if self._interest.by_name else None
+        self._entry = self._presence.enter(replace(self._interest.entry, joined_after=joined_after))
         await self._presence.flush()
         self._told = await self._look()
         return self._told
@@ -102,10 +106,10 @@ class Listening(Seat):
         access = await self._gate.admit(self.caller)
         found = await backlog(access, self._key, floor=interest.floor, by_name=interest.by_name)
         self._through = access.latest_seq
+        self._query = found.query(found.after_seq, interest.entry.session_name)
         if not (interest.with_page and found.last_for_you):
             return found.as_dict()
-        query = found.query(found.after_seq, interest.entry.session_name)
-        page = await reading.read(self._gate, self.caller, query)
+        page = await reading.read(self._gate, self.caller, self._query)
         others = [message for message in page.messages if message.sender != self._key]
         return {**found.as_dict(), "page": replace(page, messages=others).as_dict()}
 
@@ -114,8 +118,7 @@ class Listening(Seat):
         if not state.complete or any(
             message.is_addressed_to(self._key)
             or (for_everyone and message.audience is None and message.sender != self._key)
-            for message in state.messages
-            if message.seq > cursor
+            for message in state.wanted(self._query, cursor)
         ):
             self.nudge()
         else:

@@ -27,8 +27,8 @@ def fold(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Two names are the same if their keys are."""
-    return fold(name).strip()
+    """Two names are the same if their keys are. `to` ignores a leading @, so this does too."""
+    return fold(name).strip().removeprefix("@").lstrip()
 
 
 def is_reserved(name: str) -> bool:
@@ -37,7 +37,7 @@ def is_reserved(name: str) -> bool:
         name = unicodedata.normalize("NFKC", name)
         name = "".join(c for c in name if unicodedata.category(c) not in ("Cf", "Mn"))
         name = BLANK_LETTERS.sub("", name)
-    return name.strip().casefold() in ("", OWNER_NAME)
+    return name_key(name) in ("", OWNER_NAME)
 
 
 def optional_session_name(arguments: Arguments) -> str | None:
@@ -62,7 +62,7 @@ def required_session_name(arguments: Arguments, *, or_owner: bool = False) -> st
 def read_recipients(arguments: Arguments) -> tuple[str, ...]:
     """The names in `to`, each once, without padding or a leading @."""
     found: dict[str, str] = {}
-    for entry in arguments.texts("to", most=MAX_RECIPIENTS):
+    for entry in arguments.texts("to", most=MAX_RECIPIENTS, skip_empty=False):
         name = check_line("An entry of to", entry.strip().removeprefix("@"), MAX_NAME_LENGTH)
         if not name_key(name):
             raise InvalidArgument("An entry of to is blank. Give session names, or leave to out.")

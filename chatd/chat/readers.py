@@ -24,6 +24,10 @@ class Report:
     seen_through: int | None = None
     last_query: Query | None = None
 
+    def appear(self, latest_seq: int) -> None:
+        if self.appeared_after is None:
+            self.appeared_after = latest_seq
+
     def advance(self, through: int, *, seen: bool) -> None:
         self.read_through = max(self.read_through or 0, through)
         if seen:

@@ -189,10 +189,9 @@ class Hub:
                     await self._poll_once()
 
     async def _poll_once(self) -> None:
-        for account_id, head in (await snapshot.heads(self._db, self._rooms)).items():
+        for account_id, head in (await snapshot.heads(self._db.fetch, self._rooms)).items():
             if room := self._rooms.get(account_id):
                 room.announce(head.latest_seq)
-                room.nudge(CLAIMS)
                 if not head.chat_enabled or Audience(room).credentials.difference(head.live):
                     room.refresh()
 

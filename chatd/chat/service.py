@@ -69,7 +69,11 @@ class Chat:
         """Use as `with chat.wait(...) as wait`. The query must have a cursor."""
         return Wait(self.hub, self._gate, self.presence, caller, query)
 
-    async def from_now(self, caller: Caller, query: Query) -> Query:
+    async def with_cursor(self, caller: Caller, query: Query) -> Query:
+        """Where a stream starts by default: at the end, unless that would pass a name's unseen."""
+        if query.session_name:
+            found = await self.backlog(caller, query.session_name)
+            return replace(query, after_seq=found.after_seq)
         return replace(query, after_seq=(await self._gate.admit(caller)).latest_seq)
 
     def everything(self, caller: Caller) -> AsyncIterator[Message]:
@@ -98,7 +102,7 @@ class Chat:
             found = await self.backlog(caller, session_name)
             if not found.known:
                 # Its count must go on from here at the next call.
-                self.presence.report(caller, session_name).appeared_after = found.latest_seq
+                self.presence.report(caller, session_name).appear(found.latest_seq)
             left = deadline - time.monotonic()
             if found.unread or ended or left <= 0:
                 return found
@@ -128,19 +132,18 @@ class Chat:
         self, caller: Caller, wanted: Wanted, attend: Attend = unattended
     ) -> claims.Verdict:
         await self._spend(caller)
-        if wanted.timeout_seconds:
-            with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
-                verdict = await claims.take_when_free(self._gate, seat, wanted)
-        else:
-            verdict = await claims.take(await self._gate.admit(caller), wanted)
-        self.presence.used(caller, wanted.session_name)
-        return verdict
+        access = await self._gate.admit(caller)
+        self.presence.used(caller, wanted.session_name).appear(access.latest_seq)
+        if not wanted.timeout_seconds:
+            return await claims.take(self._gate, access, wanted)
+        with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
+            return await claims.take_when_free(self._gate, access, seat, wanted)
 
     async def release(self, caller: Caller, unwanted: Unwanted) -> list[str]:
-        released = await claims.release(await self._gate.admit(caller), unwanted)
+        access = await self._gate.admit(caller)
         if not caller.is_owner:
-            self.presence.used(caller, unwanted.session_name)
-        return released
+            self.presence.used(caller, unwanted.session_name).appear(access.latest_seq)
+        return await claims.release(access, unwanted)
 
     async def unseen_by_owner(self, caller: Caller) -> list[Message]:
         return await owner.unseen(await self._gate.admit(caller))

@@ -1,6 +1,6 @@
 """One account at one instant: who may use it, and some of its messages."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from asyncpg import Record
@@ -9,11 +9,12 @@ from chatd.chat.message import COLUMN_NAMES, COLUMNS, Message
 from chatd.chat.model import Query
 from chatd.chat.paging import Page, fit
 from chatd.common.caller import Caller
-from chatd.db.pool import Database
 from chatd.errors import ChatDisabled, InvalidToken
 
 # One statement looks at no more messages than this, however many of them a reader excludes.
 STEP_MESSAGES = 1000
+
+Fetch = Callable[..., Awaitable[list[Record]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +40,19 @@ class Snapshot:
         if not self.chat_enabled and (sending or not caller.is_owner):
             raise ChatDisabled
 
-    def page(self, caller: Caller, query: Query, cursor: int) -> Page:
-        """The page for a reader that has passed everything up to `cursor`."""
-        self.admit(caller)
-        wanted = (
+    def wanted(self, query: Query, cursor: int) -> Iterator[Message]:
+        return (
             message
             for message in self.messages
             if message.seq > cursor
             and message.topic not in query.exclude_topics
             and message.session_name not in query.exclude_sessions
         )
-        messages, has_more = fit(wanted, query.limit)
+
+    def page(self, caller: Caller, query: Query, cursor: int) -> Page:
+        """The page for a reader that has passed everything up to `cursor`."""
+        self.admit(caller)
+        messages, has_more = fit(self.wanted(query, cursor), query.limit)
         missed = query.after_seq is not None and query.after_seq < self.expired_through
         return Page(
             next_after_seq=messages[-1].seq if has_more else self.latest_seq,
@@ -62,7 +65,7 @@ class Snapshot:
 
 
 async def take(
-    fetch: Callable[..., Awaitable[list[Record]]],
+    fetch: Fetch,
     account_id: int,
     credentials: Collection[str],
     query: Query,
@@ -117,10 +120,10 @@ async def take(
     )
 
 
-async def heads(db: Database, account_ids: Collection[int]) -> dict[int, Snapshot]:
+async def heads(fetch: Fetch, account_ids: Collection[int]) -> dict[int, Snapshot]:
     """The state of any number of accounts, without their messages, in one query."""
     asked = list(account_ids)
-    rows = await db.fetch(
+    rows = await fetch(
         """
         SELECT id, chat_enabled, latest_seq, expired_through, ARRAY(
             SELECT live.id FROM live_credentials AS live WHERE account_id = accounts.id

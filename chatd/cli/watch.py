@@ -6,7 +6,8 @@ from chatd.cli.options import Command, Seconds, session_option, with_server
 from chatd.cli.output import report
 from chatd.client.api import Server
 from chatd.client.waking import Limits
-from chatd.client.watch import OWNER, Watcher
+from chatd.client.watch import Watcher
+from chatd.common.caller import OWNER_NAME
 
 
 def limit_options(command: Command) -> Command:
@@ -45,6 +46,6 @@ def watch(
     No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
     """
     watcher = Watcher(server, command, Limits(max_wakes_per_hour, remind_after), report)
-    if session_name.strip().lower() == OWNER:
+    if session_name.strip().lower() == OWNER_NAME:
         watcher.watch_for_owner()
     watcher.watch_for_agent(session_name)

@@ -10,10 +10,10 @@ from chatd.client import rendering, waking
 from chatd.client.api import Server
 from chatd.client.listening import Listener
 from chatd.client.patience import patiently
+from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
-OWNER = "owner"
 # Lets a burst finish, and lets an agent that is waiting, or about to, take the message itself.
 SETTLE_SECONDS = 0.5
 FIRST_RETRY_SECONDS = 1
@@ -48,7 +48,7 @@ class Watcher:
         overview = patiently(lambda: self._server.get("/chat/overview", {}), self._report)
         told = overview["latest_seq"]
         while True:
-            arguments = {"session_name": OWNER, "by_name": True, "after_seq": told}
+            arguments = {"session_name": OWNER_NAME, "by_name": True, "after_seq": told}
             with Listener(self._server, arguments, self._report) as listener:
                 told = self._wake_once(listener, self._notice_for_owner)["last_for_you"]
 

@@ -89,7 +89,7 @@ async def follow(
 ) -> web.StreamResponse:
     """Stream pages until the reader leaves. The next is fetched only once the last is written."""
     chat = request.app[SERVICES].chat
-    start = query if query.after_seq is not None else await chat.from_now(caller, query)
+    start = query if query.after_seq is not None else await chat.with_cursor(caller, query)
     with chat.wait(caller, start) as wait:
         page = await wait.first_page()
         async with await open_event_stream(request) as events, ending_on_error(events):

@@ -31,8 +31,8 @@ MAX_REQUEST_BYTES = 256 * 1024
 # With the time that its headers have, a half-sent request is over within 30 s.
 BODY_SECONDS = 10
 # These open to a bearer token only, and never to a cookie.
-BEARER_PATH = re.compile(r"/(mcp/?|sse|messages|chat(/\w+)?)")
-RESOURCES = {"/mcp": "/mcp", "/mcp/": "/mcp/", "/sse": "/sse", "/messages": "/sse"}
+BEARER_PATH = re.compile(r"/(mcp/?|sse/?|messages|chat(/\w+)?)")
+RESOURCES = {path: path for path in ("/mcp", "/mcp/", "/sse", "/sse/")} | {"/messages": "/sse"}
 # Any port, since an SSH tunnel may end on another.
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?")
 

@@ -60,7 +60,7 @@ def check_resource(request: web.Request, resource: str | None) -> None:
         raise OAuthError("invalid_target", f"The resource is not this server. Use {own}/mcp.")
 
 
-@routes.get("/.well-known/oauth-protected-resource{path:(/mcp/?|/sse)?}")
+@routes.get("/.well-known/oauth-protected-resource{path:(/mcp/?|/sse/?)?}")
 @endpoint
 async def resource_metadata(request: web.Request) -> dict[str, object]:
     return {

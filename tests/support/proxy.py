@@ -28,6 +28,8 @@ class Proxy:
         self.deaf = False
         # Each is one write by chatd on a connection of its pool.
         self.round_trips = 0
+        # The last of what those writes held.
+        self.sent = b""
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
@@ -83,6 +85,7 @@ class Proxy:
             while data := await reader.read(65536):
                 if writer is link.writers[1] and not link.is_listener:
                     self.round_trips += 1
+                    self.sent = self.sent[-100_000:] + data
                 await link.flowing.wait()
                 writer.write(data)
                 await writer.drain()

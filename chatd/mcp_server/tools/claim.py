@@ -1,4 +1,5 @@
 from chatd.chat.claim_keys import DEFAULT_HOLD_SECONDS, Wanted
+from chatd.chat.paging import fit_lists
 from chatd.chat.service import Chat
 from chatd.common.formats import Json
 from chatd.mcp_server.call import Call
@@ -6,7 +7,8 @@ from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
 
 
 async def run(chat: Chat, call: Call, values: Values) -> Json:
-    return (await chat.claim(call.caller, Wanted.parse(values), call.attend)).as_dict()
+    verdict = (await chat.claim(call.caller, Wanted.parse(values), call.attend)).as_dict()
+    return verdict if verdict["granted"] else verdict | fit_lists({"held": verdict["held"]})
 
 
 TOOL = Tool(
