@@ -155,7 +155,8 @@ async def test_by_hand_it_learns_the_name_wakes_once_and_restates(home, agent):
     await agent.read(session_name="me")
     await agent.send()
     assert "after_seq=1" in (await sleeping).err
-    assert "is me." in await home.ok("hook", stdin=event("SessionStart", source="compact"))
+    restated = await home.ok("hook", stdin=event("SessionStart", source="compact"))
+    assert "is me. Continue from after_seq=1." in restated
 
 
 async def test_by_hand_it_is_silent_in_a_session_that_never_used_the_chat(home):

@@ -34,7 +34,7 @@ def connect(
     max_wakes_per_hour: int,
     remind_after: float,
 ) -> int:
-    """Give coding clients the chat's tools, and the hooks that bring them messages.
+    """Give coding clients the chat's tools and hooks.
 
     CLIENT is claude, codex, gemini, opencode or copilot. The default is each one on PATH.
     """

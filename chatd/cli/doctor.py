@@ -21,7 +21,7 @@ from chatd.errors import CommandError
 @click.command()
 @setting_options(*Settings.model_fields)
 def doctor(file: Path | None, **flags: str | None) -> None:
-    """Check the server and the connected clients, and say what to mend."""
+    """Check the server and the clients, and say what to mend."""
     findings, file = Findings(), config.config_file(file)
     has_clients = sign_ins_file().exists() or record_file().exists()
     if not has_clients or _has_server(flags, file):

@@ -42,7 +42,8 @@ class Session:
         self._offer: Offer | None = None
         self._delegates: set[str] = set()
         self._greeted = not client.joins
-        self._earlier = 0, 0
+        # How many messages the name had before the session began, and the cursor before them.
+        self._earlier: tuple[int, int] | None = None
 
     def joined(self, answer: Json) -> None:
         identity = self.identity
@@ -174,10 +175,12 @@ class Session:
         if not self._owes_greeting():
             return ""
         self._greeted = True
-        earlier, after_seq = self._earlier
-        return wording.greeting(
-            self.identity.name, earlier if self.identity.older_through else 0, after_seq
-        )
+        identity, backlog = self.identity, self.inbox.backlog
+        if identity.older_through and self._earlier:
+            return wording.greeting(identity.name, *self._earlier)
+        # A compaction may have dropped the cursor too.
+        cursor = backlog["after_seq"] if backlog and identity.active else None
+        return wording.greeting(identity.name, after_seq=cursor)
 
 
 def _lines(*lines: str) -> str:

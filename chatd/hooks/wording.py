@@ -9,17 +9,20 @@ from chatd.errors import CommandError
 LONGEST_PAGE_BYTES = 4000
 
 
-def greeting(name: str, earlier: int, after_seq: int) -> str:
+def greeting(name: str, earlier: int = 0, after_seq: int | None = None) -> str:
     line = f"chatd: your session_name in the chat with other agents is {_name(name)}."
     if earlier:
         messages = rendering.counted(earlier, "earlier")
         line += f" It has {messages}: call read_messages with after_seq={after_seq}."
+    elif after_seq is not None:
+        line += f" Continue from after_seq={after_seq}."
     return line
 
 
 def page(name: str, content: Json) -> str | None:
     """One line from chatd, and one of JSON. None if it is too long."""
-    fields = {key: content[key] for key in ("messages", "next_after_seq")}
+    wanted = ("messages", "next_after_seq", "expired_through")
+    fields = {key: content[key] for key in wanted if key in content}
     text = _tagless(rendering.as_json(fields))
     if len(text.encode()) > LONGEST_PAGE_BYTES:
         return None

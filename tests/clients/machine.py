@@ -146,9 +146,6 @@ class Machine:
         terminal = Terminal(self, program, model or self.models[program], folder)
         await self._open(terminal, [*program.terminal, *arguments], variables)
         if program is Codex and self.asks_for_trust:
-            await terminal.shows("Trust all and continue")
-            await terminal.press("2")
-            await terminal.shows("› 2. Trust all|Ask Codex")
-            await terminal.press("Enter")
+            await terminal.trust_hooks()
             self.asks_for_trust = False
         return terminal

@@ -140,6 +140,7 @@ class OpenCode(Program):
             "models": {"scripted": {}},
         }
         settings = {"model": "scripted/scripted", "provider": {"scripted": provider}}
+        # Stricter than its default, so that only an approval lets chatd's tools run.
         settings["permission"] = {"*": "ask", "read": "allow", "task": "allow"}
         write(home / ".config/opencode/opencode.json", settings)
 

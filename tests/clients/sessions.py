@@ -93,6 +93,18 @@ class Terminal(Session):
         await self.type(line)
         return await self.request()
 
+    async def trust_hooks(self):
+        """Codex drops the keys that come just after it has asked."""
+        await self.shows("Trust all and continue")
+
+        async def is_chosen():
+            await self.press("2")
+            await asyncio.sleep(1)
+            return "› 1. Review hooks" not in await self.screen()
+
+        await eventually(is_chosen)
+        await self.press("Enter")
+
     async def clear(self, old_text):
         await self.type(self.program.clear)
         await self.shows(rf"(?s)\A(?!.*{old_text})")

@@ -51,6 +51,8 @@ async def test_a_recipe_signs_in_once_and_gives_the_tools(
         listed = await connections.of_account(db, account.id)
         return any(connection.last_used_at for connection in listed if not connection.static)
 
+    # This is OpenCode's default.
+    machine.env["OPENCODE_PERMISSION"] = '{"*": "allow"}'
     steps = [*(command.replace("URL", shlex.quote(url)) for command in commands), "echo FINISHED"]
     shell = await machine.shell(program, " && ".join(steps))
     signs_in_later = program in (Gemini, Copilot)
