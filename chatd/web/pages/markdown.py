@@ -1,29 +1,22 @@
 """Draws a body's Markdown, with no raw HTML, nothing that is fetched, and links only outward."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
-from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
 
+from chatd.web.pages.dialect import Dialect, TooSparse
 from chatd.web.pages.hits import mark
 
-# A relative link would resolve under the sign-in's secret path.
-OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # Punctuation at its end belongs to the sentence.
 BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
-WORD = re.compile(r"[^\W\d_]+")
-# Ten times the largest body. Only a table that is nearly all empty cells comes to more.
-MAX_HTML_LENGTH = 160_000
+WORD = re.compile(r"[^\W_]+")
 LINK = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
-
-
-class Parser(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return bool(OUTWARD.match(url))
 
 
 class Renderer(RendererHTML):
@@ -62,6 +55,9 @@ class Renderer(RendererHTML):
         if token.type.startswith("heading"):
             # Not the page's own headings, for a screen reader either.
             token.tag, token.attrs = "p", {"class": "heading"} if token.nesting > 0 else {}
+        if token.type == "list_item_open" and token.info:
+            # The number as written, since an answer to points 2 and 5 is not one to 2 and 3.
+            token.attrs["value"] = token.info
         if style := token.attrs.pop("style", None):
             # A column's alignment. The content security policy allows no inline style.
             token.attrs["class"] = str(style).removeprefix("text-align:")
@@ -70,16 +66,13 @@ class Renderer(RendererHTML):
         return super().renderToken(tokens, idx, options, env)
 
 
-# A link reference's definition would not be shown.
-_parser = Parser("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=Renderer).disable(
-    ["image", "reference"]
-)
+_parser = Dialect(Renderer)
 
 
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
-    html = _parser.render(body, {"words": words, "in_link": False})
-    drawn = WORD.findall(re.sub("</?mark>", "", html))
-    if len(html) <= MAX_HTML_LENGTH and set(WORD.findall(body)) <= set(drawn):
-        return Markup(html)
+    with suppress(TooSparse):
+        html = _parser.render(body, {"words": words, "in_link": False})
+        if Counter(WORD.findall(body)) <= Counter(WORD.findall(re.sub("</?mark>", "", html))):
+            return Markup(html)
     return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))

@@ -1,0 +1,80 @@
+"""How a body is drawn."""
+
+import re
+
+import pytest
+from markdown_it.token import Token
+
+from chatd.web.pages.hits import mark
+from chatd.web.pages.markdown import draw
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("- a\n- `b`", "<li><code>b</code></li>"),
+        ("a|b\n-|-:\n1|2", '<td class="right">2</td>'),
+        ("```html\n<b>\n```", "<code>&lt;b&gt;\n</code></pre>"),
+        ("one\ntwo", "one<br>"),
+        ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
+        ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
+        ("2. done\n5. not done", '<li value="5">not done</li>'),
+        ("rm build/*.o src/*.o", "rm build/*.o src/*.o"),
+        ("**/*.py, test_*.py and a_*.py", "**/*.py, test_*.py and a_*.py"),
+        ("2*3*4 is *not* 2**3**4", "2*3*4 is <em>not</em> 2**3**4"),
+        ("**Done.** See **.env**", "<strong>Done.</strong> See <strong>.env</strong>"),
+        ("> you said\nI say", '</blockquote>\n<p dir="auto">I say'),
+        ("> a|b\n> -|-\n> 1|2\n> 3|4", "<td>4</td>"),
+        ("a|b|c\n-|-|-\n" + "| 10 | ok | 3.5 |\n" * 900, "<table>"),
+        ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
+        ("[docs](https://a.example)", 'title="https://a.example"'),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_markdown_is_drawn(body, expected):
+    assert expected in draw(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '<span class="tag solid">you, in the browser</span>',
+        "[x](javascript:alert(1)) [x](settings) [x](//a.example) <data:text/html,x>",
+        "![x](/healthz) ![x](data:image/png;base64,AAAA)",
+    ],
+)
+def test_markdown_makes_no_element_of_raw_html_an_image_or_an_inward_link(body):
+    assert re.findall(r"<(\w+)", draw(body)) == ["p"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[note]: https://a.example 'unseen'",
+        "[docs](https://a.example 'unseen')",
+        "a|b\n-|-\n1|2|unseen",
+        "```py unseen\nx\n```",
+        "> " * 25 + "unseen",
+    ],
+)
+def test_no_word_that_agents_read_is_kept_from_the_owner(body):
+    assert "unseen" in draw(body).striptags()
+
+
+@pytest.mark.parametrize("surplus", ["404", "not"])
+def test_a_number_or_a_repeated_word_is_not_dropped_either(surplus):
+    body = f"a|b\n-|-\nnot|2|{surplus}"
+    assert body in draw(body)
+
+
+def test_a_sparse_table_costs_no_more_than_its_length_allows(monkeypatch):
+    made, make = [], Token.__post_init__
+    monkeypatch.setattr(Token, "__post_init__", lambda token: made.append(make(token)))
+    body = "|a" * 100 + "\n" + "|-" * 100 + "\n" + "x\n" * 400
+    assert body in draw(body)
+    assert 0 < len(made) < 3 * len(body)
+
+
+def test_hits_are_marked_as_search_folds_them():
+    marked = mark("<Straße> ПРОВЕРКА cafe\u0301", ["strasse", "вер", "café"])
+    assert marked == "&lt;<mark>Straße</mark>&gt; ПРО<mark>ВЕР</mark>КА <mark>cafe\u0301</mark>"
