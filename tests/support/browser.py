@@ -13,6 +13,13 @@ QUIET = [
     "--disable-quic",
     "--disable-sync",
 ]
+# Each window would otherwise start pages for its address bar, which cost more than most tests do.
+# The switch replaces Playwright's own, so the later rows repeat what matters of that.
+UNUSED = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,PaintHolding,"
+    "AvoidCorsURLLoaderRestartOnRedirect,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints"
+)
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 expect.set_options(timeout=30_000)
@@ -24,7 +31,7 @@ async def chromium(**options):
     path, problems = program("chromium"), []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=path, args=[*QUIET, LOOPBACK_ONLY]
+            executable_path=path, args=[*QUIET, UNUSED, LOOPBACK_ONLY]
         )
         context = await browser.new_context(extra_http_headers=own_address(), **options)
         context.on("weberror", lambda problem: problems.append(problem.error))
