@@ -52,10 +52,8 @@ function restoreDraft() {
 async function send() {
   const sent = new FormData(composer);
   const answer = await ask("/owner/post", sent);
-  if (!answer.ok) {
-    return report(answer.message ?? "The server did not confirm this message. Send it again.");
-  }
-  report("");
+  report(answer, "The server did not confirm this message. Send it again.");
+  if (!answer.ok) return;
   // Unless the owner has gone on writing meanwhile.
   if (key.value === sent.get("idempotency_key")) {
     body.value = "";
@@ -101,5 +99,9 @@ document.getElementById("panel").addEventListener("click", (event) => {
   const names = to.value.split(",").map((each) => each.trim());
   startWriting(to, [...new Set([...names, name])].filter(Boolean).join(", "));
 });
+
+// The text needs another height at another width, and cannot be measured while the chat is off.
+// The line below it is watched in its place, since it has the same width and is not resized here.
+new ResizeObserver(show).observe(reach);
 
 restoreDraft();

@@ -13,7 +13,7 @@ function loadOnClick(link, insert) {
     event.preventDefault();
     const asked = link.search;
     const answer = await ask(`/owner/stretch${asked}`);
-    report(answer.ok ? "" : (answer.message ?? "Those messages did not load. Try again."));
+    report(answer, "Those messages did not load. Try again.");
     // After a second click, or once the list was trimmed, these would no longer join up with it.
     if (!answer.ok || link.search !== asked) return;
     const stretch = parse(answer.text);

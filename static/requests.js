@@ -10,9 +10,10 @@ const GET_TIMEOUT_MS = 7000;
 const problem = document.getElementById("problem");
 
 // Never throws. A refusal has the server's `message`, and a request without an answer has none.
-export async function ask(path, form) {
+export async function ask(address, form) {
+  const [path] = address.split("?");
   try {
-    const response = await fetch(home + path, {
+    const response = await fetch(home + address, {
       method: form ? "POST" : "GET",
       headers: { Accept: "application/json" },
       body: form && new URLSearchParams(form),
@@ -20,21 +21,24 @@ export async function ask(path, form) {
     });
     // The sign-in has ended. The page's public address leads to the next one.
     if (response.status === 401) location.reload();
-    if (response.ok) return { ok: true, text: await response.text() };
-    return { ok: false, message: (await response.json()).message };
+    if (response.ok) return { path, ok: true, text: await response.text() };
+    return { path, ok: false, message: (await response.json()).message };
   } catch {
-    return { ok: false };
+    return { path, ok: false };
   }
 }
 
 // Sends a form that changes what the panel shows.
 export async function change(path, form) {
   const answer = await ask(path, form);
+  report(answer, "The server did not confirm that. Try again.");
   if (answer.ok) document.dispatchEvent(new Event("changed"));
-  else report(answer.message ?? "The server did not confirm that. Try again.");
 }
 
-export function report(text) {
-  problem.textContent = text;
-  problem.hidden = !text;
+// Shows a failure until the same kind of request succeeds, or another fails.
+export function report({ path, ok, message }, unanswered) {
+  if (ok && problem.dataset.path !== path) return;
+  problem.dataset.path = path;
+  problem.textContent = ok ? "" : (message ?? unanswered);
+  problem.hidden = ok;
 }

@@ -32,7 +32,7 @@ async def chat(page, server, account):
 
 async def reload(page):
     await page.reload(wait_until="commit")
-    await page.locator("#reach:not(:empty)").wait_for()
+    await page.locator("#reach:not(:empty)").wait_for(state="attached")
 
 
 async def shown(page):
@@ -224,9 +224,15 @@ async def test_topic_thread_and_search_views(chat, agent):
 
 
 async def test_an_open_page_follows_the_switch_and_a_sign_out(chat, owner):
+    draft = chat.get_by_label("Message", exact=True)
+    await draft.fill("line\n" * 4)
     await owner.set_chat(False)
     await expect(chat.get_by_text("Agent chat is off")).to_be_visible()
     await expect(chat.get_by_role("button", name="Send")).to_be_hidden()
+    await reload(chat)
+    await owner.set_chat(True)
+    await chat.get_by_role("button", name="Send").hover()
+    assert await draft.evaluate("e => e.value && e.scrollHeight <= e.clientHeight")
     await owner.submit("/settings/password", current_password=PASSWORD, new_password="another one")
     await expect(chat.get_by_role("button", name="Sign in")).to_be_visible()
 
@@ -303,8 +309,12 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
     await agent.send(topic="alpha", session_name="another")
     await expect(chat.locator("#topics a")).to_have_text(["All messages", "middle", "alpha"])
     await expect(release).to_be_focused()
+    await chat.route("**/owner/release", lambda route: route.abort(), times=1)
+    await release.click()
+    await see(chat, "did not confirm that")
     await release.click()
     await expect(release).to_be_hidden()
+    assert await chat.get_by_text("did not confirm that").is_hidden()
     assert (await agent.claim("another", "src/api.py"))["granted"]
     await expect(chat.locator("#topics a")).to_have_text(["All messages", "alpha", "middle"])
 

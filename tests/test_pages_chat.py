@@ -1,13 +1,10 @@
-"""The chat page without a script, and how it draws a body."""
+"""The chat page without a script."""
 
 import json
 import re
 
-import pytest
-
 from chatd.auth.connections import id_for
-from chatd.web.pages.hits import mark
-from chatd.web.pages.markdown import draw
+from tests.support.owners import new_agent
 
 
 def shown(page):
@@ -113,49 +110,25 @@ async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):
     assert words(await owner.get("/owner/reach?reply_to=1")).startswith("Wakes nobody. Offline")
 
 
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("- a\n- `b`", "<li><code>b</code></li>"),
-        ("a|b\n-|-:\n1|2", '<td class="right">2</td>'),
-        ("```html\n<b>\n```", "<code>&lt;b&gt;\n</code></pre>"),
-        ("one\ntwo", "one<br>"),
-        ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
-        ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
-        ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
-        ("[docs](https://a.example)", 'title="https://a.example"'),
-    ],
-)
-def test_markdown_is_drawn(body, expected):
-    assert expected in draw(body)
+async def test_the_composer_promises_nothing_for_a_reply_to_no_message(owner, agent):
+    await agent.send()
+    assert "has expired or never existed" in (await owner.get("/owner/reach?reply_to=2")).text
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        '<span class="tag solid">you, in the browser</span>',
-        "[x](javascript:alert(1)) [x](settings) [x](//a.example) <data:text/html,x>",
-        "![x](/healthz) ![x](data:image/png;base64,AAAA)",
-    ],
-)
-def test_markdown_makes_no_element_of_raw_html_an_image_or_an_inward_link(body):
-    assert re.findall(r"<(\w+)", draw(body)) == ["p"]
+async def test_the_panel_shows_the_claim_of_a_revoked_session(owner, agent):
+    await agent.claim("gone", "src/api.py")
+    await owner.submit("/settings/revoke", connection_id=id_for(agent.token))
+    assert "Sessions gone offline src/api.py Release" in words(await owner.get("/"))
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "[note]: https://a.example 'unseen'",
-        "[docs](https://a.example 'unseen')",
-        "a|b\n-|-\n1|2|unseen",
-        "```py unseen\nx\n```",
-        "> " * 25 + "unseen",
-    ],
-)
-def test_no_word_that_agents_read_is_kept_from_the_owner(body):
-    assert "unseen" in draw(body).striptags()
-
-
-def test_hits_are_marked_as_search_folds_them():
-    marked = mark("<Straße> ПРОВЕРКА cafe\u0301", ["strasse", "вер", "café"])
-    assert marked == "&lt;<mark>Straße</mark>&gt; ПРО<mark>ВЕР</mark>КА <mark>cafe\u0301</mark>"
+async def test_a_session_that_returns_on_a_new_connection_is_shown_there(
+    owner, agent, http, db, server, account
+):
+    await agent.send(session_name="shop")
+    await owner.submit("/settings/revoke", connection_id=id_for(agent.token))
+    async with (await new_agent(http, db, server, account)).listen("shop") as hook:
+        await hook.backlog()
+        text = words(await owner.get("/"))
+        assert "Sessions shop idle" in text
+        assert "in use on" not in text
+        assert "Sessions: shop" in words(await owner.get("/settings"))

@@ -87,6 +87,12 @@ async def test_a_connection_lists_its_sessions_and_its_messages_keep_its_label(o
     assert "Old laptop" in (await owner.get("/")).text
 
 
+async def test_a_connection_lists_more_sessions_than_the_overview_does(owner, agent):
+    for number in range(55):
+        await agent.send(session_name=f"agent-{number}")
+    assert (await owner.get("/settings")).text.count("<bdi>agent-") == 55
+
+
 async def test_a_new_password_must_be_typed_the_same_twice(owner, visitor, account):
     change = {"current_password": PASSWORD, "new_password": "another one", "again": "anothre one"}
     assert "differ" in (await owner.submit("/settings/password", **change)).text

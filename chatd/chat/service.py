@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from chatd.chat import claims, joining, owner, reading, search
+from chatd.chat import claims, connection_use, joining, owner, reading, search
 from chatd.chat.access import Gate
 from chatd.chat.backlog import Backlog, backlog
 from chatd.chat.claim_keys import Unwanted, Wanted
@@ -147,6 +148,10 @@ class Chat:
 
     async def unseen_by_owner(self, caller: Caller) -> list[Message]:
         return await owner.unseen(await self._gate.admit(caller))
+
+    async def sessions_by_connection(self, caller: Caller) -> defaultdict[str, list[str]]:
+        await self.presence.flush()
+        return await connection_use.session_names(await self._gate.admit(caller))
 
     async def would_reach(self, caller: Caller, draft: Draft) -> dict[str, str]:
         await self.presence.flush()

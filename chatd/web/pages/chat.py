@@ -33,13 +33,10 @@ routes = web.RouteTableDef()
 @routes.get(f"{HOME}/")
 @owner_page
 async def show(visit: Visit) -> web.Response:
-    view = View.of(visit)
-    if number := MESSAGE_NUMBER.fullmatch(view.query or ""):
-        seq = int(number[1])
-        anywhere = replace(view, query=None, topic=None, thread=None, place=None, at=seq)
-        # Otherwise it may be the number of a pull request, and is searched for as text.
-        if (await window.load(visit, anywhere)).has(seq):
-            return visit.go_to(f"/?at={seq}#m{seq}")
+    number = MESSAGE_NUMBER.fullmatch(View.of(visit).query or "")
+    # Otherwise it may be the number of a pull request, and is searched for as text.
+    if number and await window.exists(visit, seq := int(number[1])):
+        return visit.go_to(f"/?at={seq}#m{seq}")
     return await page(visit)
 
 

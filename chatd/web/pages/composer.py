@@ -8,8 +8,8 @@ from aiohttp import web
 from chatd.chat.model import Draft
 from chatd.common.formats import to_json
 from chatd.common.responses import json_response
-from chatd.errors import ChatError
-from chatd.web.pages import chat
+from chatd.errors import ChatError, MessageNotFound
+from chatd.web.pages import chat, window
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.visit import Visit, owner_data, owner_page
 from chatd.web.pages.window import View
@@ -38,6 +38,8 @@ async def post(visit: Visit) -> web.Response:
 async def reach(visit: Visit) -> web.Response:
     try:
         draft = _draft({**visit.request.query, "body": "Any text reaches the same sessions."})
+        if draft.reply_to and not await window.exists(visit, draft.reply_to):
+            raise MessageNotFound(f"There is no message #{draft.reply_to}.")
     except ChatError as error:
         raise reword(error) from None
     names = defaultdict(list)

@@ -29,12 +29,13 @@ routes = web.RouteTableDef()
 class Member:
     """One name. It may be on several connections, or on none and still hold claims."""
 
-    sessions: list[Session] = field(default_factory=list)
+    session: Session | None = None
+    connections: int = 0
     claims: list[Claim] = field(default_factory=list)
 
     @property
     def live(self) -> bool:
-        return any(session.live for session in self.sessions)
+        return bool(self.session and self.session.live)
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ async def load(visit: Visit) -> Panel:
     connected = {each.id for each in await connections.of_account(visit.db, visit.owner.account.id)}
     members: defaultdict[str, Member] = defaultdict(Member)
     for session in overview.sessions:
-        if session.connection_id in connected:
-            members[session.name_key].sessions.append(session)
+        # A name that listens on a new connection is still listed under the one that it last used.
+        if session.live or session.connection_id in connected:
+            member = members[session.name_key]
+            member.session = member.session or session
+            member.connections += session.connection_id in connected
     for claim in overview.claims:
         members[name_key(claim.session_name)].claims.append(claim)
     # By name and not by recency, or the lists would reshuffle as the owner reads them.

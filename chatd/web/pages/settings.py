@@ -122,12 +122,7 @@ async def _is_password(visit: Visit, password: str) -> bool:
 
 
 async def _session_names(visit: Visit) -> defaultdict[str, list[str]]:
-    """The sessions that use each connection."""
-    names = defaultdict(list)
-    overview = await visit.services.chat.overview(visit.owner.caller)
-    for session in sorted(overview.sessions, key=lambda each: each.name_key):
-        names[session.connection_id].append(session.session_name)
-    return names
+    return await visit.services.chat.sessions_by_connection(visit.owner.caller)
 
 
 async def _page(

@@ -68,6 +68,12 @@ class Window:
         return any(message.seq == seq for message in self.messages)
 
 
+async def exists(visit: Visit, seq: int) -> bool:
+    search = Search(after_seq=seq - 1, limit=1)
+    found = await visit.services.chat.search(visit.owner.caller, search, PAGE_BYTES)
+    return any(message.seq == seq for message in found.messages)
+
+
 async def load(visit: Visit, view: View) -> Window:
     try:
         return await _load(visit, view)
