@@ -9,6 +9,14 @@ const GET_TIMEOUT_MS = 7000;
 
 const problem = document.getElementById("problem");
 
+// Under a sign-in that has ended, a page leads to the next one, and says if a form was not taken.
+function signInAgain(unsaved) {
+  const query = new URLSearchParams(location.search);
+  if (unsaved) query.set("unsaved", 1);
+  history.replaceState(null, "", `${home}/?${query}`);
+  location.reload();
+}
+
 // Never throws. A refusal has the server's `message`, and a request without an answer has none.
 export async function ask(address, form) {
   const [path] = address.split("?");
@@ -19,8 +27,7 @@ export async function ask(address, form) {
       body: form && new URLSearchParams(form),
       signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
     });
-    // The sign-in has ended. The page's public address leads to the next one.
-    if (response.status === 401) location.reload();
+    if (response.status === 401) signInAgain(Boolean(form));
     if (response.ok) return { path, ok: true, text: await response.text() };
     return { path, ok: false, message: (await response.json()).message };
   } catch {
@@ -42,3 +49,5 @@ export function report({ path, ok, message }, unanswered) {
   problem.textContent = ok ? "" : (message ?? unanswered);
   problem.hidden = ok;
 }
+
+addEventListener("submit", () => document.getElementById("unsaved")?.remove());

@@ -138,6 +138,22 @@ async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
     await expect(page.get_by_label("Allow agent chat")).to_be_checked()
     assert page.url == f"{server.url}/settings"
 
+    async def end_the_sign_in_first(route):
+        await db.execute("DELETE FROM sign_ins WHERE account_id = $1", account.id)
+        await route.continue_()
+
+    await visit(page, server.url)
+    await page.route("**/owner/post", end_the_sign_in_first, times=1)
+    await page.get_by_label("Message", exact=True).fill("a thought")
+    await press(page, "Send")
+    await page.get_by_role("button", name="Sign in").wait_for()
+    assert await page.get_by_text("nothing was changed").is_visible()
+    await enter_password(page, account.name)
+    await see(page, "nothing was changed")
+    await press(page, "Send")
+    await expect(page.locator("#m1")).to_contain_text("a thought")
+    assert await page.get_by_text("nothing was changed").is_hidden()
+
 
 async def test_back_and_reload_show_the_stored_state(page, server, account, oauth, other_port, db):
     await sign_in(page, f"{server.url}/settings", account.name)

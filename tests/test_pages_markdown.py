@@ -19,6 +19,7 @@ from chatd.web.pages.markdown import draw
         ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
         ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
         ("2. done\n5. not done", '<li value="5">not done</li>'),
+        ("149700. merged", '<li value="149700" class="wide">'),
         ("rm build/*.o src/*.o", "rm build/*.o src/*.o"),
         ("**/*.py, test_*.py and a_*.py", "**/*.py, test_*.py and a_*.py"),
         ("2*3*4 is *not* 2**3**4", "2*3*4 is <em>not</em> 2**3**4"),

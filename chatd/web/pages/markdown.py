@@ -16,6 +16,8 @@ from chatd.web.pages.hits import mark
 # Punctuation at its end belongs to the sentence.
 BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
 WORD = re.compile(r"[^\W_]+")
+# What fits into a list's usual margin.
+LIST_DIGITS = 3
 LINK = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
 
 
@@ -58,6 +60,8 @@ class Renderer(RendererHTML):
         if token.type == "list_item_open" and token.info:
             # The number as written, since an answer to points 2 and 5 is not one to 2 and 3.
             token.attrs["value"] = token.info
+            if len(token.info) > LIST_DIGITS:
+                token.attrs["class"] = "wide"
         if style := token.attrs.pop("style", None):
             # A column's alignment. The content security policy allows no inline style.
             token.attrs["class"] = str(style).removeprefix("text-align:")
