@@ -102,6 +102,17 @@ def test_a_turn_may_overtake_the_hook_that_reports_its_prompt():
     assert (play.confirmed, play.state) == (1, "idle")
 
 
+def test_a_wake_that_a_live_client_dropped_is_offered_again():
+    play = Play()
+    play.prompt()
+    play.send()
+    assert play.wake()
+    play.event(Kind.STOP)
+    assert play.wake(after=15) is None
+    assert bodies(play.wake(after=1)) == ["hello"]
+    assert play.wake(after=3600) is None
+
+
 def test_text_stays_out_of_a_turn_that_another_hook_kept_going():
     play = Play()
     play.prompt()

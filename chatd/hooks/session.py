@@ -27,6 +27,8 @@ class Offer(NamedTuple):
 
     telling: Telling
     made_at: float
+    # The client has sent events since, so it is not frozen, and may have dropped the wake.
+    passed_over: bool = False
 
 
 class Session:
@@ -66,6 +68,8 @@ class Session:
             self._offer = None
         elif self._is_overdue(now) or event.cleared:
             self._offer = None
+        elif self._offer:
+            self._offer = self._offer._replace(passed_over=True)
         self._delegates.discard(event.delegate)
         match event.kind:
             case Kind.START:
@@ -113,6 +117,8 @@ class Session:
 
     def wake(self, now: float) -> str | None:
         """The text to wake the client with, if a wake is due. The keeper must then offer it."""
+        if self._offer and self._offer.passed_over and self._is_overdue(now):
+            self._offer = None
         due = not self.inbox.seconds_until_due(now, new_turn=False)
         self._due_since = (self._due_since or now) if due else None
         if not self._can_wake(now) or self.inbox.seconds_until_due(now, new_turn=True):
