@@ -108,14 +108,17 @@ async def test_it_is_woken_after_a_restart_of_the_server(connect, machine, agent
     server = await serve()
     await connect(Claude, url=server.url)
     client = await machine.terminal(Claude, CHATD_SESSION="reviewer")
+    request = await client.chat(await client.prompt(), "chat_overview")
+    assert '"reviewer"' in request.text
+    request.say()
     await agent.until_state("reviewer", "idle")
     server.stop()
     await agent.send("Sent through another instance.", to=["reviewer"])
     server.start()
     request = await client.request()
     assert request.page()[0]["body"] == "Sent through another instance."
-    await client.chat(request, "send_message", session_name="reviewer", body="Back.")
-    assert (await agent.history())[-1]["body"] == "Back."
+    request = await client.chat(request, "send_message", session_name="reviewer", body="Back.")
+    assert (await agent.history())[-1]["body"] == "Back.", request.text
 
 
 async def test_settings_that_the_first_release_printed_still_work(machine, agent):
