@@ -240,9 +240,14 @@ async def test_the_data_of_every_release_opens_whole(dump, postgres, serve, http
     was = json.loads(dump.with_suffix(".json").read_text())
     url = postgres.new_database()
     load(dump, url)
+    if await sql(url, "SELECT to_regclass('numbering')"):
+        # An upgrade opens the database where it is. In a copy, the numbering would jump.
+        await sql(url, "UPDATE numbering SET origin = database_origin()")
     server = await serve(database_url=url)
 
     agent = Agent(http, server.url, was["static_token"])
+    for name, backlog in was.get("backlogs", {}).items():
+        assert within(await agent.backlog(name), backlog) == backlog
     assert within(await agent.call("chat_overview"), was["overview"]) == was["overview"]
     assert within(await agent.read(after_seq=0), was["page"]) == was["page"]
     for search in was["searches"]:
