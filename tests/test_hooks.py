@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import sys
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 
 import psutil
 import pytest
@@ -40,8 +40,14 @@ async def home(reader):
 async def claude(home):
     await home.ok("connect", "claude")
     home.env |= {"CHATD_URL": "http://127.0.0.1:1", "CHATD_TOKEN": "another-servers"}
-    with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(FakeClaude(home, **options))
+    async with AsyncExitStack() as stack:
+
+        def start(**options):
+            client = FakeClaude(home, **options)
+            stack.push_async_callback(client.hooks_end)
+            return stack.enter_context(client)
+
+        yield start
 
 
 async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent):
@@ -117,7 +123,7 @@ async def test_an_ordinary_tool_call_starts_no_python(claude, home):
 
     async def reaches_chatd(**event):
         stdin = json.dumps(event)
-        return bool(await home.ok("claude", "called", command=[launcher], stdin=stdin))
+        return bool(await home.ok("codex", "called", command=[launcher], stdin=stdin))
 
     assert not await reaches_chatd(tool_name="Read", tool_response="x" * 200_000)
     assert not await reaches_chatd(agent_id="sub", tool_input={"session_name": "helper"})

@@ -45,6 +45,7 @@ class Claude(Client):
             hook("UserPromptSubmit", "prompt", None, **SLEEPING),
             hook("PreToolUse", "calling", "mcp__chatd__.*"),
             hook("PostToolUse", "called"),
+            hook("PostToolUse", "used", "mcp__chatd__.*", **{"async": True}),
             hook("PostToolUseFailure", "called"),
             hook("Stop", "stop"),
             hook("StopFailure", "failed"),
@@ -75,7 +76,7 @@ class Claude(Client):
         event = event._replace(turn=str(raw.get("prompt_id", "")))
         if event.kind in (Kind.SLEEP, Kind.PROMPT):
             event = event._replace(takes_reply=False, sleeps=self.is_attended(), cleared=False)
-        elif event.kind is Kind.FAILED:
+        elif event.kind in (Kind.FAILED, Kind.USED):
             event = event._replace(takes_reply=False)
         # A long wait moves to the background, and its result comes as a prompt.
         if event.prompt.startswith("<task-notification>") and "wait_for_messages" in event.prompt:

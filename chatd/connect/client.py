@@ -107,7 +107,8 @@ class Client:
 
     def with_call(self, event: Event, tool: object, arguments: object, response: object) -> Event:
         """The event, with what it shows of a call to chatd that has succeeded."""
-        if event.kind is not Kind.CALLED or not (own := self.own_tool(str(tool))):
+        own = self.own_tool(str(tool))
+        if not own or event.kind not in (Kind.CALLED, Kind.USED):
             return event
         result = _text_in(response)
         if '{"error":' in result:

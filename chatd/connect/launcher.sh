@@ -17,13 +17,13 @@ esac
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
-# Most tool calls end here, and a subagent's all do. Python starts only after a call to chatd, or if
-# the keeper has left a note.
+# Most tool calls end here, and a subagent's all do. Python starts only if the keeper has left a
+# note, or after a call to chatd. Claude Code reports those by a hook that it does not wait for.
 case $2 in
 calling | called)
     case $2$event in
     *'"agent_id":'*) exit 0 ;;
-    called*session_name*) ;;
+    called*session_name*) [ "$1" != claude ] || has_note || exit 0 ;;
     *) has_note || exit 0 ;;
     esac
     ;;

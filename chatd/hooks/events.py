@@ -13,6 +13,8 @@ class Kind(StrEnum):
     CALLING = "calling"
     # Any tool has answered.
     CALLED = "called"
+    # One of chatd's tools has answered. The client did not wait for this hook, so it may be late.
+    USED = "used"
     # The model ended its turn.
     STOP = "stop"
     # The turn ended without an answer from the model.

@@ -89,6 +89,8 @@ class Session:
                 self.inbox.answered()
                 self._work(event)
                 self._follow(event)
+            case Kind.USED:
+                self._follow(event)
             case Kind.STOP:
                 self.inbox.answered()
                 self._rest(event, now)

@@ -15,6 +15,7 @@ class FakeClaude:
         self.session_id = session_id or secrets.token_hex(8)
         self._shell, self._folder = shell, folder
         self._turn = self._sleeper = None
+        self._hooks = []
         # The process whose end the keeper watches for.
         self._process = subprocess.Popen(["sleep", "3600"])
         self._variables = {"CLAUDE_PID": str(self._process.pid), **variables}
@@ -29,6 +30,9 @@ class FakeClaude:
     def quit(self):
         """It stays a zombie, as under a parent that is slow to notice."""
         self._process.kill()
+
+    async def hooks_end(self):
+        await asyncio.gather(*self._hooks)
 
     async def start(self, source="startup"):
         """Return the context that the model is given."""
@@ -50,7 +54,9 @@ class FakeClaude:
     async def called(self, tool, arguments, result, **more):
         response = [{"type": "text", "text": json.dumps(result)}]
         call = {"tool_name": f"mcp__chatd__{tool}", "tool_input": arguments}
-        return await self._run("called", "PostToolUse", **call, tool_response=response, **more)
+        fields = {**call, "tool_response": response, **more}
+        await self._run("used", "PostToolUse", **fields)
+        return await self._run("called", "PostToolUse", **fields)
 
     async def stop(self):
         output = await self._run("stop", "Stop")
@@ -68,4 +74,5 @@ class FakeClaude:
             fields["prompt_id"] = self._turn
         launcher = self._shell.home / ".config/chatd/hook"
         process = await self._shell.start("claude", job, command=[launcher], **self._variables)
-        return asyncio.create_task(finish(process, json.dumps(fields)))
+        self._hooks.append(asyncio.create_task(finish(process, json.dumps(fields))))
+        return self._hooks[-1]
