@@ -74,7 +74,7 @@ async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent)
     assert re.findall('"body":"(.*?)"', wake) == ["For everyone."]
     await agent.until_state("shop", "working")
     await client.stop()
-    client.quit()
+    client.quit(as_zombie=True)
     await eventually(lambda: not hooks_of(home))
     assert (await agent.backlog("shop"))["read_through"] == 4
 

@@ -25,11 +25,12 @@ class FakeClaude:
 
     def __exit__(self, *_):
         self.quit()
-        self._process.wait()
 
-    def quit(self):
-        """It stays a zombie, as under a parent that is slow to notice."""
+    def quit(self, as_zombie=False):
+        """A parent that is slow to notice leaves a zombie."""
         self._process.kill()
+        if not as_zombie:
+            self._process.wait()
 
     async def hooks_end(self):
         await asyncio.gather(*self._hooks)
