@@ -221,7 +221,9 @@ async def test_hooks_outlast_the_release_that_connected_them(reader):
         path.unlink()
     link.symlink_to(second)
     launcher = reader.home / ".config/chatd/hook"
-    headers = await reader.ok("gemini", "headers", command=[launcher], PATH="/usr/bin:/bin")
+    headers = await reader.ok(
+        "gemini", "headers", reader.env["CHATD_URL"], command=[launcher], PATH="/usr/bin:/bin"
+    )
     assert json.loads(headers) == {"Authorization": f"Bearer {reader.env['CHATD_TOKEN']}"}
 
 
@@ -247,7 +249,7 @@ async def test_doctor_checks_the_clients_on_a_machine_with_no_server(reader, db,
     assert (await reader.ok("doctor")).startswith("ok    Gemini CLI: its tools and hooks")
 
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
-    assert "has ended. Run chatd connect gemini." in (await reader("doctor")).out
+    assert "has ended. Run chatd connect gemini --url " in (await reader("doctor")).out
     assert "CHATD_TOKEN is unknown or revoked" in await reader.fails("connect")
     document = Document(reader.home / ".gemini/settings.json")
     del document.content["hooks"]["AfterTool"]
@@ -255,3 +257,53 @@ async def test_doctor_checks_the_clients_on_a_machine_with_no_server(reader, db,
     result = await reader("doctor")
     assert result.status == 1
     assert "FAIL  Gemini CLI: hooks.AfterTool in" in result.out
+
+
+@pytest.mark.parametrize("text", [f"{'/' * 80}\n{' ' * 80}{{}}\n", '/* a */ {"x": 1} /* b */'])
+def test_comments_around_the_whole_file_are_kept(home, text):
+    file = put(home / ".gemini/settings.json", text)
+    connect("gemini")
+    disconnect("gemini")
+    assert file.read_text() == text
+
+
+def test_what_the_user_adds_to_chatds_entry_stays(home):
+    connect("codex")
+    file = home / ".codex/config.toml"
+    file.write_text(file.read_text() + "tool_timeout_sec = 900 # mine\n")
+    assert connect("codex") == []
+    connect("codex", OPTIONS._replace(url="http://127.0.0.1:9"))
+    server = tomllib.loads(file.read_text())["mcp_servers"]["chatd"]
+    assert (server["url"], server["tool_timeout_sec"]) == ("http://127.0.0.1:9/mcp", 900)
+
+
+def test_an_entry_that_the_user_has_made_their_own_is_not_removed(home):
+    connect("codex")
+    file = put(home / ".codex/config.toml", "[mcp_servers.chatd]\nurl = 'mine'\n")
+    disconnect("codex")
+    assert "mine" in file.read_text()
+
+
+def test_a_replaced_server_comes_back_without_passing_through_a_command_line(home):
+    """This claude removes a server, fails to add one, and notes its arguments."""
+    theirs = {"mcpServers": {"chatd": {"headers": {"Authorization": "Bearer SECRET"}}}}
+    file = put(home / ".claude.json", json.dumps(theirs))
+    script = f"""#!/bin/sh
+        echo "$@" >>{home}/calls
+        [ "$2" = remove ] && echo '{{"mcpServers": {{}}}}' >{file}
+    """
+    put(home / "bin/claude", script).chmod(0o755)
+    with pytest.raises(CommandError, match="failed"):
+        connect("claude")
+    disconnect("claude")
+    assert json.loads(file.read_text()) == theirs
+    assert "SECRET" not in (home / "calls").read_text()
+
+
+async def test_a_token_goes_only_to_the_server_that_it_is_for(reader):
+    await reader.without_clients().ok("connect", "claude")
+    server = json.loads((reader.home / ".claude.json").read_text())["mcpServers"]["chatd"]
+    helper = server["headersHelper"]
+    assert reader.env["CHATD_TOKEN"] in await reader.ok("-c", helper, command=["/bin/sh"])
+    stale = helper.replace(reader.env["CHATD_URL"], "http://127.0.0.1:9")
+    assert "chatd connect" in await reader.fails("-c", stale, command=["/bin/sh"])

@@ -24,13 +24,7 @@ def hooks_of(shell):
 
 @pytest.fixture
 async def home(reader):
-    """No client is on its PATH, so none is run."""
-    reader.env["PATH"] = str(folder := reader.home / "bin")
-    folder.mkdir()
-    for name in ("sh", "cat"):
-        (folder / name).symlink_to(f"/bin/{name}")
-    reader.env = {k: v for k, v in reader.env.items() if not k.startswith("CLAUDE")}
-    yield reader
+    yield reader.without_clients()
     for process in hooks_of(reader):
         process.kill()
     assert not any(log.read_text() for log in reader.home.rglob("keepers.log"))
@@ -106,7 +100,7 @@ async def test_hooks_are_silent_while_the_chat_is_off_and_warn_once_when_signed_
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
     await owner.set_chat(False)
     warning = await eventually(client.stop)
-    assert warning["systemMessage"].endswith("Run chatd connect claude.")
+    assert warning["systemMessage"].endswith(f"Run chatd connect claude --url {agent.url}.")
     assert await client.stop() == {}
 
 
@@ -236,3 +230,18 @@ async def test_the_printed_settings_work_as_they_are(home, agent):
     await agent.read(session_name="me")
     await agent.send(to=["me"])
     assert (await home(stop["command"], **shell, stdin=event("Stop"))).status == 2
+
+
+async def test_a_message_that_comes_before_the_session_could_join_wakes_it(home, serve, agent):
+    server = await serve()
+    await home.ok("connect", "claude", "--url", server.url)
+    await asyncio.to_thread(server.stop)
+    await agent.send("Older.", to=["shop"])
+    with FakeClaude(home) as client:
+        await client.start()
+        # The server can place the start only as exactly as a request is quick.
+        await asyncio.sleep(1)
+        await agent.send("Newer.", to=["shop"])
+        await asyncio.to_thread(server.start)
+        wake = await asyncio.wait_for(client.wake(), 20)
+    assert re.findall('"body":"(.*?)"', wake) == ["Newer."]

@@ -3,16 +3,18 @@
 import itertools
 import random
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.listening import MAX_DETAIL_LENGTH
 from chatd.chat.names import EVERYONE, MAX_NAME_LENGTH, is_reserved, name_key, required_session_name
+from chatd.chat.snapshot import STEP_MESSAGES
+from chatd.config import MAX_SECONDS
 from chatd.errors import InvalidArgument
 
-JOIN_ARGUMENTS = ("session_name", "holder", "exact")
+JOIN_ARGUMENTS = ("session_name", "holder", "exact", "age_seconds")
 # Time for a slow client to start the hook that listens.
 RESERVATION_SECONDS = 30
 
@@ -32,6 +34,8 @@ class Joiner:
     # A random id that tells this session from others.
     holder: str
     exact: bool
+    # How long the session has tried to join. What came meanwhile is not older than it.
+    age_seconds: float
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -41,7 +45,8 @@ class Joiner:
             raise InvalidArgument("holder is required. Pass a random id, the same for one session.")
         # A folder may well be called "owner". It then gets a number, like any name that is taken.
         wanted = None if exact else (arguments.line("session_name", MAX_NAME_LENGTH) or "").strip()
-        return cls(wanted or required_session_name(arguments), holder, exact)
+        age_seconds = min(arguments.number("age_seconds") or 0, MAX_SECONDS)
+        return cls(wanted or required_session_name(arguments), holder, exact, age_seconds)
 
 
 async def join(access: Access, joiner: Joiner) -> str:
@@ -63,6 +68,21 @@ async def join(access: Access, joiner: Joiner) -> str:
     while not await _reserve(access, name := next(free), joiner.holder):
         pass
     return name
+
+
+async def as_it_began(access: Access, joiner: Joiner) -> Access:
+    """The chat as it stood when the session began."""
+    [(latest_seq,)] = await access.fetch(
+        f"""
+        SELECT least($2, min(seq) - 1) FROM (
+            SELECT seq, created_at FROM messages WHERE account_id = $1
+            ORDER BY seq DESC LIMIT {STEP_MESSAGES}
+        ) AS newest WHERE created_at > now() - make_interval(secs => $3)
+        """,
+        access.latest_seq,
+        joiner.age_seconds,
+    )
+    return replace(access, latest_seq=latest_seq)
 
 
 async def free_name(access: Access) -> str:

@@ -14,7 +14,7 @@ MAX_RESULT_BYTES = 10_000
 HEADER_BYTES = 500
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Page:
     next_after_seq: int
     has_more: bool

@@ -122,9 +122,13 @@ class Chat:
         self.presence.report(caller, session_name).advance(through, seen=True)
         await self.presence.flush()
 
-    async def join(self, caller: Caller, joiner: Joiner) -> str:
+    async def join(self, caller: Caller, joiner: Joiner) -> tuple[str, Backlog]:
+        """Return the session's name, and what was addressed to that before the session began."""
         await self.presence.flush()
-        return await joining.join(await self._gate.admit(caller), joiner)
+        access = await self._gate.admit(caller)
+        name = await joining.join(access, joiner)
+        then = await joining.as_it_began(access, joiner)
+        return name, await backlog(then, name_key(name), by_name=True)
 
     async def free_name(self, caller: Caller) -> str:
         return await joining.free_name(await self._gate.admit(caller))

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.connect.client import Client, Json, Setting, settings_folder
-from chatd.hooks.events import Event, Kind
+from chatd.connect.client import Client, Json, Setting, follow, settings_folder
+from chatd.hooks.events import PAGE_LEAD, Event, Kind
 
 if TYPE_CHECKING:
     from chatd.connect.documents import Document
@@ -30,7 +30,7 @@ class Claude(Client):
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
         file = self._settings_file()
-        helper = shlex.join([str(launcher), self.name, "headers"])
+        helper = shlex.join([str(launcher), self.name, "headers", url])
         server = {"type": "http", "url": f"{url}/mcp", "headersHelper": helper}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
@@ -55,12 +55,15 @@ class Claude(Client):
         """Running sessions keep rewriting the list of servers, under a lock that is their own."""
         from chatd.connect.programs import is_installed, run
 
-        if document.file != self._servers_file() or not is_installed(self.name):
+        server = follow(document.content, ("mcpServers", "chatd"))
+        # What the user wrote there may hold a token, and anyone can read a command's arguments.
+        is_users = server and set(server) != {"type", "url", "headersHelper"}
+        if document.file != self._servers_file() or is_users or not is_installed(self.name):
             document.save()
             return
         if "chatd" in document.original.get("mcpServers", {}):
             run(self.name, "mcp", "remove", "--scope", "user", "chatd")
-        if server := document.content.get("mcpServers", {}).get("chatd"):
+        if server:
             run(self.name, "mcp", "add-json", "--scope", "user", "chatd", json.dumps(server))
 
     def trouble(self) -> str | None:
@@ -79,7 +82,8 @@ class Claude(Client):
         elif event.kind in (Kind.FAILED, Kind.USED):
             event = event._replace(takes_reply=False)
         # A long wait moves to the background, and its result comes as a prompt.
-        if event.prompt.startswith("<task-notification>") and "wait_for_messages" in event.prompt:
+        is_task = event.prompt.startswith("<task-notification>") and PAGE_LEAD not in event.prompt
+        if is_task and "wait_for_messages" in event.prompt:
             event = event._replace(result=event.prompt)
         return event
 

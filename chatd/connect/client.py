@@ -166,7 +166,10 @@ class Client:
         return event.takes_reply and event.kind is not Kind.CALLING
 
     def sign_in_command(self) -> str:
-        return f"chatd connect {self.name}"
+        """With the server, since the default may be another."""
+        from chatd.connect.record import Options
+
+        return f"chatd connect {self.name} --url {Options.of(self.name).url}"
 
 
 def client_named(name: str) -> Client:
@@ -176,6 +179,13 @@ def client_named(name: str) -> Client:
 
 def settings_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
+
+
+def follow(value: Any, keys: Any) -> Any:
+    """What stands at these keys in a user's settings, which may have any shape, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def as_text(value: Json) -> str:

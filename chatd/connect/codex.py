@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.connect.client import Client, Setting, settings_folder
+from chatd.connect.client import Client, Setting, follow, settings_folder
 from chatd.hooks.events import Event
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Codex(Client):
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
         folder = self._folder()
-        helper = shlex.join([str(launcher), self.name, "headers"])
+        helper = shlex.join([str(launcher), self.name, "headers", url])
         server = {"url": f"{url}/mcp", "http_headers_helper": helper}
 
         def hook(event: str, job: str, **more: object) -> Setting:
@@ -41,10 +41,10 @@ class Codex(Client):
         from chatd.connect.documents import Document
 
         file = self._folder() / "hooks.json"
-        trusted = Document(self._folder() / "config.toml").content.get("hooks", {}).get("state", {})
+        trusted = follow(Document(self._folder() / "config.toml").content, ("hooks", "state"))
         for index, group in enumerate(Document(file).content["hooks"]["Stop"]):
             keys = {f"{path}:stop:{index}:0" for path in (file, file.parent.resolve() / file.name)}
-            if f" {self.name} stop" in str(group) and keys.isdisjoint(trusted):
+            if f" {self.name} stop" in str(group) and keys.isdisjoint(trusted or ()):
                 return "it has not been told to trust chatd's hooks. Start codex, and trust them."
         return None
 

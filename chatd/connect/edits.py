@@ -1,11 +1,10 @@
 """Adding a setting to a document, with a receipt by which exactly that can be taken back."""
 
-from typing import Any
-
 from chatd.common.formats import Json
 from chatd.connect import by_hand
-from chatd.connect.client import Setting
+from chatd.connect.client import Setting, follow
 from chatd.connect.documents import Document
+from chatd.connect.record import launcher_file
 
 
 def receipt_for(setting: Setting) -> Json:
@@ -22,10 +21,24 @@ def is_for(receipt: Json, setting: Setting) -> bool:
 
 
 def holds(document: Document, setting: Setting) -> bool:
-    found = _follow(document.content, setting.keys)
+    found = follow(document.content, setting.keys)
     if setting.in_list:
         return isinstance(found, list) and setting.value in found
-    return bool(found == setting.value)
+    # The user may have added settings of their own to a server's entry.
+    return isinstance(found, dict) and setting.value.items() <= found.items()
+
+
+def is_ours(value: object) -> bool:
+    """Every entry and hook of chatd's names the launcher."""
+    return "/".join(launcher_file().parts[-2:]) in str(value)
+
+
+def additions(document: Document, receipt: Json) -> Json:
+    """What the user has added to an entry of chatd's."""
+    found = follow(document.content, receipt["keys"])
+    if not (isinstance(found, dict) and is_ours(found)):
+        return {}
+    return {key: value for key, value in found.items() if key not in receipt["value"]}
 
 
 def add(document: Document, setting: Setting) -> Json:
@@ -37,7 +50,7 @@ def add(document: Document, setting: Setting) -> Json:
         if is_last and not setting.in_list:
             if key in parent:
                 receipt["replaced"] = parent[key]
-            parent[key] = setting.value
+            parent[key] = dict(setting.value)
             break
         kind = list if is_last else dict
         if not isinstance(child := parent.setdefault(key, kind()), kind):
@@ -53,19 +66,21 @@ def add(document: Document, setting: Setting) -> Json:
 
 def take_back(document: Document, receipt: Json) -> None:
     *path, key = keys = receipt["keys"]
-    parent = _follow(document.content, path)
-    if not isinstance(parent, dict) or key not in parent:
+    parent = follow(document.content, path)
+    if not isinstance(parent, dict):
         return
     if receipt["in_list"]:
-        if isinstance(parent[key], list) and receipt["value"] in parent[key]:
+        if isinstance(parent.get(key), list) and receipt["value"] in parent[key]:
             parent[key].remove(receipt["value"])
+    elif key in parent and not is_ours(parent[key]):
+        return
     elif "replaced" in receipt:
         parent[key] = receipt["replaced"]
     else:
-        del parent[key]
+        parent.pop(key, None)
     for depth in range(len(keys), receipt["existing_keys"], -1):
-        if _follow(document.content, keys[:depth]) in ({}, []):
-            del _follow(document.content, keys[: depth - 1])[keys[depth - 1]]
+        if follow(document.content, keys[:depth]) in ({}, []):
+            del follow(document.content, keys[: depth - 1])[keys[depth - 1]]
 
 
 def remove_hooks_by_hand(document: Document) -> bool:
@@ -73,9 +88,9 @@ def remove_hooks_by_hand(document: Document) -> bool:
     events, found = document.content.get("hooks"), False
     for event, groups in list(events.items()) if isinstance(events, dict) else ():
         for group in list(groups) if isinstance(groups, list) else ():
-            hooks = _follow(group, ["hooks"])
+            hooks = follow(group, ["hooks"])
             for hook in list(hooks) if isinstance(hooks, list) else ():
-                if by_hand.COMMAND.search(str(_follow(hook, ["command"]))):
+                if by_hand.COMMAND.search(str(follow(hook, ["command"]))):
                     found = True
                     hooks.remove(hook)
                     if not hooks:
@@ -83,9 +98,3 @@ def remove_hooks_by_hand(document: Document) -> bool:
                     if not groups:
                         del document.content["hooks"][event]
     return found
-
-
-def _follow(value: Any, keys: Any) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

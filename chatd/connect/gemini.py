@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from chatd.connect.client import HOOK_SECONDS, Client, Json, Setting, settings_folder
+from chatd.connect.client import HOOK_SECONDS, Client, Json, Setting, follow, settings_folder
 from chatd.hooks.events import Event, Kind
 
 SUBAGENT_TOOL = "invoke_agent"
@@ -38,7 +38,7 @@ class Gemini(Client):
         from chatd.connect.documents import Document
 
         content = Document(file := self._settings_file()).content
-        if content.get("hooksConfig", {}).get("enabled") is False:
+        if follow(content, ("hooksConfig", "enabled")) is False:
             return f"its hooks are turned off. Remove hooksConfig.enabled from {file}."
         return None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from chatd.client import files
 from chatd.common.formats import Json
 from chatd.connect import edits
-from chatd.connect.client import Client, Setting
+from chatd.connect.client import Client, Setting, follow
 from chatd.connect.documents import Document, read_bytes, write_bytes
 from chatd.connect.programs import chatd_command
 from chatd.connect.record import Options, launcher_file, record_file
@@ -75,7 +75,7 @@ def disconnect(client: Client) -> list[str]:
 
 def check(client: Client) -> None:
     """Raises what is amiss with the client's settings."""
-    again, launcher = f"Run chatd connect {client.name}.", launcher_file()
+    again, launcher = f"Run {client.sign_in_command()}.", launcher_file()
     for setting in client.settings(launcher, str(Options.of(client.name).url)):
         if not edits.holds(Document(setting.file), setting):
             where = f"{'.'.join(setting.keys)} in {setting.file}"
@@ -94,10 +94,12 @@ def _edit(
     documents: dict[Path, Document], settings: list[Setting], receipts: list[Json]
 ) -> Iterator[str]:
     """Make the documents hold the settings, and `receipts` match. Yields what gave way to them."""
+    additions = {}
     for receipt in receipts[::-1]:
         document = documents.get(Path(receipt["file"]))
         wanted = next((s for s in settings if edits.is_for(receipt, s)), None)
         if document and not (wanted and edits.holds(document, wanted)):
+            additions[document.file, *receipt["keys"]] = edits.additions(document, receipt)
             edits.take_back(document, receipt)
             receipts.remove(receipt)
     for document in documents.values():
@@ -107,9 +109,11 @@ def _edit(
         has_receipt = any(edits.is_for(receipt, setting) for receipt in receipts)
         if not edits.holds(documents[setting.file], setting):
             receipts.append(edits.add(documents[setting.file], setting))
+            if kept := additions.get((setting.file, *setting.keys)):
+                follow(documents[setting.file].content, setting.keys).update(kept)
             if "replaced" in receipts[-1]:
                 yield f"replaced the server named chatd in {_short(setting.file)}"
-        elif not has_receipt and str(launcher_file()) in str(setting.value):
+        elif not has_receipt and edits.is_ours(setting.value):
             # It is chatd's own, and came with settings that were copied from another machine.
             receipts.append(edits.receipt_for(setting) | {"existing_keys": 0})
 

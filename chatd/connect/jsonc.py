@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-# White space and comments.
-GAP = re.compile(r"(?:\s+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)
+# White space and comments. What it has taken it never gives back, which would take for ever.
+GAP = re.compile(r"(?:\s+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
 # A comment that ends the line, and so belongs to what stands before it.
 REST_OF_LINE = re.compile(r"[ \t]*//[^\r\n]*|")
 CLOSERS = {"{": "}", "[": "]"}

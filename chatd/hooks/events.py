@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+# How a wake that carries messages begins.
+PAGE_LEAD = "chatd: new chat messages for"
+
 
 class Kind(StrEnum):
     # The conversation began, or was resumed, cleared or compacted.

@@ -15,7 +15,7 @@ from chatd.hooks import places
 FORGET_SECONDS = 90 * 86_400
 # Short enough to type, and too short to carry a sentence to the model.
 LONGEST_FOLDER_NAME = 32
-# The server keeps these for the owner and for everyone.
+# In `to`, these mean the owner and everyone.
 RESERVED_NAMES = ("owner", "all")
 
 
@@ -25,6 +25,7 @@ class Identity:
     folder: str
     # The user or the agent chose the name, so it is kept even if another session has it.
     chosen: bool = False
+    named_by_agent: bool = False
     # It has itself sent, read or waited. Until then only messages addressed to it count.
     active: bool = False
     # It is told of nothing at or before this message. None until it has joined.

@@ -42,6 +42,7 @@ class Keeper:
         self._lock = threading.Condition()
         self._session: Session | None = None
         self._session_id = ""
+        self._began_at = 0.0
         self._saved: tuple[str, Identity] | None = None
         self._sleeper: socket.socket | None = None
         self._has_warned = False
@@ -108,6 +109,7 @@ class Keeper:
         identity = self._client.identify(known, event.folder, self._first_options.session)
         self._session = Session(self._client, identity, self._first_options.limits())
         self._session.has_waker = self._has_waker()
+        self._began_at = time.time()
         self._line.start_over()
         return self._session
 
@@ -135,13 +137,20 @@ class Keeper:
         self._lock.notify_all()
 
     def _wake(self, text: str) -> None:
-        """If this fails, the client never takes the wake, and the session shows as offline."""
         with suppress(OSError):
             if command := self._client.wake_command(self._session_id, text):
-                threading.Thread(target=_run, args=[command], daemon=True).start()
+                threading.Thread(target=self._run, args=[command], daemon=True).start()
             elif self._sleeper:
                 self._sleeper.sendall(f"{text}\n".encode())
         self._replace_sleeper(None)
+
+    def _run(self, command: list[str]) -> None:
+        try:
+            subprocess.run(command, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            with self._lock:
+                assert self._session
+                self._session.offer_failed()
 
     def _has_waker(self) -> bool:
         return bool(self._sleeper or self._client.wake_command(self._session_id, ""))
@@ -165,7 +174,9 @@ class Keeper:
             "by_name": not identity.active,
             "with_page": True,
         }
-        return Wish(identity.name, identity.chosen, arguments, self._session.inbox.confirmed)
+        confirmed = self._session.inbox.confirmed
+        began_at = self._began_at if identity.floor is None else None
+        return Wish(identity.name, identity.chosen, arguments, confirmed, began_at)
 
     def _joined(self, answer: Json) -> None:
         assert self._session
@@ -202,11 +213,6 @@ def _is_running(pid: int) -> bool:
     with suppress(OSError):
         return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     return True
-
-
-def _run(command: list[str]) -> None:
-    with suppress(OSError):
-        subprocess.run(command, check=False)
 
 
 def _crash(failure: threading.ExceptHookArgs) -> NoReturn:

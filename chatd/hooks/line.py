@@ -26,6 +26,8 @@ class Wish(NamedTuple):
     # The other arguments of /chat/listen.
     arguments: Json
     confirmed: int
+    # Until it has first joined. A message is older than the session only if it is older than this.
+    began_at: float | None
 
 
 class Line:
@@ -88,7 +90,8 @@ class Line:
         if not granted or granted.name != wish.name:
             # After an outage too, since another session may have taken the name meanwhile.
             request = {"session_name": wish.name, "holder": self._holder, "exact": wish.exact}
-            answer = server.post("/chat/join", request)
+            age = wish.began_at and max(0, time.time() - wish.began_at)
+            answer = server.post("/chat/join", {**request, "age_seconds": age})
             with self._lock:
                 if not (newer := self._wish()) or newer.name != wish.name:
                     return

@@ -27,7 +27,7 @@ class Offer(NamedTuple):
 
     telling: Telling
     made_at: float
-    # The client has sent events since, so it is not frozen, and may have dropped the wake.
+    # Its command failed, or the client has sent events since and so is not merely frozen.
     passed_over: bool = False
 
 
@@ -40,6 +40,7 @@ class Session:
         self._in_turn = self._halted = False
         self._turn = self._ended_turn = ""
         self._turn_ended_at = 0.0
+        self._ended_with_answer = False
         self._due_since: float | None = None
         self._offer: Offer | None = None
         self._delegates: set[str] = set()
@@ -68,8 +69,8 @@ class Session:
             self._offer = None
         elif self._is_overdue(now) or event.cleared:
             self._offer = None
-        elif self._offer:
-            self._offer = self._offer._replace(passed_over=True)
+        else:
+            self.offer_failed()
         self._delegates.discard(event.delegate)
         match event.kind:
             case Kind.START:
@@ -78,7 +79,8 @@ class Session:
                 self._in_turn &= not event.cleared
             case Kind.PROMPT if event.turn and event.turn == self._ended_turn:
                 # This hook ran in the background, and the whole turn overtook it.
-                self.inbox.answered()
+                if self._ended_with_answer:
+                    self.inbox.answered()
             case Kind.PROMPT:
                 self._delegates.clear()
                 self._greeted &= not self.client.greets_each_prompt
@@ -98,6 +100,11 @@ class Session:
                 self._rest(event, now)
         if not self._delegates:
             self.inbox.receive(event.result)
+
+    def offer_failed(self) -> None:
+        """The wake may be lost, so it will be offered again unless the client takes it soon."""
+        if self._offer:
+            self._offer = self._offer._replace(passed_over=True)
 
     def reply(self, event: Event, now: float) -> str:
         """What the hook should hand to the model, which then counts as taken."""
@@ -151,6 +158,7 @@ class Session:
     def _rest(self, event: Event, now: float) -> None:
         self._in_turn, self._halted = False, event.kind is Kind.HALTED
         self._ended_turn, self._turn_ended_at = event.turn, now
+        self._ended_with_answer = event.kind is Kind.STOP
         self._delegates.clear()
 
     def _follow(self, event: Event) -> None:
@@ -159,6 +167,7 @@ class Session:
         identity = self.identity
         if event.name.strip().casefold() != identity.name.casefold():
             identity.name, identity.chosen, identity.active = event.name.strip(), True, False
+            identity.named_by_agent = True
             self.inbox.begin_at(0)
         identity.active |= event.tool in CHAT_TOOLS
 
@@ -185,10 +194,10 @@ class Session:
         self._greeted = True
         identity, backlog = self.identity, self.inbox.backlog
         if identity.older_through and self._earlier:
-            return wording.greeting(identity.name, *self._earlier)
+            return wording.greeting(identity, *self._earlier)
         # A compaction may have dropped the cursor too.
         cursor = backlog["after_seq"] if backlog and identity.active else None
-        return wording.greeting(identity.name, after_seq=cursor)
+        return wording.greeting(identity, after_seq=cursor)
 
 
 def _lines(*lines: str) -> str:

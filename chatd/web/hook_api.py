@@ -45,8 +45,7 @@ async def listen(request: web.Request) -> web.StreamResponse:
 @routes.post("/chat/join")
 async def join(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    name = await chat.join(caller, Joiner.parse(await read_json(request)))
-    backlog = await chat.backlog(caller, name, by_name=True)
+    name, backlog = await chat.join(caller, Joiner.parse(await read_json(request)))
     return respond({"session_name": name, **backlog.as_dict()})
 
 
