@@ -14,7 +14,7 @@ from chatd.client.patience import FIRST_PAUSE_SECONDS, patiently
 from chatd.common.formats import Json
 from chatd.errors import PASSING, CommandError, InvalidToken
 
-# The server writes a comment every five seconds, so this is three that never came.
+# The server writes a comment every seven seconds, so this is two that never came.
 SILENT_SECONDS = 15.0
 # After these a new stream may work. Opening it renews a token that has only expired.
 WORTH_REOPENING = {error.code for error in (*PASSING, InvalidToken)}

@@ -12,8 +12,8 @@ from chatd.errors import InvalidArgument
 from chatd.web.chat_api import MAX_POLL_SECONDS, enter, read_json, respond
 
 # Together these drop the listener of a machine that has gone within the 15 seconds of a state.
-PING_SECONDS = 5
-UNREACHABLE_SECONDS = 8
+PING_SECONDS = 7
+UNREACHABLE_SECONDS = 7
 
 routes = web.RouteTableDef()
 
