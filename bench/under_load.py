@@ -22,7 +22,7 @@ async def idle(rig):
     process = psutil.Process(site.daemon.process.pid)
     seq = len(await wake_times(make, 20, rounds=5, settle=0.1)) + 1
     before = process.memory_info().rss
-    async with peers(make, 10_001) as (sender, *waiters):
+    async with peers(make, 10_000) as waiters:
         answers = []
         for number, waiter in enumerate(waiters):
             answers.append(await waiter.arm(seq, f"waiter-{number}"))
@@ -33,7 +33,8 @@ async def idle(rig):
         start = process.cpu_times()
         await asyncio.sleep(50)
         end, each = process.cpu_times(), (process.memory_info().rss - before) / len(waiters)
-        await sender.send()
+        async with peers(make, 1) as (sender,):
+            await sender.send()
         await asyncio.gather(*answers)
     own, kernel = (end.user - start.user) / 50, (end.system - start.system) / 50
     print(f"  {each / 1000:.1f} KB each, {own + kernel:.1%} of a core ({kernel:.1%} in the kernel)")
