@@ -63,6 +63,11 @@ async def serving(
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Malformed HTTP gets its 400, and needs no line in the log."""
+    """Two things need no line in the log.
+
+    Malformed HTTP gets its 400. And aiohttp trips over an answer that goes out just as the grace
+    for stopping ends. The same exception from a handler is logged by the guard, and not here.
+    """
     error = record.exc_info and record.exc_info[1]
-    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+    harmless = HttpProcessingError | web.RequestPayloadError | asyncio.InvalidStateError
+    return not isinstance(error, harmless)
