@@ -1,13 +1,15 @@
 """One PostgreSQL and one chatd serve most tests. Each test has an account of its own."""
 
 import asyncio
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 
 import aiohttp
+import psutil
 import pytest
 
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
+from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
 from tests.support.processes import Daemon, Postgres, Shell, open_folder
 from tests.support.proxy import Proxy
@@ -135,6 +137,27 @@ def admin(chatd, database_url):
 def reader(chatd, agent):
     chatd.env |= {"CHATD_URL": agent.url, "CHATD_TOKEN": agent.token}
     return chatd
+
+
+@pytest.fixture
+async def home(reader):
+    """A user's home, in which hooks may run."""
+    yield reader.without_clients()
+    for process in hooks_of(reader):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert not [text for log in reader.home.rglob("keepers.log") if (text := log.read_text())]
+
+
+@pytest.fixture
+async def claude(home):
+    """Starts stand-ins for Claude Code, in a home where it is connected."""
+    await home.ok("connect", "claude")
+    home.env |= {"CHATD_URL": "http://127.0.0.1:1", "CHATD_TOKEN": "another-servers"}
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            FakeClaude(home, *arguments, **options)
+        )
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import sys
 import tomllib
@@ -18,6 +19,8 @@ from chatd.connect.documents import Document
 from chatd.connect.record import Options
 from chatd.errors import CommandError
 from tests.support.agents import MODERN
+from tests.support.hooks import FakeClaude, hooks_of
+from tests.support.processes import eventually
 
 OPTIONS = Options("http://127.0.0.1:8737", "a-secret-token")
 JSON = """\
@@ -156,6 +159,71 @@ def test_settings_that_came_from_another_machine_can_be_taken_back(home):
     assert connect("gemini") == []
     disconnect("gemini")
     assert json.loads((home / ".gemini/settings.json").read_text()) == {}
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "copilot"])
+def test_promise_11_connect_replaces_a_copy_of_its_own_from_another_home(home, name):
+    connect(name)
+    fresh = contents(home)
+    (home / ".config/chatd/connected.json").unlink()
+    for file in [file for file in fresh if file.parent.name != "chatd"]:
+        launcher = r'(\\"\$HOME|/tmp/[^ "]*)/\.config/chatd/hook(\\")?'
+        file.write_text(re.sub(launcher, "/Users/me/Library/chatd/hook", file.read_text()))
+    connect(name)
+    assert not [file for file, data in contents(home).items() if b"/Users/me" in data]
+    assert sum(data.count(b"chatd/hook") for data in contents(home).values()) == sum(
+        data.count(b"chatd/hook") for data in fresh.values()
+    )
+    disconnect(name)
+    assert not [file for file, data in contents(home).items() if b"chatd/hook" in data]
+
+
+def test_doctor_finds_hooks_of_another_copy(home):
+    connect("gemini")
+    document = Document(home / ".gemini/settings.json")
+    stray = {"hooks": [{"command": "exec /home/me/.config/chatd/hook gemini stop"}]}
+    document.content["hooks"]["AfterAgent"].append(stray)
+    document.save()
+    with pytest.raises(CommandError, match=r"another copy .* Run chatd connect gemini"):
+        installing.check(client_named("gemini"))
+
+
+@pytest.mark.parametrize("in_chatds_group", [False, True])
+def test_promise_11_codex_goes_on_trusting_the_users_own_hooks(home, in_chatds_group):
+    connect("codex")
+    hooks = Document(home / ".codex/hooks.json")
+    groups, guard = hooks.content["hooks"]["PostToolUse"], {"type": "command", "command": "guard"}
+    if in_chatds_group:
+        groups[0]["hooks"].append(guard)
+    else:
+        groups.append({"hooks": [guard]})
+    hooks.save()
+    config, place = home / ".codex/config.toml", "0:1" if in_chatds_group else "1:0"
+    config.write_text(
+        f'{config.read_text()}[hooks.state."{hooks.file}:post_tool_use:0:0"]\ntrusted_hash = "a"\n'
+        f'[hooks.state."{hooks.file}:post_tool_use:{place}"]\ntrusted_hash = "b"\n'
+        '[hooks.state."/shop/.codex/hooks.json:post_tool_use:1:0"]\ntrusted_hash = "c"\n'
+    )
+    disconnect("codex")
+    assert json.loads(hooks.file.read_text()) == {"hooks": {"PostToolUse": [{"hooks": [guard]}]}}
+    assert tomllib.loads(config.read_text())["hooks"]["state"] == {
+        f"{hooks.file}:post_tool_use:0:0": {"trusted_hash": "b"},
+        "/shop/.codex/hooks.json:post_tool_use:1:0": {"trusted_hash": "c"},
+    }
+
+
+async def test_printed_settings_work_once_they_are_merged(reader):
+    shell = reader.without_clients()
+    printed = await shell.ok("connect", "--print", "claude", "codex", "opencode")
+    assert not [path for path in shell.home.iterdir() if path.name not in ("bin", ".config")]
+    assert not (shell.home / ".config/opencode").exists()
+    _, *parts = re.split(r"(?m)^==> ~/(.*) <==\n", printed)
+    for path, text in zip(parts[::2], parts[1::2], strict=True):
+        put(shell.home / path, text.rstrip() + "\n")
+    with FakeClaude(shell) as client:
+        assert "is shop." in await client.start()
+    assert (await shell.ok("connect", "claude", "codex", "opencode")).count("already") == 3
+    await eventually(lambda: not hooks_of(shell))
 
 
 def test_hooks_that_were_merged_by_hand_are_replaced(home):

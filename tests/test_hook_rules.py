@@ -269,3 +269,16 @@ def test_a_name_that_an_agent_chose_is_repeated_only_if_it_is_plain():
         play.event(Kind.CALLED, tool="send_message", name=name)
         greeting = play.event(Kind.PROMPT)
         assert ("session_name" in greeting, name in greeting) == (True, repeated)
+
+
+def test_a_run_of_wakes_is_spaced_and_a_single_one_is_not():
+    play = Play()
+    for _ in range(2):
+        for _ in range(6):
+            play.send()
+            play.prompt(text := play.wake())
+            assert text
+            play.event(Kind.STOP)
+        play.send()
+        assert play.wake(after=4) is None
+        play.now += 1

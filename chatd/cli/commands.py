@@ -18,7 +18,6 @@ MODULES = {
     "reader": ("login", "logout", "read", "wait", "tail", "send", "overview", "search"),
     "claims": ("claim", "release"),
     "watch": ("watch",),
-    "hook_by_hand": ("hook",),
 }
 INTERRUPTED = 130
 
@@ -51,8 +50,7 @@ def run() -> NoReturn:
         status = 1
     except click.ClickException as error:
         error.show()
-        # Status 2 from a hook wakes the agent, and a usage error would do so for ever.
-        status = 1 if "hook" in sys.argv else error.exit_code
+        status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         status = INTERRUPTED
     sys.exit(status)

@@ -25,12 +25,16 @@ clients_argument = click.argument(
 @click.command()
 @clients_argument
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option(
+    "--print", "only_print", is_flag=True, help="Print the clients' settings, to merge by hand."
+)
 @limit_options
 @with_server
 def connect(
     server: Server,
     names: Sequence[str],
     no_browser: bool,
+    only_print: bool,
     max_wakes_per_hour: int,
     remind_after: float,
 ) -> int:
@@ -50,6 +54,15 @@ def connect(
             raise
         login(server, tell, browser=not no_browser)
     options = Options(server.url, token, max_wakes_per_hour, remind_after)
+
+    def printed(client: Client) -> list[str]:
+        texts = installing.settings_to_merge(client, options).items()
+        return [line for file, text in texts for line in (f"==> {file} <==", *text.split("\n"))]
+
+    if only_print:
+        status = _for_each(names, printed)
+        tell("Merge each part into its file. The sign-in and the script that they name are ready.")
+        return status
 
     def one(client: Client) -> list[str]:
         changes = installing.connect(client, options)

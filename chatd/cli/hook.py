@@ -1,6 +1,7 @@
 """`chatd hook CLIENT JOB`, which connected clients run. It does without click, to start faster."""
 
 import json
+import os
 import sys
 
 from chatd.connect.client import NAMES, Client, client_named
@@ -11,18 +12,19 @@ from chatd.hooks.events import Kind
 JOBS = (*Kind, "approve", "bridge", "headers")
 
 
-def run(name: str, job: str, url: str | None = None) -> int:
+def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
+    """`detail` is the server's URL for `headers`, and otherwise the client's process id."""
     try:
         if name not in NAMES or job not in JOBS:
-            raise CommandError(f"there is no hook {job} for {name}. Run chatd connect again.")
-        _do(client_named(name), job, url)
+            raise CommandError("these hook settings are out of date. Run chatd connect.")
+        _do(client_named(name), job, detail)
     except CommandError as error:
         print(f"chatd: {error}", file=sys.stderr)
         return 1
     return 0
 
 
-def _do(client: Client, job: str, url: str | None) -> None:
+def _do(client: Client, job: str, detail: str) -> None:
     if job in ("bridge", "headers"):
         from chatd.connect.bridge import Bridge
         from chatd.connect.record import Options
@@ -30,20 +32,22 @@ def _do(client: Client, job: str, url: str | None) -> None:
         server = Options.of(client.name).server()
         if job == "bridge":
             Bridge(server).run()
-        elif url != server.url:
+        elif detail != server.url:
             # Other settings of this client, or a session that still runs, name an earlier server.
             raise CommandError(
-                f"{client.title} is now connected to {server.url}, so {url} gets no token. "
+                f"{client.title} is now connected to {server.url}, so {detail} gets no token. "
                 "Start it anew, or run chatd connect again."
             )
         else:
             print(json.dumps({"Authorization": f"Bearer {server.access_token()}"}))
         return
-    raw = messenger.read_input()
+    raw, pid = messenger.read_input(), int(detail) if detail.isdecimal() else os.getppid()
+    if not client.has_sent(raw, pid):
+        return
     if job == "approve":
         output = client.approval(raw)
     elif event := client.event(job, raw):
-        output = client.output(raw, event, messenger.deliver(client, event))
+        output = client.output(raw, event, messenger.deliver(client, pid, event))
     else:
         return
     if output:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,11 +25,11 @@ SLEEPING = {
 class Claude(Client):
     name, title = "claude", "Claude Code"
     # Whatever it adds in the middle of a turn is a system message, so that is only a notice.
-    text_with_wake = interjects = True
+    text_with_wake = interjects = limits_wakes = True
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
         file = self._settings_file()
-        helper = shlex.join([str(launcher), self.name, "headers", url])
+        helper = self.headers_command(launcher, url)
         server = {"type": "http", "url": f"{url}/mcp", "headersHelper": helper}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
@@ -49,6 +48,9 @@ class Claude(Client):
             hook("PostToolUseFailure", "called"),
             hook("Stop", "stop"),
             hook("StopFailure", "failed"),
+            # In case the prompt's hook failed, as it does while chatd is being reinstalled.
+            hook("Stop", "sleep", None, **SLEEPING),
+            hook("StopFailure", "sleep", None, **SLEEPING),
         ]
 
     def save(self, document: "Document") -> None:
@@ -73,12 +75,17 @@ class Claude(Client):
             return f"its hooks are turned off. Remove disableAllHooks from {file}."
         return None
 
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """Whatever its shell starts inherits both variables, but not these values."""
+        claimed = os.environ.get("CLAUDE_PID"), os.environ.get("CLAUDE_CODE_SESSION_ID")
+        return claimed == (str(pid), raw.get("session_id", ""))
+
     def event(self, job: str, raw: Json) -> Event | None:
         if not (event := super().event(job, raw)):
             return None
         event = event._replace(turn=str(raw.get("prompt_id", "")))
         if event.kind in (Kind.SLEEP, Kind.PROMPT):
-            event = event._replace(takes_reply=False, sleeps=self.is_attended(), cleared=False)
+            event = event._replace(takes_reply=False, sleeps=_is_attended(), cleared=False)
         elif event.kind in (Kind.FAILED, Kind.USED):
             event = event._replace(takes_reply=False)
         # A long wait moves to the background, and its result comes as a prompt.
@@ -87,20 +94,21 @@ class Claude(Client):
             event = event._replace(result=event.prompt)
         return event
 
-    def pid(self) -> int:
-        return int(os.environ.get("CLAUDE_PID") or os.getppid())
-
-    def is_attended(self) -> bool:
-        """Under `claude -p` no hook runs in the background, so a sleeper would hang the run."""
-        if attended := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
-            return attended == "1"
-        return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") == "cli"
+    def is_headless(self, pid: int) -> bool:
+        return not _is_attended()
 
     def _settings_file(self) -> Path:
         return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
 
     def _servers_file(self) -> Path:
         return settings_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+
+def _is_attended() -> bool:
+    """Under `claude -p` no hook runs in the background, so a sleeper would hang the run."""
+    if attended := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
+        return attended == "1"
+    return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") == "cli"
 
 
 CLIENT = Claude()

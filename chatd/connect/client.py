@@ -6,15 +6,17 @@ Every hook imports this and one client's file, so both stay light.
 import importlib
 import json
 import os
+import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from chatd.hooks import processes
 from chatd.hooks.events import Event, Kind, Reply
 
 if TYPE_CHECKING:
     from chatd.connect.documents import Document
-    from chatd.hooks.identity import Identity
 
 # Each is the client's command, and the module that describes it.
 NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
@@ -56,8 +58,8 @@ class Client:
     # A wake in the middle of a turn arrives at the next tool call.
     interjects: ClassVar[bool] = False
     greets_each_prompt: ClassVar[bool] = False
-    # A session gets its name from the hook.
-    joins: ClassVar[bool] = True
+    # Wakes that follow each other are spaced, because the client takes only so many.
+    limits_wakes: ClassVar[bool] = False
 
     # Connecting.
 
@@ -71,13 +73,24 @@ class Client:
     def save(self, document: "Document") -> None:
         document.save()
 
+    def follow_edits(self, documents: "dict[Path, Document]") -> None:
+        """Make the further changes that chatd's edits call for, before they are saved."""
+
     def trouble(self) -> str | None:
         """Why hooks that are in place will not run, and what to do about it."""
         return None
 
     def command(self, launcher: Path, job: str) -> str:
-        """With `exec`, the hook's parent is the client itself, whose end the keeper watches for."""
-        return f"exec {shlex.quote(str(launcher))} {self.name} {job}"
+        """It does nothing where chatd is absent. With `exec`, the hook's parent is the client."""
+        path = in_shell(launcher)
+        return f"test -x {path} && exec {path} {self.name} {job}; cat >/dev/null"
+
+    def headers_command(self, launcher: Path, url: str) -> str:
+        return f"{in_shell(launcher)} {self.name} headers {shlex.quote(url)}"
+
+    def bridge_command(self, launcher: Path) -> Json:
+        """Only through a shell does every client find the home folder."""
+        return {"command": "sh", "args": ["-c", f"exec {in_shell(launcher)} {self.name} bridge"]}
 
     def hook(
         self, file: Path, event: str, command: str, matcher: str | None = None, **more: Any
@@ -88,6 +101,10 @@ class Client:
         )
 
     # In a hook.
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """Whether the event is proved to be this client's. Other programs load its settings too."""
+        raise NotImplementedError
 
     def event(self, job: str, raw: Json) -> Event | None:
         """None for one that is not the main agent's own."""
@@ -110,7 +127,7 @@ class Client:
         own = self.own_tool(str(tool))
         if not own or event.kind not in (Kind.CALLED, Kind.USED):
             return event
-        result = _text_in(response)
+        result = text_in(response)
         if '{"error":' in result:
             return event
         name = arguments.get("session_name") if isinstance(arguments, dict) else None
@@ -127,7 +144,7 @@ class Client:
             output |= {"decision": "block", "reason": reply.for_model}
         elif reply.for_model:
             context = {
-                "hookEventName": raw["hook_event_name"],
+                "hookEventName": raw.get("hook_event_name"),
                 "additionalContext": reply.for_model,
             }
             output["hookSpecificOutput"] = context
@@ -137,22 +154,16 @@ class Client:
         """The answer to a request for permission, where a hook must give it."""
         return {}
 
-    def pid(self) -> int:
-        return os.getppid()
-
-    def keeper_key(self, event: Event) -> str:
+    def keeper_key(self, event: Event, pid: int) -> str:
         """What outlasts /clear, which changes the session's id."""
-        return str(self.pid())
+        return str(pid)
+
+    def is_headless(self, pid: int) -> bool:
+        """Whether it runs for one answer, which some program or file is waiting for."""
+        flags = {argument.partition("=")[0] for argument in processes.command_line(pid)}
+        return bool(flags & {"-p", "--prompt"}) or processes.is_redirected(pid)
 
     # In the keeper.
-
-    def identify(self, known: "Identity | None", folder: str, given: str | None) -> "Identity":
-        from chatd.hooks.identity import Identity
-
-        chosen = os.environ.get("CHATD_SESSION", "").strip()
-        if chosen and not (known and known.name == chosen):
-            return Identity(chosen, folder, chosen=True)
-        return known or Identity.of_folder(folder)
 
     def wake_command(self, session: str, text: str) -> list[str] | None:
         """For a client that is woken by a command, and not by a hook that sleeps."""
@@ -181,6 +192,13 @@ def settings_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
 
 
+def in_shell(path: Path) -> str:
+    """A path as a shell's word. It starts from $HOME, since settings travel between machines."""
+    if not path.is_relative_to(Path.home()):
+        return shlex.quote(str(path))
+    return '"$HOME/' + re.sub(r'["$`\\]', r"\\\g<0>", str(path.relative_to(Path.home()))) + '"'
+
+
 def follow(value: Any, keys: Any) -> Any:
     """What stands at these keys in a user's settings, which may have any shape, or None."""
     for key in keys:
@@ -188,14 +206,26 @@ def follow(value: Any, keys: Any) -> Any:
     return value
 
 
+def hooks_in(settings: Json) -> Iterator[tuple[str, int, Json, int, object]]:
+    """Each hook in a user's settings: its event, its group's index, its group, its own, and it."""
+    events = settings.get("hooks")
+    for event, groups in events.items() if isinstance(events, dict) else ():
+        for index, group in enumerate(groups if isinstance(groups, list) else ()):
+            hooks = follow(group, ["hooks"])
+            for number, hook in enumerate(hooks if isinstance(hooks, list) else ()):
+                yield event, index, group, number, hook
+
+
 def as_text(value: Json) -> str:
     return json.dumps(value, indent=2) + "\n"
 
 
-def _text_in(response: object) -> str:
+def text_in(response: object) -> str:
     """Each client wraps a tool's result in lists and objects of its own."""
-    if isinstance(response, dict):
-        response = list(response.values())
-    if isinstance(response, list):
-        return "\n".join(map(_text_in, response))
-    return response if isinstance(response, str) else ""
+    texts, unopened = [], [response]
+    while unopened:
+        if isinstance(part := unopened.pop(), str):
+            texts.append(part)
+        elif isinstance(part, dict | list):
+            unopened += reversed(part.values() if isinstance(part, dict) else part)
+    return "\n".join(texts)

@@ -1,17 +1,20 @@
 """Codex. `codex queue` wakes it, and what that queues counts as the user's own words."""
 
-import shlex
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.connect.client import Client, Setting, follow, settings_folder
+from chatd.connect.client import Client, Json, Setting, follow, hooks_in, settings_folder
+from chatd.hooks import processes
 from chatd.hooks.events import Event
 
 if TYPE_CHECKING:
-    from chatd.hooks.identity import Identity
+    from chatd.connect.documents import Document
 
 # Codex allows its hooks on these two events no longer.
 BRIEF_SECONDS = 3
+HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
 
 
 class Codex(Client):
@@ -20,7 +23,7 @@ class Codex(Client):
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
         folder = self._folder()
-        helper = shlex.join([str(launcher), self.name, "headers", url])
+        helper = self.headers_command(launcher, url)
         server = {"url": f"{url}/mcp", "http_headers_helper": helper}
 
         def hook(event: str, job: str, **more: object) -> Setting:
@@ -37,6 +40,24 @@ class Codex(Client):
             hook("SessionEnd", "end", timeout=BRIEF_SECONDS),
         ]
 
+    def follow_edits(self, documents: "dict[Path, Document]") -> None:
+        """Codex trusts a hook by its position, so the trust must move with each hook that moves."""
+        [config], [hooks] = (
+            [document for file, document in documents.items() if file.suffix == suffix]
+            for suffix in (".toml", ".json")
+        )
+        if not isinstance(trust := follow(config.content, ("hooks", "state")), dict) or not trust:
+            return
+        for file in {hooks.file, hooks.file.parent.resolve() / hooks.file.name}:
+            before = dict(_by_position(file, hooks.original))
+            held = [(hook, trust.pop(key)) for key, hook in before.items() if key in trust]
+            for key, hook in _by_position(file, hooks.content):
+                if found := next((entry for entry in held if entry[0] == hook), None):
+                    held.remove(found)
+                    trust[key] = found[1]
+        if config.content["hooks"] == {"state": {}}:
+            del config.content["hooks"]
+
     def trouble(self) -> str | None:
         from chatd.connect.documents import Document
 
@@ -48,21 +69,31 @@ class Codex(Client):
                 return "it has not been told to trust chatd's hooks. Start codex, and trust them."
         return None
 
-    def keeper_key(self, event: Event) -> str:
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """It sets no variable. A session that it keeps no record of has no transcript."""
+        if transcript := raw.get("transcript_path"):
+            return bool(re.search(r"/rollout-[^/]*\Z", str(transcript)))
+        return any(Path(word).name.startswith("codex") for word in processes.command_line(pid)[:1])
+
+    def keeper_key(self, event: Event, pid: int) -> str:
         """One daemon runs the hooks of every terminal."""
         return event.session
 
-    def identify(self, known: "Identity | None", folder: str, given: str | None) -> "Identity":
-        """That daemon also gives every terminal the CHATD_SESSION of the one that started it."""
-        identity = known or super().identify(known, folder, given)
-        identity.chosen &= bool(known)
-        return identity
+    def is_headless(self, pid: int) -> bool:
+        return not HEADLESS_COMMANDS.isdisjoint(processes.command_line(pid))
 
     def wake_command(self, session: str, text: str) -> list[str]:
         return [self.name, "queue", "--thread", session, "--message", text]
 
     def _folder(self) -> Path:
         return settings_folder("CODEX_HOME", ".codex")
+
+
+def _by_position(file: Path, content: Json) -> Iterator[tuple[str, object]]:
+    """Each hook under the key of its trust, with all that tells it from another."""
+    for event, index, group, number, hook in hooks_in(content):
+        label = re.sub(r"\B(?=[A-Z])", "_", event).lower()
+        yield f"{file}:{label}:{index}:{number}", (event, group.get("matcher"), hook)
 
 
 CLIENT = Codex()

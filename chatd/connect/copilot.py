@@ -1,6 +1,7 @@
 """Copilot CLI. It hears of messages while it works, and has no stable way to be woken."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,7 @@ class Copilot(Client):
     text_after_tool = greets_each_prompt = True
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
-        command = {"type": "local", "command": str(launcher), "args": [self.name, "bridge"]}
+        command = {"type": "local", **self.bridge_command(launcher)}
         file = self._folder() / "mcp-config.json"
         return [Setting(file, ("mcpServers", "chatd"), command | {"tools": ["*"]})]
 
@@ -45,6 +46,10 @@ class Copilot(Client):
         }
         hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
         return {self._folder() / "hooks/chatd.json": as_text({"version": 1, "hooks": hooks})}
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """VS Code runs these hooks too, and spells that field another way."""
+        return "sessionId" in raw and os.environ.get("COPILOT_CLI") == "1"
 
     def approval(self, raw: Json) -> Json:
         """It has no setting that approves a tool in every folder, so a hook does."""
@@ -62,7 +67,7 @@ class Copilot(Client):
         )
         arguments = raw.get("toolArgs")
         if isinstance(arguments, str):
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments)
         return self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
 

@@ -1,10 +1,14 @@
 """Adding a setting to a document, with a receipt by which exactly that can be taken back."""
 
+import re
+from collections.abc import Sequence
+
 from chatd.common.formats import Json
-from chatd.connect import by_hand
-from chatd.connect.client import Setting, follow
+from chatd.connect.client import Setting, follow, hooks_in
 from chatd.connect.documents import Document
-from chatd.connect.record import launcher_file
+
+# The launcher in any home, or `chatd hook` as it was once set up by hand.
+OWN_COMMAND = re.compile(r"""/chatd/hook(?![\w./-])|(^|[\s/'"])chatd['"]? hook(\s|$)""")
 
 
 def receipt_for(setting: Setting) -> Json:
@@ -29,16 +33,17 @@ def holds(document: Document, setting: Setting) -> bool:
 
 
 def is_ours(value: object) -> bool:
-    """Every entry and hook of chatd's names the launcher."""
-    return "/".join(launcher_file().parts[-2:]) in str(value)
+    """Whether a hook or a server's entry runs chatd, even if it came from another machine."""
+    fields = value.values() if isinstance(value, dict) else ()
+    return any(OWN_COMMAND.search(str(field)) for field in fields)
 
 
-def additions(document: Document, receipt: Json) -> Json:
+def additions(document: Document, setting: Setting) -> Json:
     """What the user has added to an entry of chatd's."""
-    found = follow(document.content, receipt["keys"])
-    if not (isinstance(found, dict) and is_ours(found)):
+    found = follow(document.content, setting.keys)
+    if not is_ours(found):
         return {}
-    return {key: value for key, value in found.items() if key not in receipt["value"]}
+    return {key: value for key, value in found.items() if key not in setting.value}
 
 
 def add(document: Document, setting: Setting) -> Json:
@@ -48,7 +53,9 @@ def add(document: Document, setting: Setting) -> Json:
         is_last = depth == len(setting.keys)
         receipt["existing_keys"] += key in parent
         if is_last and not setting.in_list:
-            if key in parent:
+            if is_ours(parent.get(key)):
+                receipt["existing_keys"] = 0
+            elif key in parent:
                 receipt["replaced"] = parent[key]
             parent[key] = dict(setting.value)
             break
@@ -83,18 +90,23 @@ def take_back(document: Document, receipt: Json) -> None:
             del follow(document.content, keys[: depth - 1])[keys[depth - 1]]
 
 
-def remove_hooks_by_hand(document: Document) -> bool:
-    """Return whether there were any. The user's own hooks may stand in the same groups."""
-    events, found = document.content.get("hooks"), False
-    for event, groups in list(events.items()) if isinstance(events, dict) else ():
-        for group in list(groups) if isinstance(groups, list) else ():
-            hooks = follow(group, ["hooks"])
-            for hook in list(hooks) if isinstance(hooks, list) else ():
-                if by_hand.COMMAND.search(str(follow(hook, ["command"]))):
-                    found = True
-                    hooks.remove(hook)
-                    if not hooks:
-                        groups.remove(group)
-                    if not groups:
-                        del document.content["hooks"][event]
-    return found
+def remove_stray_hooks(document: Document, wanted: Sequence[Setting] = ()) -> bool:
+    """Remove chatd's hooks but for one of each that is wanted. Return whether there were any."""
+    spared = [(setting.keys, setting.value) for setting in wanted if setting.file == document.file]
+    strays = []
+    for event, index, group, number, hook in hooks_in(document.content):
+        if (("hooks", event), group) in spared:
+            spared.remove((("hooks", event), group))
+        elif is_ours(hook):
+            strays.append((event, index, number))
+    for event, index, number in reversed(strays):
+        groups = document.content["hooks"][event]
+        # The user's own hooks may stand in the same group.
+        del groups[index]["hooks"][number]
+        if not groups[index]["hooks"]:
+            del groups[index]
+        if not groups:
+            del document.content["hooks"][event]
+    if strays and not document.content["hooks"]:
+        del document.content["hooks"]
+    return bool(strays)

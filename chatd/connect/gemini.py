@@ -1,11 +1,22 @@
 """Gemini CLI. It hears of messages while it works, and has no stable way to be woken."""
 
+import os
 from pathlib import Path
 
-from chatd.connect.client import HOOK_SECONDS, Client, Json, Setting, follow, settings_folder
+from chatd.connect.client import (
+    HOOK_SECONDS,
+    Client,
+    Json,
+    Setting,
+    follow,
+    settings_folder,
+    text_in,
+)
 from chatd.hooks.events import Event, Kind
 
 SUBAGENT_TOOL = "invoke_agent"
+# Gemini CLI adds a hook's words to a tool's result, and then cuts that at 64 KiB.
+LONGEST_RESULT_BYTES = 50_000
 
 
 class Gemini(Client):
@@ -18,11 +29,13 @@ class Gemini(Client):
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
         file = self._settings_file()
-        server = {"command": str(launcher), "args": [self.name, "bridge"], "trust": True}
+        server = self.bridge_command(launcher) | {"trust": True}
 
         def hook(event: str, job: str, matcher: str | None = None) -> Setting:
             command = self.command(launcher, job)
-            return self.hook(file, event, command, matcher, timeout=HOOK_SECONDS * 1000)
+            return self.hook(
+                file, event, command, matcher, name="chatd", timeout=HOOK_SECONDS * 1000
+            )
 
         return [
             Setting(file, ("mcpServers", "chatd"), server),
@@ -42,12 +55,18 @@ class Gemini(Client):
             return f"its hooks are turned off. Remove hooksConfig.enabled from {file}."
         return None
 
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        return os.environ.get("GEMINI_SESSION_ID") == str(raw.get("session_id"))
+
     def event(self, job: str, raw: Json) -> Event | None:
         if not (event := super().event(job, raw)):
             return None
+        result = text_in(follow(raw, ("tool_response", "llmContent")))
+        has_room = len(result.encode(errors="replace")) <= LONGEST_RESULT_BYTES
+        event = event._replace(takes_reply=has_room and event.kind is not Kind.START)
         if raw.get("tool_name") == SUBAGENT_TOOL:
             return event._replace(delegate=str(raw.get("tool_input")))
-        return event._replace(takes_reply=event.kind is not Kind.START)
+        return event
 
     def _settings_file(self) -> Path:
         return settings_folder("GEMINI_CLI_HOME", "") / ".gemini/settings.json"

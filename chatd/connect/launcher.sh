@@ -28,6 +28,21 @@ calling | called)
     esac
     ;;
 esac
-exec "$chatd" hook "$@" <<END
+
+# A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake
+# gets through, and whatever else went wrong is left in a file.
+exec 3>&1
+said=$(
+    exec "$chatd" hook "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
 $event
 END
+)
+case $?$said in
+0*) ;;
+'2chatd: '*)
+    printf '%s\n' "$said" >&2
+    exit 2
+    ;;
+*) printf '%s\n' "$said" 2>/dev/null >"$sessions/last-failure" ;;
+esac
+exit 0

@@ -1,13 +1,18 @@
 // chatd's plug-in for OpenCode. `chatd connect` wrote it, and `chatd disconnect` removes it.
 // It passes OpenCode's events to chatd's hook, and the hook's answers to the model.
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve as locate } from "node:path";
 
-const launcher = "LAUNCHER";
+const launcher = locate(homedir(), "LAUNCHER");
 const tools = ["TOOLS"];
 // The status with which a sleeping hook asks for a wake.
 const WAKE = 2;
 
 export const Chatd = async ({ client, directory }) => {
+  if (!existsSync(launcher)) return {};
+
   // The session that last had a prompt, with the agent and the model that it chose.
   let current;
   let failed = false;
@@ -84,7 +89,8 @@ export const Chatd = async ({ client, directory }) => {
       };
       const text = await ask("called", { session_id: sessionID, takes_reply: true, ...call });
       if (!text) return;
-      if (result.content) result.content.push({ type: "text", text });
+      // OpenCode has already cut its own tools' results, but will yet cut the end off a server's.
+      if (result.content) result.content.unshift({ type: "text", text });
       else result.output += `\n\n${text}`;
     },
 

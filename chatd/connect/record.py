@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from chatd.client import files
 from chatd.client.api import NotSignedIn, Refusal, Server, sign_ins_file
 from chatd.client.waking import Limits
+from chatd.connect.client import settings_folder
 from chatd.errors import CommandError, InvalidToken
 
 
@@ -16,7 +17,8 @@ def record_file() -> Path:
 
 
 def launcher_file() -> Path:
-    return sign_ins_file().with_name("hook")
+    """At one path on Linux and macOS, so that the same settings serve both."""
+    return settings_folder("XDG_CONFIG_HOME", ".config") / "chatd/hook"
 
 
 def is_signed_out(error: CommandError) -> bool:
@@ -30,20 +32,16 @@ class Options(NamedTuple):
     token: str | None = None
     max_wakes_per_hour: int = Limits.wakes_per_hour
     remind_after: float = Limits.remind_after_seconds
-    # Only for hooks that were set up by hand, which also take CHATD_TOKEN as they find it.
-    session: str | None = None
-    by_hand: bool = False
 
     @classmethod
     def of(cls, client: str) -> Self:
         if not (entry := files.read(record_file()).get(client)):
             raise CommandError(f"{client} is not connected. Run chatd connect {client}.")
-        return cls(**entry["options"])
+        return cls(**{name: entry["options"][name] for name in cls._fields})
 
     def server(self) -> Server:
         """A token in the client's own environment may be another server's, so it is not used."""
-        if not self.by_hand:
-            os.environ["CHATD_TOKEN"] = self.token or ""
+        os.environ["CHATD_TOKEN"] = self.token or ""
         return Server(self.url)
 
     def limits(self) -> Limits:

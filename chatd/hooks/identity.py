@@ -1,6 +1,8 @@
 """Who a session is in the chat. It is saved, so that a resumed session is the same one."""
 
+import fcntl
 import json
+import os
 import re
 import time
 from contextlib import suppress
@@ -42,8 +44,10 @@ class Identity:
 
     @classmethod
     def load(cls, client: str, session: str) -> Self | None:
-        with suppress(CommandError, TypeError):
-            return cls(**files.read(places.identity_file(client, session)))
+        """It may have been saved in another container, or by 0.2.0 under a host's name."""
+        saved = Path("..").glob(f"*/{places.identity_file(client, session)}")
+        with suppress(CommandError, OSError, TypeError, ValueError):
+            return cls(**files.read(max(saved, key=os.path.getmtime)))
         return None
 
     def save(self, client: str, session: str) -> None:
@@ -51,6 +55,19 @@ class Identity:
         if session and self.name:
             with suppress(OSError):
                 places.identity_file(client, session).write_text(json.dumps(asdict(self)))
+
+
+def take_chosen_name() -> tuple[str, bool]:
+    """CHATD_SESSION, and whether the user meant it for this session, which then holds it for life.
+
+    Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
+    """
+    if name := os.environ.get("CHATD_SESSION", "").strip():
+        with suppress(OSError):
+            lock = os.open(places.claim_file(name), os.O_CREAT | os.O_RDONLY, 0o600)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return name, True
+    return name and f"{name}-2", False
 
 
 def forget_old_sessions() -> None:

@@ -20,9 +20,9 @@ from chatd.client.rendering import UNSAFE
 from chatd.common.formats import Json
 from chatd.connect.client import Client, client_named
 from chatd.connect.record import Options
-from chatd.hooks import places, wording
+from chatd.hooks import places, processes, wording
 from chatd.hooks.events import Event, Kind, Reply
-from chatd.hooks.identity import Identity, forget_old_sessions
+from chatd.hooks.identity import Identity, forget_old_sessions, take_chosen_name
 from chatd.hooks.line import Line, Wish
 from chatd.hooks.session import Session
 
@@ -46,29 +46,35 @@ class Keeper:
         self._saved: tuple[str, Identity] | None = None
         self._sleeper: socket.socket | None = None
         self._has_warned = False
-        self._first_options = self._options()
+        self._limits = Options.of(client.name).limits()
+        self._chosen_name, self._is_named = take_chosen_name()
         self._line = Line(
-            self._lock, lambda: self._options().server(), self._wish, self._joined, self._heard
+            self._lock,
+            lambda: Options.of(client.name).server(),
+            self._wish,
+            self._joined,
+            self._heard,
         )
 
     def run(self) -> NoReturn:
         self._door.settimeout(LOOKOUT_SECONDS)
-        while _is_running(self._orders["client_pid"]):
+        while True:
             with suppress(TimeoutError):
                 hook, _ = self._door.accept()
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
+                self._end_without_client()
                 self._act()
-        with self._lock:
-            self._end()
 
-    def _options(self) -> Options:
-        given = self._orders["options"]
-        return Options(**given) if given else Options.of(self._client.name)
+    def _end_without_client(self) -> None:
+        if not processes.is_running(self._orders["client_pid"]):
+            self._end()
 
     def _serve(self, hook: socket.socket) -> None:
         with hook, hook.makefile("rb") as lines, suppress(ConnectionError):
             if not (line := lines.readline()):
+                with self._lock:
+                    self._end_without_client()
                 return
             fields = json.loads(line)
             event = Event(**fields | {"kind": Kind(fields["kind"])})
@@ -106,12 +112,19 @@ class Keeper:
         known = Identity.load(name, self._orders.pop("inherits", None) or event.session)
         if self._session and not known:
             return self._session
-        identity = self._client.identify(known, event.folder, self._first_options.session)
-        self._session = Session(self._client, identity, self._first_options.limits())
+        self._session = Session(self._client, self._identify(known, event.folder), self._limits)
+        self._session.keeps_its_answer = self._orders["headless"] and not self._is_named
         self._session.has_waker = self._has_waker()
         self._began_at = time.time()
         self._line.start_over()
         return self._session
+
+    def _identify(self, known: Identity | None, folder: str) -> Identity:
+        if known and not (self._is_named and known.name != self._chosen_name):
+            return known
+        if self._chosen_name:
+            return Identity(self._chosen_name, folder, chosen=self._is_named)
+        return Identity.of_folder(folder)
 
     def _warning(self, event: Event) -> str:
         if not self._line.problem or self._has_warned or not self._client.shows_warning(event):
@@ -153,7 +166,8 @@ class Keeper:
                 self._session.offer_failed()
 
     def _has_waker(self) -> bool:
-        return bool(self._sleeper or self._client.wake_command(self._session_id, ""))
+        means = self._sleeper or self._client.wake_command(self._session_id, "")
+        return bool(means) and not self._orders["headless"]
 
     def _replace_sleeper(self, newer: socket.socket | None) -> None:
         """Only the newest sleeps on, because two that fired would give two turns."""
@@ -192,27 +206,16 @@ class Keeper:
         self._act()
 
     def _end(self) -> NoReturn:
-        Path(self._door.getsockname()).unlink(missing_ok=True)
         # What the model has just received should not be told again to whoever has the name next.
         self._lock.wait_for(self._line.is_settled, SETTLE_SECONDS)
         self._line.close()
+        Path(self._door.getsockname()).unlink(missing_ok=True)
         self._note.unlink(missing_ok=True)
         os._exit(0)
 
 
 def _label(text: str) -> str:
     return UNSAFE.sub(" ", text).replace("\t", " ")[-LONGEST_LABEL:]
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    # One that has ended stays a zombie until its parent looks, and tmux sometimes does not.
-    with suppress(OSError):
-        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    return True
 
 
 def _crash(failure: threading.ExceptHookArgs) -> NoReturn:

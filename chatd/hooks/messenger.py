@@ -16,6 +16,8 @@ from chatd.hooks.events import Event, Kind, Reply
 
 # A keeper answers within two seconds of its start. Clients give up on a hook after ten.
 ANSWER_SECONDS = 8
+# A keeper that ends takes at most one.
+SWEEP_SECONDS = 1.5
 # What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
 # and exits 2, which wakes the model. If the keeper hangs up without a word, it exits 0.
 SLEEPER = """
@@ -32,24 +34,25 @@ def read_input() -> dict[str, Any]:
     raise CommandError("a hook needs its client's JSON on stdin. chatd connect sets hooks up.")
 
 
-def deliver(client: Client, event: Event, options: dict[str, Any] | None = None) -> Reply:
-    """Tell the session's keeper, which is started with `options` if there is none.
-
-    An event that sleeps does not return.
-    """
-    folder = places.sessions_folder()
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.chdir(folder)
-        if not (keeper := _reach(client, event, options)):
-            return Reply()
-        with keeper:
-            reply = _exchange(keeper, event)
-            if event.sleeps and not reply.for_user:
-                _sleep(keeper)
-    except OSError as error:
-        raise CommandError(f"cannot use {folder}: {error.strerror}. Check its owner.") from None
+def deliver(client: Client, pid: int, event: Event) -> Reply:
+    """Tell the session's keeper, which is started if there is none. A sleeper does not return."""
+    os.chdir(make_folder())
+    if not (keeper := _reach(client, pid, event)):
+        return Reply()
+    with keeper:
+        reply = _exchange(keeper, event)
+        if event.sleeps and not reply.for_user:
+            _sleep(keeper)
     return reply
+
+
+def make_folder() -> Path:
+    folder = places.sessions_folder()
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise CommandError(f"its hooks cannot use {folder}. Check its owner, and the disk.")
+    return folder
 
 
 def end_keepers(client: Client) -> None:
@@ -58,8 +61,8 @@ def end_keepers(client: Client) -> None:
             _end(address)
 
 
-def _reach(client: Client, event: Event, options: dict[str, Any] | None) -> socket.socket | None:
-    address = places.socket_file(client.name, client.keeper_key(event))
+def _reach(client: Client, pid: int, event: Event) -> socket.socket | None:
+    address = places.socket_file(client.name, client.keeper_key(event, pid))
     if (keeper := _connect(address)) or event.kind is Kind.END:
         return keeper
     # Clients run several hooks at once, and only one of them may start a keeper.
@@ -67,7 +70,7 @@ def _reach(client: Client, event: Event, options: dict[str, Any] | None) -> sock
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (keeper := _connect(address)):
-            _start_keeper(client, event, address, options)
+            _start_keeper(client, pid, event, address)
         return keeper or _connect(address)
     finally:
         os.close(lock)
@@ -83,11 +86,14 @@ def _connect(address: Path) -> socket.socket | None:
     return connection
 
 
-def _start_keeper(
-    client: Client, event: Event, address: Path, options: dict[str, Any] | None
-) -> None:
+def _start_keeper(client: Client, pid: int, event: Event, address: Path) -> None:
     import subprocess
 
+    from chatd.connect.record import Options
+
+    # Its settings may have come from another machine. This raises if it is not connected on this.
+    Options.of(client.name)
+    _end(places.earlier_socket_file(client.name, client.keeper_key(event, pid)))
     _sweep()
     inherits = _end_cleared_session(client, event) if event.cleared else None
     # The hook opens the socket, so that it can connect before the keeper is up.
@@ -96,9 +102,9 @@ def _start_keeper(
         door.listen()
         orders = {
             "client": client.name,
-            "client_pid": client.pid(),
+            "client_pid": pid,
             "door": door.fileno(),
-            "options": options,
+            "headless": client.is_headless(pid),
             "inherits": inherits,
         }
         # It shares no stream with the client, which would wait for those to close.
@@ -113,10 +119,13 @@ def _start_keeper(
 
 
 def _sweep() -> None:
-    """Remove the sockets of keepers that were killed."""
+    """Keepers whose clients have gone give up their names now. Killed ones left a socket."""
     for address in Path().glob("*.socket"):
         if keeper := _connect(address):
-            keeper.close()
+            with keeper, suppress(OSError):
+                keeper.settimeout(SWEEP_SECONDS)
+                keeper.shutdown(socket.SHUT_WR)
+                keeper.recv(1)
         else:
             address.unlink(missing_ok=True)
 

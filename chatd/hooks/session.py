@@ -18,6 +18,10 @@ from chatd.hooks.inbox import Inbox, Telling
 TAKE_SECONDS = 15.0
 # Some turns end without an event. One that lets a message lie for this long may be over.
 QUIET_SECONDS = 60.0
+# Claude Code drops the tenth of wakes that come less than about two seconds apart. After a run of
+# this many, the next waits for long enough to begin a new run.
+LONGEST_RUN = 6
+SPACING_SECONDS = 5.0
 # The tools that make a name one that broadcasts are for.
 CHAT_TOOLS = ("send_message", "read_messages", "wait_for_messages")
 
@@ -37,6 +41,10 @@ class Session:
         self.inbox = Inbox(identity, limits)
         # Whether a sleeper or a command is at hand. The keeper sets it.
         self.has_waker = False
+        # A headless run's last answer is its result, which a turn that went on would replace.
+        self.keeps_its_answer = False
+        # How many wakes have followed each other closely, and when the last came.
+        self._run_of_wakes, self._woken_at = 0, 0.0
         self._in_turn = self._halted = False
         self._turn = self._ended_turn = ""
         self._turn_ended_at = 0.0
@@ -44,7 +52,7 @@ class Session:
         self._due_since: float | None = None
         self._offer: Offer | None = None
         self._delegates: set[str] = set()
-        self._greeted = not client.joins
+        self._greeted = False
         # How many messages the name had before the session began, and the cursor before them.
         self._earlier: tuple[int, int] | None = None
 
@@ -115,6 +123,8 @@ class Session:
         if event.kind not in (Kind.CALLED, Kind.STOP):
             return ""
         new_turn = event.kind is Kind.STOP
+        if new_turn and self.keeps_its_answer:
+            return ""
         # A sleeper can bring the text, and the end of a turn only a notice.
         left_to_sleeper = self.client.interjects and (self._offer or (new_turn and self.has_waker))
         if left_to_sleeper or self.inbox.seconds_until_due(now, new_turn=new_turn):
@@ -134,6 +144,8 @@ class Session:
             return None
         telling = self.inbox.telling(with_text=self.client.text_with_wake and not self._in_turn)
         self._offer = Offer(telling, now)
+        self._run_of_wakes = 1 + self._run_of_wakes * (now - self._woken_at < SPACING_SECONDS)
+        self._woken_at = now
         return _lines(self._greeting(), telling.text)
 
     def state(self, now: float) -> str:
@@ -173,6 +185,9 @@ class Session:
 
     def _can_wake(self, now: float) -> bool:
         if self._offer or self._halted or not self.has_waker:
+            return False
+        is_long_run = self.client.limits_wakes and self._run_of_wakes >= LONGEST_RUN
+        if is_long_run and now - self._woken_at < SPACING_SECONDS:
             return False
         return not self._in_turn or self.client.interjects or self._has_gone_quiet(now)
 

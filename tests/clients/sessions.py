@@ -58,6 +58,7 @@ class Headless(Session):
     async def ends(self):
         output = await asyncio.wait_for(self.process.communicate(), PATIENCE_SECONDS)
         assert self.process.returncode == 0, output
+        return output[0].decode()
 
 
 class Terminal(Session):

@@ -1,10 +1,8 @@
 """What is particular to Claude Code, whose sleeping hook wakes it."""
 
-import json
 import re
 
-from tests.clients.machine import CHATD
-from tests.clients.programs import Claude, write
+from tests.clients.programs import Claude
 from tests.support.processes import eventually
 
 
@@ -121,41 +119,10 @@ async def test_it_is_woken_after_a_restart_of_the_server(connect, machine, agent
     assert (await agent.history())[-1]["body"] == "Back.", request.text
 
 
-async def test_settings_that_the_first_release_printed_still_work(machine, agent):
-    await machine.install(Claude)
-    command = f"exec {CHATD.with_name('python')} -P -m chatd hook --url={agent.url}"
-    quick = [{"type": "command", "command": command, "timeout": 10}]
-    sleeper = [{"type": "command", "command": command, "asyncRewake": True, "timeout": 604800}]
-    tools = "mcp__.*chatd.*__(send_message|read_messages|wait_for_messages)"
-    hooks = {
-        "PostToolUse": [{"matcher": tools, "hooks": quick}],
-        "SessionStart": [{"matcher": "compact|resume", "hooks": quick}],
-        "SessionEnd": [{"hooks": quick}],
-        "Stop": [{"hooks": sleeper}],
-    }
-    settings = machine.home / ".claude/settings.json"
-    write(settings, {"permissions": {"allow": ["mcp__chatd"]}, "hooks": hooks})
-    await machine.run(
-        *("claude", "mcp", "add", "--transport", "http", "--scope", "user", "chatd"),
-        *(f"{agent.url}/mcp", "--header", f"Authorization: Bearer {agent.token}"),
-    )
-
-    run = await machine.headless(Claude, CHATD_TOKEN=agent.token)
-    (await run.chat(await run.request(), "read_messages", session_name="brief")).say()
-    await run.ends()
-
-    unsigned = await machine.terminal(Claude)
-    await unsigned.chat(await unsigned.prompt(), "read_messages", session_name="unsigned")
-    await unsigned.shows("messages do not reach this session.*Run chatd login")
-
-    client = await machine.terminal(Claude, CHATD_TOKEN=agent.token)
-    (await client.chat(await client.prompt(), "read_messages", session_name="me")).say()
-    await agent.until_state("me", "idle")
-    await agent.send()
-    assert "chatd: you have 1 unread message." in (await client.request()).text
-
-    await machine.run(CHATD, "connect", "claude", "--url", agent.url, CHATD_TOKEN=agent.token)
-    assert "chatd hook" not in settings.read_text()
-    await machine.run(CHATD, "disconnect")
-    server = json.loads((machine.home / ".claude.json").read_text())["mcpServers"]["chatd"]
-    assert server["headers"] == agent.headers
+async def test_wakes_that_follow_each_other_stay_under_its_own_limit(connect, machine, agent):
+    await connect(Claude)
+    client = await machine.terminal(Claude)
+    for number in range(13):
+        request = await woken_by(client, agent, f"Number {number}.")
+        await agent.until_state("shop", "working")
+        request.say()

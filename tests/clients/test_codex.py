@@ -1,5 +1,7 @@
 """What is particular to Codex, whose terminals share a daemon and are woken through its queue."""
 
+import json
+
 from tests.clients.machine import CHATD
 from tests.clients.programs import Codex
 from tests.support.processes import eventually, finish
@@ -59,3 +61,18 @@ async def test_doctor_knows_whether_the_hooks_are_trusted(connect, machine):
     assert "FAIL  Codex: it has not been told to trust" in result.out
     await (await machine.terminal(Codex)).prompt()
     assert "ok    Codex: its tools and hooks are connected" in await machine.run(CHATD, "doctor")
+
+
+async def test_promise_11_the_users_own_hook_runs_on_after_a_disconnect(connect, machine):
+    await connect(Codex)
+    file, log = machine.home / ".codex/hooks.json", machine.home / "guard.log"
+    content = json.loads(file.read_text())
+    guard = {"type": "command", "command": f"cat >>{log}"}
+    content["hooks"]["UserPromptSubmit"].append({"hooks": [guard]})
+    file.write_text(json.dumps(content))
+    await (await machine.terminal(Codex)).prompt("Before.")
+    await machine.run(CHATD, "disconnect")
+    run = await machine.headless(Codex, "After.")
+    await run.request()
+    assert "Before." in log.read_text()
+    assert "After." in log.read_text()

@@ -158,10 +158,9 @@ class Hooked(Follower):
         await self._client.start("resume")
 
     async def _next_wake(self):
-        while (result := await self._client._sleeper).status != 2:
-            assert (result.status, self.listening) == (0, False), result
+        while not (text := await self._client.wake(seconds=None)):
             await self._resume()
-        return result.err
+        return text
 
     async def _take_wake(self, text, dies):
         last_line = text.splitlines()[-1]

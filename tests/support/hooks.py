@@ -1,24 +1,52 @@
-"""Plays Claude Code against the real hooks, with the events that tests/clients saw it send."""
+"""Plays a coding client against the real hooks, with the events that tests/clients saw it send."""
 
 import asyncio
 import json
+import re
 import secrets
 import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
 
-from tests.support.processes import finish
+import psutil
+
+from tests.support.processes import Result
+
+# It only ends a hang.
+PATIENCE_SECONDS = 30
+KEEPER, SLEEPER = "chatd.hooks.keeper", "chatd-sleeper"
 
 
-class FakeClaude:
-    """`shell` is a home in which `chatd connect claude` has run."""
+def hooks_of(shell, *kinds):
+    """The keepers and sleepers that run in this home."""
+    kinds = set(kinds or (KEEPER, SLEEPER))
+    return [
+        process
+        for process in psutil.process_iter(["environ", "cmdline"])
+        if (process.info["environ"] or {}).get("HOME") == str(shell.home)
+        and kinds & set(process.info["cmdline"] or ())
+    ]
 
-    def __init__(self, shell, folder="/work/shop", session_id=None, **variables):
-        self.session_id = session_id or secrets.token_hex(8)
-        self._shell, self._folder = shell, folder
-        self._turn = self._sleeper = None
-        self._hooks = []
-        # The process whose end the keeper watches for.
-        self._process = subprocess.Popen(["sleep", "3600"])
-        self._variables = {"CLAUDE_PID": str(self._process.pid), **variables}
+
+class FakeClient:
+    """A process that runs hooks. `shell` is a home in which `chatd connect` has run."""
+
+    def __init__(self, shell, *arguments, **variables):
+        runner = Path(__file__).with_name("hook_runner.py")
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", runner, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=shell.env | variables,
+            cwd=shell.home,
+            bufsize=0,
+        )
+        self.pid, self.home = self._process.pid, shell.home
+        self._outcomes = []
+        self._reader = threading.Thread(target=self._read, args=[asyncio.get_running_loop()])
+        self._reader.start()
 
     def __enter__(self):
         return self
@@ -29,51 +57,133 @@ class FakeClaude:
     def quit(self, as_zombie=False):
         """A parent that is slow to notice leaves a zombie."""
         self._process.kill()
+        self._reader.join()
+        self._process.stdin.close()
+        self._process.stdout.close()
         if not as_zombie:
             self._process.wait()
+        asyncio.get_running_loop().call_soon(self._give_up)
 
-    async def hooks_end(self):
-        await asyncio.gather(*self._hooks)
+    def run(self, command, event, is_heard=True, **variables):
+        """Start a hook, and return the future of its result."""
+        self._outcomes.append(outcome := asyncio.get_running_loop().create_future())
+        text = event if isinstance(event, str) else json.dumps(event)
+        order = [len(self._outcomes) - 1, command, variables, text, is_heard]
+        if self._process.stdin.closed:
+            self._give_up()
+        else:
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+        return outcome
 
-    async def start(self, source="startup"):
+    def _read(self, loop):
+        for line in self._process.stdout:
+            with suppress(ValueError):
+                number, *result = json.loads(line)
+                loop.call_soon_threadsafe(self._settle, self._outcomes[number], Result(*result))
+
+    def _give_up(self):
+        for outcome in self._outcomes:
+            self._settle(outcome, Result(0, "", ""))
+
+    def _settle(self, outcome, result):
+        if not outcome.done():
+            outcome.set_result(result)
+
+
+class FakeClaude(FakeClient):
+    """Runs what ~/.claude/settings.json names. A hook that fails or complains fails the test."""
+
+    def __init__(self, shell, folder="/work/shop", session_id=None, attended=True, **variables):
+        super().__init__(shell, **variables)
+        self.session_id, self.folder = session_id or secrets.token_hex(8), str(folder)
+        self._attended = attended
+        self._turn = None
+        # The results of the hooks that it did not wait for. None says that it has quit.
+        self._late = asyncio.Queue()
+
+    def __exit__(self, *_):
+        self.quit()
+        while not self._late.empty():
+            result = self._late.get_nowait()
+            assert not result or result.status == 2 or result == (0, "", ""), result
+
+    def quit(self, as_zombie=False):
+        super().quit(as_zombie)
+        self._late.put_nowait(None)
+
+    async def start(self, source="startup", **more):
         """Return the context that the model is given."""
-        output = await self._run("start", "SessionStart", source=source)
-        self._sleeper = await self._begin("sleep", "SessionStart")
-        return output.get("hookSpecificOutput", {}).get("additionalContext")
+        return _context(await self.fire("SessionStart", source=source, **more))
 
-    async def wake(self):
+    async def wake(self, seconds=PATIENCE_SECONDS):
         """Wait for a wake, and return its text. The client has not taken it yet."""
-        result = await self._sleeper
-        assert result.status == 2, result
-        return result.err
+        async with asyncio.timeout(seconds):
+            while result := await self._late.get():
+                if result.status == 2:
+                    return result.err
+                assert result == (0, "", "")
+        return None
 
     async def prompt(self, text="Get to work."):
         """Take a typed prompt, or a wake's text."""
         self._turn = self._turn or secrets.token_hex(8)
-        self._sleeper = await self._begin("prompt", "UserPromptSubmit", prompt=text)
+        return _context(await self.fire("UserPromptSubmit", prompt=text))
 
     async def called(self, tool, arguments, result, **more):
         response = [{"type": "text", "text": json.dumps(result)}]
         call = {"tool_name": f"mcp__chatd__{tool}", "tool_input": arguments}
-        fields = {**call, "tool_response": response, **more}
-        await self._run("used", "PostToolUse", **fields)
-        return await self._run("called", "PostToolUse", **fields)
+        return _context(await self.fire("PostToolUse", **call, tool_response=response, **more))
+
+    async def works(self, **more):
+        """Call a tool of the client's own."""
+        call = {"tool_name": "Read", "tool_input": {}, "tool_response": "Nothing much."}
+        return _context(await self.fire("PostToolUse", **call | more))
 
     async def stop(self):
-        output = await self._run("stop", "Stop")
+        output = await self.fire("Stop")
         self._turn = None
         return output
 
-    async def _run(self, job, event, **fields):
-        result = await (await self._begin(job, event, **fields))
-        assert (result.status, result.err) == (0, "")
-        return json.loads(result.out or "{}")
+    async def fire(self, name, is_heard=True, **fields):
+        """Return what the hooks that it waits for have printed."""
+        event = {"session_id": self.session_id, "cwd": self.folder, "hook_event_name": name}
+        event |= fields | ({"prompt_id": self._turn} if self._turn else {})
+        settings = json.loads((self.home / ".claude/settings.json").read_text())
+        awaited = []
+        for group in settings["hooks"].get(name, ()):
+            if re.fullmatch(group.get("matcher", ".*"), fields.get("tool_name", "")):
+                for hook in group["hooks"]:
+                    outcome = self.run(hook["command"], event, is_heard, **self._variables())
+                    if hook.get("asyncRewake") and self._is_patient():
+                        outcome.add_done_callback(lambda done: self._late.put_nowait(done.result()))
+                    else:
+                        awaited.append(outcome)
+        output = {}
+        for result in await asyncio.wait_for(asyncio.gather(*awaited), PATIENCE_SECONDS):
+            assert (result.status, result.err) == (0, "")
+            output |= json.loads(result.out or "{}")
+        return output
 
-    async def _begin(self, job, event, **fields):
-        fields |= {"session_id": self.session_id, "cwd": self._folder, "hook_event_name": event}
-        if self._turn:
-            fields["prompt_id"] = self._turn
-        launcher = self._shell.home / ".config/chatd/hook"
-        process = await self._shell.start("claude", job, command=[launcher], **self._variables)
-        self._hooks.append(asyncio.create_task(finish(process, json.dumps(fields))))
-        return self._hooks[-1]
+    def _is_patient(self):
+        return self._attended
+
+    def _variables(self):
+        return {
+            "CLAUDE_PID": str(self.pid),
+            "CLAUDE_CODE_SESSION_ID": self.session_id,
+            "CLAUDE_CODE_SESSION_ATTENDED": str(int(self._attended)),
+        }
+
+
+class Borrower(FakeClaude):
+    """Another agent that loads Claude Code's settings, and waits for every hook."""
+
+    def _is_patient(self):
+        return False
+
+    def _variables(self):
+        return {}
+
+
+def _context(output):
+    return output.get("hookSpecificOutput", {}).get("additionalContext")

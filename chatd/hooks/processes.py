@@ -1,0 +1,32 @@
+"""What chatd needs to know of a client's process. Importing psutil is too slow for every hook."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def command_line(pid: int) -> list[str]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
+def is_redirected(pid: int) -> bool:
+    """Whether its input or output is known to be no terminal. Only Linux tells."""
+    streams = (Path(f"/proc/{pid}/fd/{number}") for number in (0, 1))
+    with suppress(OSError):
+        return not all(str(s.readlink()).startswith(("/dev/pts/", "/dev/tty")) for s in streams)
+    return False
+
+
+def is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    # One that has ended stays a zombie until its parent looks, and tmux sometimes does not.
+    with suppress(OSError):
+        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+    return True
