@@ -74,6 +74,7 @@ async def append(
         if result.outcome == "stored"
     ]
     latest = row["latest"] or 0
+    db.numbering.saw(batch[0].caller.account_id, latest)
     state = Snapshot(
         bool(row["enabled"]),
         frozenset(row["live"]),

@@ -113,6 +113,7 @@ class Room:
         state = await snapshot.take(
             self._db.fetch, self._account_id, audience.credentials, query, BULK_BYTES
         )
+        self._db.numbering.saw(self._account_id, state.latest_seq)
         audience.serve(state)
 
     def _earliest_cursor(self) -> int | None:
@@ -165,14 +166,16 @@ class Hub:
 
     def take_hint(self, account_id: int, subject: str) -> None:
         """Act on a notification. db/listener.py lists the subjects."""
-        if room := self._rooms.get(account_id):
-            match subject.split(" "):
-                case ["message", seq] if seq.isdecimal():
+        room = self._rooms.get(account_id)
+        match subject.split(" "):
+            case ["message", seq] if seq.isdecimal():
+                self._db.numbering.heard(account_id, int(seq))
+                if room:
                     room.announce(int(seq))
-                case ["access"]:
-                    room.refresh()
-                case _:
-                    room.nudge(subject)
+            case ["access"] if room:
+                room.refresh()
+            case _ if room:
+                room.nudge(subject)
 
     def recheck_all(self) -> None:
         """Make up for whatever notifications were missed."""

@@ -46,6 +46,7 @@ class Chat:
         self.hub = Hub(db, settings.max_waiters_per_account)
         self.presence = Presence(db)
         self._gate = Gate(db)
+        self._numbering = db.numbering
         self._writer = Writer(db, self.hub, self.presence)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
@@ -61,6 +62,7 @@ class Chat:
         if query.session_name and query.after_seq is None:
             await self.presence.flush()
         page = await reading.read(self._gate, caller, query)
+        self._numbering.saw(caller.account_id, page.latest_seq)
         if query.session_name:
             self.presence.handed(caller, query, page, seen=True)
             await self.presence.flush()

@@ -91,6 +91,8 @@ async def _notifications(url: str) -> str:
 async def _durability(url: str) -> str:
     """synchronous_commit is not checked, since chatd turns it on for its own connections."""
     async with command_connection(url) as connection:
+        if await connection.fetchval("SELECT current_setting('neon.timeline_id', true)"):
+            return "Neon keeps commits in storage of its own, and so needs no fsync"
         for name in ("fsync", "full_page_writes"):
             if await connection.fetchval(f"SHOW {name}") != "on":
                 raise CommandError(

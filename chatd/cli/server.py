@@ -14,6 +14,7 @@ from chatd.config import Settings
 from chatd.db import backup as backups
 from chatd.db import migrate as migrations
 from chatd.db import restore as restoring
+from chatd.db.numbering import GAP
 from chatd.db.pool import Database
 from chatd.server import cleanup as cleaning
 from chatd.server import log_format
@@ -94,7 +95,7 @@ def restore(settings: Settings, source: Path, replace: bool, keep_schema: bool) 
         rows = asyncio.run(work(location.url))
         if location.cluster and location.cluster.is_new:
             report("this database is new, and holds the backup.")
-    emit([f"Restored. Each account's numbering resumes at least {restoring.GAP:,} ahead."])
+    emit([f"Restored. Each account's numbering resumes at least {GAP:,} ahead."])
     if keep_schema:
         emit(["Connections revoked after the backup are live again. See chatd token list."])
     if rows:

@@ -12,6 +12,7 @@ import asyncpg
 from chatd.db import failures
 from chatd.db.connecting import CONNECT_SECONDS, Direct, connect
 from chatd.db.failures import FAILURES
+from chatd.db.numbering import Numbering
 from chatd.errors import ChatError, InternalError, TooSlow, Unavailable
 
 if TYPE_CHECKING:
@@ -46,13 +47,6 @@ def _limit_statements(seconds: float) -> str:
     return f"SET statement_timeout = {round(seconds * 1000)};"
 
 
-async def _prepare(connection: Direct) -> None:
-    await connection.execute(SESSION_SETTINGS + _limit_statements(STATEMENT_SECONDS))
-    migrated = await connection.fetchval("SELECT to_regproc('move_numbering') IS NOT NULL")
-    if migrated and await connection.fetchval("SELECT move_numbering()"):
-        log.warning("the database is a promoted standby or a copy, so the numbering has jumped")
-
-
 def _is_open(connection: Connection) -> bool:
     # The pool takes a lost connection back at once, and then even this question is refused.
     with suppress(asyncpg.InterfaceError):
@@ -67,6 +61,7 @@ async def _keep_session(connection: Direct) -> None:
 class Database:
     def __init__(self, url: str) -> None:
         self.url = url
+        self.numbering = Numbering()
         self._answered_at = 0.0
         self._complained_at: dict[str, float] = {}
         self._returning: set[asyncio.Task[None]] = set()
@@ -145,7 +140,8 @@ class Database:
 
     async def _welcome(self, connection: Direct) -> None:
         try:
-            await _prepare(connection)
+            await connection.execute(SESSION_SETTINGS + _limit_statements(STATEMENT_SECONDS))
+            await self.numbering.check(connection)
         except FAILURES as error:
             raise self._report(error, connected=not connection.is_closed()) from None
 

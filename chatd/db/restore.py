@@ -11,10 +11,9 @@ from typing import IO
 
 from chatd.db import dump_tools, listener, migrate
 from chatd.db.connecting import APPLICATION_NAME, COMMAND_NAME, Direct, command_connection
+from chatd.db.numbering import GAP
 from chatd.errors import CommandError
 
-# The least that move_numbering() adds, since agents may hold cursors past the end of a backup.
-GAP = 1_000_000
 # What belongs to the server that made the backup, and may not exist on this one.
 LEFT_OUT = ("owner", "acl", "comments", "publications", "security-labels", "tablespaces")
 # pg_restore 17 and later begin with this, and earlier servers refuse it.
