@@ -23,7 +23,7 @@ CONNECT_SECONDS = 5.0
 
 
 class Host(NamedTuple):
-    url: str
+    parameters: dict[str, str]
     seconds: float
 
 
@@ -31,7 +31,15 @@ class Host(NamedTuple):
 def _hosts(url: str) -> list[Host]:
     found = urls.parameters(url)
     seconds = max(0, int(found.pop("connect_timeout", 0))) or CONNECT_SECONDS
-    return [Host(urls.as_url("postgresql", one), seconds) for one in urls.one_for_each_host(found)]
+    return [
+        Host(one | {"host": _bracketed(one["host"])}, seconds)
+        for one in urls.one_for_each_host(found)
+    ]
+
+
+def _bracketed(host: str) -> str:
+    """Unlike libpq, asyncpg takes a colon in a bare IPv6 address for the start of a port."""
+    return f"[{host}]" if ":" in host and not host.startswith("/") else host
 
 
 async def connect(url: str, application_name: str = APPLICATION_NAME) -> Direct:
@@ -39,7 +47,7 @@ async def connect(url: str, application_name: str = APPLICATION_NAME) -> Direct:
     for host in hosts.copy():
         try:
             connection: Direct = await asyncpg.connect(
-                host.url,
+                urls.as_url("postgresql", host.parameters),
                 timeout=host.seconds,
                 server_settings={"application_name": application_name},
             )

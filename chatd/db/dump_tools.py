@@ -5,8 +5,6 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from psycopg.conninfo import make_conninfo
-
 from chatd.db import programs, urls
 from chatd.db.connecting import Direct
 from chatd.errors import CommandError
@@ -44,7 +42,7 @@ def reaching(url: str) -> tuple[list[str], dict[str, str]]:
     """Arguments and an environment. Every user can read arguments, so they hold no password."""
     found = urls.parameters(url)
     secret = {"PGPASSWORD": found.pop("password")} if "password" in found else {}
-    return ["--no-password", f"--dbname={make_conninfo('', **found)}"], {**os.environ, **secret}
+    return ["--no-password", f"--dbname={urls.as_conninfo(found)}"], {**os.environ, **secret}
 
 
 def run(command: list[str | Path], failure: str, **options: Any) -> str:

@@ -6,13 +6,13 @@ that all of them follow, so that a URL means the same in every command.
 
 import os
 import re
-import ssl
 from pathlib import Path
 from urllib.parse import urlencode
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from chatd.db import authorities
 from chatd.errors import CommandError
 
 TLS_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
@@ -77,13 +77,23 @@ def one_for_each_host(found: dict[str, str]) -> list[dict[str, str]]:
 
 def as_url(scheme: str, found: dict[str, str]) -> str:
     """With everything in the query, where no library takes a name apart wrongly."""
-    return f"{scheme}://?{urlencode({name: value for name, value in found.items() if value})}"
+    return f"{scheme}://?{urlencode(_for_a_client(found))}"
+
+
+def as_conninfo(found: dict[str, str]) -> str:
+    return make_conninfo("", **_for_a_client(found))
 
 
 def describe(url: str) -> str:
     """The URL without its password, even one that was not percent-encoded."""
     url = re.sub(r"([?&](?:ssl)?password=)[^&]*", r"\1...", url)
     return re.sub(r"(://[^:/]*):.*@", r"\1@", url)
+
+
+def _for_a_client(found: dict[str, str]) -> dict[str, str]:
+    if found.get("sslrootcert") == "system":
+        found = found | {"sslrootcert": authorities.as_file()}
+    return {name: value for name, value in found.items() if value}
 
 
 def _parse(url: str) -> dict[str, str]:
@@ -120,12 +130,17 @@ def _settle_tls(found: dict[str, str]) -> None:
             raise CommandError(
                 "sslrootcert=system needs sslmode=verify-full. Correct database_url."
             )
-        system = ssl.get_default_verify_paths()
-        found["sslrootcert"] = system.cafile or system.openssl_cafile
+        if not authorities.exist():
+            raise CommandError(
+                "sslrootcert=system finds no certificate authority on this host. Install "
+                "ca-certificates, or name a file as sslrootcert in database_url."
+            )
     if found.get("sslmode") in ("verify-ca", "verify-full"):
         found.setdefault("sslrootcert", str(Path("~/.postgresql/root.crt").expanduser()))
     for name in TLS_FILES:
-        if name in found and not os.access(found[name], os.R_OK):
+        if name not in found or (name, found[name]) == ("sslrootcert", "system"):
+            continue
+        if not os.access(found[name], os.R_OK):
             raise CommandError(
                 f"{found[name]} is missing, or this user may not read it. Name the right file as "
                 f"{name} in database_url"
