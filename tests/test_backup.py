@@ -9,29 +9,11 @@ import subprocess
 import pytest
 
 from chatd.auth.connections import id_for
-from chatd.db import programs
-from chatd.db.connecting import command_connection
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.agents import Agent, seqs
+from tests.support.databases import FIXTURES, load, sql, tool
 from tests.support.owners import OAuthClient, new_account, new_agent
-from tests.support.processes import ROOT
-
-FIXTURES = sorted((ROOT / "tests/fixtures").glob("*.sql"))
-
-
-def tool(name):
-    return max(programs.installed(name).items())[1]
-
-
-def load(dump, url):
-    quietly = ["-Xq", "-v", "ON_ERROR_STOP=1", "-o", os.devnull]
-    subprocess.run([tool("psql"), *quietly, "-f", dump, url], check=True)
-
-
-async def sql(url, statement):
-    async with command_connection(url) as connection:
-        return await connection.fetchval(statement)
 
 
 def within(now, then):
@@ -59,12 +41,11 @@ async def test_an_agent_holding_a_later_cursor_gets_what_is_sent_after_a_restore
     server, agent = site
     assert (chatd.home / "saved").stat().st_mode & 0o777 == 0o600
     await agent.send_many(5)
-    await chatd.ok("token", "revoke", id_for(agent.token))
     assert "in use" in await chatd.fails("restore", "saved")
     await asyncio.to_thread(server.stop)
     assert "not empty" in await chatd.fails("restore", "saved")
 
-    assert id_for(agent.token) in await chatd.ok("restore", "saved", "--replace")
+    await chatd.ok("restore", "saved", "--replace")
     await asyncio.to_thread(server.start)
     wait = await agent.start_wait(after_seq=8)
     first = await agent.send("after the restore")
@@ -81,7 +62,8 @@ async def test_a_backup_moves_to_a_new_private_cluster(site, chatd, serve, folde
     _, agent = site
     del chatd.env["CHATD_DATABASE_URL"]
     await chatd.ok("migrate", "--data-dir", folder / "new")
-    await chatd.ok("restore", "saved", "--data-dir", folder / "new")
+    # Nothing here knows whether it was revoked since, so the owner is asked.
+    assert id_for(agent.token) in await chatd.ok("restore", "saved", "--data-dir", folder / "new")
     assert await agent.at(await serve(data_dir=folder / "new")).history() == await agent.history()
 
 
@@ -236,7 +218,6 @@ async def test_a_failed_backup_keeps_the_earlier_one(site, chatd, postgres):
 
 @pytest.mark.parametrize("dump", FIXTURES, ids=lambda path: path.stem)
 async def test_the_data_of_every_release_opens_whole(dump, postgres, serve, http, visitor):
-    """Each dump has a JSON file beside it: its secrets, and what that release answered."""
     was = json.loads(dump.with_suffix(".json").read_text())
     url = postgres.new_database()
     load(dump, url)

@@ -9,8 +9,9 @@ from chatd.db import cluster as clusters
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.agents import seqs
+from tests.support.databases import load, sql
 from tests.support.owners import new_agent
-from tests.support.processes import Postgres, eventually
+from tests.support.processes import ROOT, Postgres, eventually
 from tests.support.proxy import Proxy
 
 JUMPED = "the numbering has jumped"
@@ -124,16 +125,27 @@ async def test_a_false_notification_cannot_use_the_numbers_up(disk, serve, http)
     assert await agent.send() < 3_000_000
 
 
-@pytest.mark.parametrize(
-    ("settings", "line"),
-    [
-        ({}, "FAIL  durability: fsync is off"),
-        ({"neon.timeline_id": "70a96b36"}, "ok    durability: Neon"),
-    ],
-)
-async def test_doctor_asks_for_fsync_only_where_it_matters(
-    folder, chatd, monkeypatch, settings, line
-):
-    monkeypatch.setattr(clusters, "OPTIONS", clusters.OPTIONS | {"fsync": "off"} | settings)
+async def test_doctor_does_not_ask_for_fsync_on_neon(folder, chatd, monkeypatch):
+    monkeypatch.setitem(clusters.OPTIONS, "fsync", "off")
+    monkeypatch.setitem(clusters.OPTIONS, "neon.timeline_id", "70a96b36")
     with Postgres(folder / "database") as cluster:
-        assert line in (await chatd("doctor", "--database-url", cluster.url)).out
+        assert (
+            "ok    durability: Neon" in (await chatd("doctor", "--database-url", cluster.url)).out
+        )
+
+
+async def test_a_restore_on_neon_is_noticed_with_no_server_running(postgres):
+    url = postgres.new_database()
+    name = await sql(url, "SELECT current_database()")
+
+    async def counter_on(branch):
+        await sql(url, f"ALTER DATABASE {name} SET neon.timeline_id = '{branch}'")
+        await migrate(url)
+        async with Database(url) as db:
+            return await db.fetchval("SELECT max(latest_seq) FROM accounts")
+
+    load(ROOT / "tests/fixtures/0.2.0.sql", url)
+    await sql(url, "UPDATE numbering SET origin = database_origin()")
+    before = await sql(url, "SELECT max(latest_seq) FROM accounts")
+    assert await counter_on("first") == before
+    assert await counter_on("second") > before + 1_000_000

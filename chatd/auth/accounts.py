@@ -104,7 +104,11 @@ async def set_password(db: Database, account: Account, password: str, keep: str 
     async with db.transaction() as connection:
         await announce_access_change(connection, account.id)
         await connection.execute(
-            "UPDATE accounts SET password_hash = $2 WHERE id = $1", account.id, password_hash
+            # Never back, even if the clock is set back, since a restore keeps the later password.
+            "UPDATE accounts SET password_hash = $2, "
+            "password_set_at = greatest(password_set_at, now()) WHERE id = $1",
+            account.id,
+            password_hash,
         )
         await connection.execute(
             "DELETE FROM sign_ins WHERE account_id = $1 AND hash <> $2", account.id, keep

@@ -5,16 +5,14 @@ from pathlib import Path
 
 import click
 
-from chatd.auth import accounts, connections
+from chatd.cli import restore_report
 from chatd.cli.database import DATABASE_SETTINGS, database_of, on_database, report_new
 from chatd.cli.output import emit, report
 from chatd.cli.setting_flags import with_settings
-from chatd.client.rendering import table
 from chatd.config import Settings
 from chatd.db import backup as backups
 from chatd.db import migrate as migrations
 from chatd.db import restore as restoring
-from chatd.db.numbering import GAP
 from chatd.db.pool import Database
 from chatd.server import cleanup as cleaning
 from chatd.server import log_format
@@ -77,27 +75,20 @@ def backup(settings: Settings, target: Path) -> None:
 )
 @with_settings(*DATABASE_SETTINGS)
 def restore(settings: Settings, source: Path, replace: bool, keep_schema: bool) -> None:
-    """Fill the database from a backup."""
+    """Fill the database from a backup.
 
-    async def work(url: str) -> list[list[object]]:
+    Access that the replaced database has withdrawn stays withdrawn.
+    """
+
+    async def work(url: str) -> list[str]:
+        earlier = await restore_report.connection_ids(url)
         await restoring.restore(url, source, replace=replace)
-        if keep_schema:
-            return []
-        await migrations.migrate(url, despite_servers=True)
-        async with Database(url) as db:
-            return [
-                [account.name, "on" if account.chat_enabled else "off", live.id, live.label]
-                for account in await accounts.every(db)
-                for live in await connections.of_account(db, account.id)
-            ]
+        if not keep_schema:
+            await migrations.migrate(url, despite_servers=True)
+        return await restore_report.lines(url, earlier)
 
     with database_of(settings, create=True) as location:
-        rows = asyncio.run(work(location.url))
+        lines = asyncio.run(work(location.url))
         if location.cluster and location.cluster.is_new:
             report("this database is new, and holds the backup.")
-    emit([f"Restored. Each account's numbering resumes at least {GAP:,} ahead."])
-    if keep_schema:
-        emit(["Connections revoked after the backup are live again. See chatd token list."])
-    if rows:
-        emit(["These connections are live again. Revoke any that you revoked after the backup:"])
-        emit(table(["ACCOUNT", "CHAT", "CONNECTION", "LABEL"], rows))
+    emit(lines)

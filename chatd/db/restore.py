@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from chatd.db import dump_tools, listener, migrate
+from chatd.db import dump_tools, listener, migrate, replaced
 from chatd.db.connecting import APPLICATION_NAME, COMMAND_NAME, Direct, command_connection
-from chatd.db.numbering import GAP
 from chatd.errors import CommandError
 
 # What belongs to the server that made the backup, and may not exist on this one.
@@ -28,9 +27,6 @@ INSTANCES = f"""
 BEGIN = f"""
 BEGIN;
 SET client_min_messages = error;
--- The replaced database knows how far its numbers had come, and how long it kept messages.
-CREATE TEMPORARY TABLE replaced_counters (name_key text, latest_seq bigint);
-CREATE TEMPORARY TABLE replaced_retention (days double precision);
 -- Running instances take these locks in other orders. Whoever is in the way is cut off and
 -- reconnects, since a deadlock could choose the restore as its victim.
 SET LOCAL lock_timeout = '100ms';
@@ -53,11 +49,7 @@ BEGIN
     END LOOP;
 END $$;
 SET LOCAL lock_timeout = 0;
-DO $$ BEGIN
-    INSERT INTO replaced_counters SELECT name_key, latest_seq FROM accounts;
-    INSERT INTO replaced_retention SELECT retention_days FROM cleanup_state;
-EXCEPTION WHEN undefined_table OR undefined_column THEN
-END $$;
+{replaced.SAVE}
 SELECT format('DROP %s IF EXISTS %s CASCADE', kind, name)
 FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects \\gexec
 SELECT format('CREATE SCHEMA %I', :'schema')
@@ -81,9 +73,7 @@ SELECT to_regclass('numbering') IS NULL AS lacks_numbering \\gset
 \\endif
 UPDATE numbering SET origin = 'a backup';
 SELECT move_numbering();
-UPDATE accounts SET latest_seq = greatest(accounts.latest_seq, replaced.latest_seq + {gap})
-FROM replaced_counters AS replaced WHERE replaced.name_key = accounts.name_key;
-UPDATE cleanup_state SET retention_days = greatest(retention_days, (TABLE replaced_retention));
+{carry_over}
 -- Their statements were planned for tables that are gone, and their waits must look again.
 SELECT pg_stat_clear_snapshot();
 SELECT pg_terminate_backend(pid) FROM {instances};
@@ -150,7 +140,12 @@ def _copy_script(command: list[str | Path], target: IO[bytes], errors: IO[str]) 
 def _finish() -> str:
     numbering = (migrate.FOLDER / "0006_numbering.sql").read_text()
     known = json.dumps(migrate.known())
-    return FINISH.format(known=known, numbering=numbering, gap=GAP, instances=INSTANCES)
+    return FINISH.format(
+        known=known,
+        numbering=numbering,
+        carry_over=replaced.CARRY_OVER,
+        instances=INSTANCES,
+    )
 
 
 async def _require_unused(connection: Direct) -> None:
