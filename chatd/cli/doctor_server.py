@@ -13,7 +13,7 @@ from chatd import config
 from chatd.cli.findings import Findings
 from chatd.common.formats import timestamp
 from chatd.config import LOOPBACK_HOSTS, Settings
-from chatd.db import migrate
+from chatd.db import migrate, privileges
 from chatd.db.connecting import command_connection
 from chatd.db.locate import Location, locate
 from chatd.db.pool import TIMEOUT_SECONDS, Database
@@ -48,6 +48,7 @@ async def _check_database(findings: Findings, settings: Settings, location: Loca
         await findings.check("notifications", _notifications(location.url))
         await findings.check("durability", _durability(location.url))
         if current:
+            await findings.check("privileges", _privileges(location.url))
             async with Database(location.url) as db:
                 await findings.check("writes", _writes(db))
                 await findings.check("failover", _failover(db))
@@ -100,6 +101,16 @@ async def _durability(url: str) -> str:
                     "postgresql.conf."
                 )
     return "fsync and full_page_writes are on"
+
+
+async def _privileges(url: str) -> str:
+    async with command_connection(url) as connection:
+        if holders := await privileges.holders(connection):
+            raise CommandError(
+                f"{', '.join(holders)} may use chatd's tables or functions. To revoke that, run "
+                "chatd migrate as the user that owns them."
+            )
+    return "no other role is granted chatd's tables or functions"
 
 
 async def _writes(db: Database) -> str:

@@ -1,14 +1,17 @@
 """Brings a database's schema up to this release, or says why it cannot be used as it is."""
 
 import asyncio
+import logging
 import re
 from importlib.resources import files
 
 import psycopg
 
-from chatd.db import listener, urls
+from chatd.db import listener, privileges, urls
 from chatd.db.connecting import Direct, command_connection
 from chatd.errors import CommandError
+
+log = logging.getLogger(__name__)
 
 FOLDER = files("chatd.migrations")
 OLDEST_POSTGRESQL = 14
@@ -72,9 +75,12 @@ async def require_current(url: str, *, or_empty: bool = False) -> None:
 
 
 async def migrate(url: str, *, despite_servers: bool = False) -> list[str]:
-    """Apply all that is pending or none of it, and return the names."""
+    """Apply all that is pending or none of it, and return the names.
+
+    Even with nothing pending, this takes back what other roles have been granted since.
+    """
     async with command_connection(url) as connection:
-        if not await pending(connection):
+        if not (await pending(connection) or await privileges.holders(connection)):
             return []
         # yoyo's own lock is a row, which outlives a crash. This one ends with the connection.
         await connection.execute("SELECT pg_advisory_lock($1)", ADVISORY_LOCK)
@@ -82,6 +88,11 @@ async def migrate(url: str, *, despite_servers: bool = False) -> list[str]:
             if not despite_servers:
                 await _require_no_server(connection)
             await asyncio.to_thread(_apply, url)
+        elif holders := await privileges.holders(connection):
+            log.warning(
+                "revoking privileges on chatd's tables and functions: %s", ", ".join(holders)
+            )
+            await connection.execute(privileges.REVOKE)
         return names
 
 
@@ -114,6 +125,7 @@ def _apply(url: str) -> None:
                 for migration in wanted:
                     migration.process_steps(backend, "apply")
                     backend.mark_one(migration)
+                backend.connection.execute(privileges.REVOKE)
     except psycopg.Error as error:
         # Class 42 is a name that is taken, or a right that is missing.
         advice = (

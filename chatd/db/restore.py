@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from chatd.db import dump_tools, listener, migrate, replaced
+from chatd.db import dump_tools, listener, migrate, privileges, replaced
 from chatd.db.connecting import APPLICATION_NAME, COMMAND_NAME, Direct, command_connection
 from chatd.errors import CommandError
 
@@ -74,6 +74,7 @@ SELECT to_regclass('numbering') IS NULL AS lacks_numbering \\gset
 UPDATE numbering SET origin = 'a backup';
 SELECT move_numbering();
 {carry_over}
+{revoke}
 -- Their statements were planned for tables that are gone, and their waits must look again.
 SELECT pg_stat_clear_snapshot();
 SELECT pg_terminate_backend(pid) FROM {instances};
@@ -144,6 +145,7 @@ def _finish() -> str:
         known=known,
         numbering=numbering,
         carry_over=replaced.CARRY_OVER,
+        revoke=privileges.REVOKE,
         instances=INSTANCES,
     )
 
