@@ -4,15 +4,14 @@ import codecs
 import copy
 import os
 import tempfile
-from collections.abc import MutableMapping
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
-from chatd.common.formats import Json
-from chatd.connect import jsonc
+from chatd.common.formats import Json, to_bytes
+from chatd.connect import jsonc, spellings, toml
+from chatd.connect.spellings import Spellings
 from chatd.errors import CommandError
 
 
@@ -21,57 +20,64 @@ class Document:
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self._is_toml = file.suffix == ".toml"
+        # From `lost_spellings` of an earlier edit, for a save that takes that edit back.
+        self.spellings: Spellings = []
+        is_toml = file.suffix == ".toml"
+        self._loads = toml.loads if is_toml else jsonc.loads
+        self._rewrite = toml.rewrite if is_toml else jsonc.rewrite
         data = read_bytes(file) or b""
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-        try:
+        with self._explaining():
             self._text = data.decode("utf-8-sig")
-            if self._is_toml:
-                self.original: Json = tomlkit.parse(self._text).unwrap()
-            else:
-                if jsonc.GAP.fullmatch(self._text):
-                    self._text += "\n{}\n" if self._text.strip() else "{}\n"
-                self.original = jsonc.loads(self._text)
-        except (ValueError, TOMLKitError, RecursionError) as error:
-            raise self.unusable(str(error)) from None
+            self.original: Json = self._loads(self._text)
+            self.content = copy.deepcopy(self.original)
         if not isinstance(self.original, dict):
             raise self.unusable("it does not hold an object")
-        self.content = copy.deepcopy(self.original)
 
     def unusable(self, reason: str) -> CommandError:
         return CommandError(
             f"cannot understand {self.file} ({reason}), so it is untouched. Mend it, and try again."
         )
 
+    def lost_spellings(self) -> Spellings:
+        """What a save would cost the text, beyond what putting the values back can restore."""
+        plain = self._edited(self._edited(self._text, self.content), self.original)
+        return spellings.between(plain, self._text)
+
     def save(self) -> None:
-        text = self._toml() if self._is_toml else jsonc.rewrite(self._text, self.content)
-        write_bytes(self.file, self._mark + text.encode())
+        text = self._edited(self._text, self.content)
+        # The user may have changed the file so that their earlier spelling no longer fits.
+        with suppress(ValueError):
+            if self._holds(respelled := spellings.apply(text, self.spellings), self.content):
+                text = respelled
+        write_bytes(self.file, self._mark + to_bytes(text))
 
-    def _toml(self) -> str:
-        # tomlkit writes its own lines with LF, and leaves blank ones at the end.
-        old = self._text.replace("\r\n", "\n")
-        ending = old[len(old.rstrip("\n")) :] if old else "\n"
-        # Among dotted keys, a new table's heading would capture the keys below it.
-        for inline in (False, True):
-            document = tomlkit.parse(old)
-            _update(document, self.original, self.content, inline)
-            text = document.as_string().rstrip("\n") + ending
-            if tomlkit.parse(text).unwrap() == self.content:
-                return text.replace("\n", "\r\n") if "\r\n" in self._text else text
-        raise self.unusable("adding to it would change its other settings")
+    def _edited(self, text: str, content: Json) -> str:
+        with self._explaining():
+            if not self._holds(edited := self._rewrite(text, content), content):
+                raise self.unusable("editing it would change its other settings")
+        return edited
+
+    def _holds(self, text: str, content: Json) -> bool:
+        return bool(_filled(self._loads(text)) == _filled(content))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError:
+            raise self.unusable("it is not in UTF-8") from None
+        except RecursionError:
+            raise self.unusable("it is nested too deeply") from None
+        except ValueError as error:
+            raise self.unusable(str(error)) from None
 
 
-def _update(table: MutableMapping[str, Any], old: Json, new: Json, inline: bool) -> None:
-    for key in old.keys() - new.keys():
-        del table[key]
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            _update(table[key], old[key], value, inline)
-        elif isinstance(value, dict) and inline:
-            table[key] = tomlkit.inline_table()
-            table[key].update(value)
-        elif value != old.get(key):
-            table[key] = value
+def _filled(value: Any) -> Any:
+    """Without its empty groups. In TOML, one that has no heading vanishes with its last key."""
+    if not isinstance(value, dict):
+        return value
+    return {key: kept for key, item in value.items() if (kept := _filled(item)) != {}}
 
 
 def read_bytes(file: Path) -> bytes | None:

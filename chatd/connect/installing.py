@@ -39,6 +39,10 @@ def connect(client: Client, options: Options) -> list[str]:
     entry = {
         "options": options._asdict(),
         "settings": receipts,
+        "spellings": {
+            str(file): document.lost_spellings() + earlier.get("spellings", {}).get(str(file), [])
+            for file, document in documents.items()
+        },
         "files": sorted({*earlier.get("files", []), *map(str, own_files)}),
         "new_files": sorted(
             {*earlier.get("new_files", []), *(str(f) for f in documents if not os.path.lexists(f))}
@@ -78,6 +82,8 @@ def settings_to_merge(client: Client, options: Options) -> dict[str, str]:
 def disconnect(client: Client) -> list[str]:
     entry: Json = files.read(record_file())[client.name]
     documents = {file: Document(file) for file in (Path(r["file"]) for r in entry["settings"])}
+    for file, document in documents.items():
+        document.spellings = entry.get("spellings", {}).get(str(file), [])
     for receipt in reversed(entry["settings"]):
         edits.take_back(documents[Path(receipt["file"])], receipt)
     for document in documents.values():

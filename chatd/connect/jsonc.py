@@ -3,13 +3,18 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from difflib import SequenceMatcher
+from typing import Any, NoReturn
+
+from chatd.connect import lines
 
 # White space and comments. What it has taken it never gives back, which would take for ever.
 GAP = re.compile(r"(?:\s+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
-# A comment that ends the line, and so belongs to what stands before it.
-REST_OF_LINE = re.compile(r"[ \t]*//[^\r\n]*|")
+# Comments that end the line, and so belong to what stands before them.
+REST_OF_LINE = re.compile(r"(?>[ \t]+|//[^\r\n]*|/\*[^\r\n]*?\*/)*+(?=[\r\n])|")
 CLOSERS = {"{": "}", "[": "]"}
+
+Keys = tuple[str | int, ...]
 
 
 @dataclass
@@ -25,22 +30,38 @@ class Node:
 
 
 def loads(text: str) -> Any:
-    """Raises json.JSONDecodeError."""
-    return _root(text).value
+    """Raises ValueError."""
+    return _find(_with_a_value(text), ()).value
 
 
 def rewrite(text: str, value: Any) -> str:
-    """Change the text, one member or item at a time, until it holds `value`."""
-    while (root := _root(text)).value != value:
-        text = _step(text, root, value)
-    return text
+    """Change only the members and items in which the text differs from `value`."""
+    return _change(_with_a_value(text), (), loads(text), value)
 
 
-def _root(text: str) -> Node:
-    root = _parse(text, _skip(text, 0))
-    if (end := _skip(text, root.end)) < len(text):
+def _with_a_value(text: str) -> str:
+    """A file that is empty, or only comments, holds no settings."""
+    if not GAP.fullmatch(text):
+        return text
+    newline = lines.newline(text)
+    return text + newline * (lines.start(text, len(text)) < len(text)) + "{}" + newline
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+SCALARS = json.JSONDecoder(parse_constant=_refuse)
+
+
+def _find(text: str, keys: Keys) -> Node:
+    node = _parse(text, _skip(text, 0))
+    if (end := _skip(text, node.end)) < len(text):
         raise json.JSONDecodeError("Extra data", text, end)
-    return root
+    for key in keys:
+        # Of two members with one name, the last counts.
+        node = {child.key: child for child in node.children}[key]
+    return node
 
 
 def _skip(text: str, position: int, pattern: re.Pattern[str] = GAP) -> int:
@@ -51,7 +72,7 @@ def _skip(text: str, position: int, pattern: re.Pattern[str] = GAP) -> int:
 
 def _parse(text: str, start: int) -> Node:
     if not (closer := CLOSERS.get(text[start : start + 1])):
-        value, end = json.JSONDecoder(parse_constant=str).raw_decode(text, start)
+        value, end = SCALARS.raw_decode(text, start)
         return Node(value, start, end)
     children: list[Node] = []
     position = _skip(text, start + 1)
@@ -74,77 +95,101 @@ def _parse(text: str, start: int) -> Node:
     return Node(value, start, position + 1, children)
 
 
-def _step(text: str, node: Node, wanted: Any) -> str:
-    if isinstance(wanted, dict) and isinstance(node.value, dict):
-        # Of two members with one name, the last counts.
-        for child in {child.key: child for child in node.children}.values():
-            if child.key not in wanted:
-                return _remove(text, node, child)
-            if child.value != wanted[child.key]:
-                return _step(text, child, wanted[child.key])
-        key = next(key for key in wanted if key not in node.value)
-        return _append(text, node, f"{json.dumps(key)}: ", wanted[key])
-    if isinstance(wanted, list) and isinstance(node.value, list):
-        for index, child in enumerate(node.children):
-            if child.value not in wanted[index : index + 1]:
-                return _remove(text, node, child)
-        return _append(text, node, "", wanted[len(node.children)])
-    return text[: node.start] + _spell(text, wanted, _indent(text, node.start)) + text[node.end :]
+def _change(text: str, keys: Keys, old: Any, new: Any) -> str:
+    """It walks the two values once, so it ends whatever the edits make of the text."""
+    if old == new and isinstance(old, bool) == isinstance(new, bool):
+        return text
+    if isinstance(old, dict) and isinstance(new, dict):
+        return _change_members(text, keys, old, new)
+    if isinstance(old, list) and isinstance(new, list):
+        return _change_items(text, keys, old, new)
+    node = _find(text, keys)
+    return text[: node.start] + _spell(text, new, lines.indent(text, node.start)) + text[node.end :]
 
 
-def _append(text: str, parent: Node, label: str, value: Any) -> str:
-    newline, outer = _newline(text), _indent(text, parent.start)
-    on_one_line = "\n" not in text[parent.start : parent.end]
+def _change_members(text: str, keys: Keys, old: dict[str, Any], new: dict[str, Any]) -> str:
+    for key, value in new.items():
+        if key in old:
+            text = _change(text, (*keys, key), old[key], value)
+        else:
+            parent = _find(text, keys)
+            text = _insert(text, parent, len(parent.children), f"{_dumps(key)}: ", value)
+    if gone := old.keys() - new.keys():
+        for index, child in reversed(list(enumerate(_find(text, keys).children))):
+            if child.key in gone:
+                text = _remove(text, _find(text, keys), index)
+    return text
+
+
+def _change_items(text: str, keys: Keys, old: list[Any], new: list[Any]) -> str:
+    before, after = ([json.dumps(item, sort_keys=True) for item in items] for items in (old, new))
+    stretches = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    # From the end, so that the indexes still to come stay right.
+    for _, start, end, new_start, new_end in reversed(stretches):
+        items = new[new_start:new_end]
+        for index in reversed(range(start + len(items), end)):
+            text = _remove(text, _find(text, keys), index)
+        for index, item in enumerate(items, start):
+            if index < end:
+                text = _change(text, (*keys, index), old[index], item)
+            else:
+                text = _insert(text, _find(text, keys), index, "", item)
+    return text
+
+
+def _insert(text: str, parent: Node, index: int, label: str, value: Any) -> str:
+    """Laid out like its neighbour, and after the comments on that one's line."""
+    newline, outer = lines.newline(text), lines.indent(text, parent.start)
     if not parent.children:
-        inner, inside = outer + _unit(text), parent.start + 1
+        inner, end = outer + _unit(text), _skip(text, parent.start + 1, REST_OF_LINE)
         entry = newline + inner + label + _spell(text, value, inner)
-        return text[:inside] + entry + (newline + outer) * on_one_line + text[inside:]
-    last = parent.children[-1]
-    inner = _indent(text, last.lead)
-    if on_one_line:
-        entry = " " + label + json.dumps(value, ensure_ascii=False)
+        on_one_line = lines.start(text, parent.end) <= parent.start
+        return text[:end] + entry + (newline + outer) * on_one_line + text[end:]
+    neighbour = parent.children[max(index - 1, 0)]
+    inner = lines.indent(text, neighbour.lead)
+    has_own_line = lines.start(text, neighbour.lead) + len(inner) == neighbour.lead
+    if has_own_line:
+        entry = newline + inner + label + _spell(text, value, inner)
     else:
-        entry = newline + inner + label + _spell(text, value, inner)
-    if last.comma is None:
-        end = _skip(text, last.end, REST_OF_LINE)
-        return f"{text[: last.end]},{text[last.end : end]}{entry}{text[end:]}"
-    end = _skip(text, last.comma + 1, REST_OF_LINE)
-    return f"{text[:end]}{entry},{text[end:]}"
+        entry = " " + label + _dumps(value)
+    if (mark := neighbour.comma if index else parent.start) is None:
+        mark, text = neighbour.end, f"{text[: neighbour.end]},{text[neighbour.end :]}"
+    else:
+        entry += ","
+    end = _skip(text, mark + 1, REST_OF_LINE) if has_own_line else mark + 1
+    return text[:end] + entry + text[end:]
 
 
-def _remove(text: str, parent: Node, child: Node) -> str:
-    """The reverse of `_append`. Comments around the child stay."""
-    start = len(text[: child.lead].rstrip())
-    after = text[child.end :]
+def _remove(text: str, parent: Node, index: int) -> str:
+    """The reverse of `_insert`. Comments around the child stay."""
+    child = parent.children[index]
+    # The comma or the bracket before it.
+    mark = parent.children[index - 1].comma if index else parent.start
+    assert mark is not None
+    gap, after = text[mark + 1 : child.lead], text[child.end :]
     if child.comma is not None:
         after = text[child.end : child.comma] + text[child.comma + 1 :]
-    # A line comment before the child needs its line's end.
-    if "\n" in text[start : child.lead] and not re.match(r"[ \t]*\r?\n", after):
-        start = child.lead
-    before = text[:start]
-    if child.comma is None and len(parent.children) > 1:
-        comma = parent.children[-2].comma
-        assert comma
-        before = before[:comma] + before[comma + 1 :]
-    if len(before.rstrip()) == parent.start + 1 and after.lstrip()[0] in "}]":
-        return before.rstrip() + after.lstrip()
-    return before + after
+    if len(parent.children) == 1 and not gap.strip() and after.lstrip()[0] in "}]":
+        return text[: mark + 1] + after.lstrip()
+    shorter = re.sub(rf"(?:{lines.END}[ \t]*| )\Z", "", gap, count=1)
+    # What follows on the child's line must not slip into a comment on the line above.
+    ends_in_comment = GAP.fullmatch(f"{shorter}x")
+    if not ends_in_comment or after.lstrip(" \t")[0] in "\r\n":
+        gap = shorter
+    loses_comma = index and child.comma is None
+    return text[: mark if loses_comma else mark + 1] + gap + after
 
 
 def _spell(text: str, value: Any, indent: str) -> str:
-    spelled = json.dumps(value, indent=_unit(text), ensure_ascii=False)
-    return spelled.replace("\n", _newline(text) + indent)
+    return _dumps(value, _unit(text)).replace("\n", lines.newline(text) + indent)
 
 
-def _newline(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"
+def _dumps(value: Any, unit: str | None = None) -> str:
+    """Python reads a number that is too large as Infinity, which JSON has no word for."""
+    spelled = json.dumps(value, indent=unit, ensure_ascii=False)
+    return re.sub(r'("(?:\\.|[^"\\])*")|Infinity', lambda match: match[1] or "1e999", spelled)
 
 
 def _unit(text: str) -> str:
     """One level of the file's own indentation."""
-    return match[1] if (match := re.search(r'\n([ \t]+)"', text)) else "  "
-
-
-def _indent(text: str, position: int) -> str:
-    line = text[text.rfind("\n", 0, position) + 1 : position]
-    return line[: len(line) - len(line.lstrip(" \t"))]
+    return match[1] if (match := re.search(r'[\r\n]([ \t]+)"', text)) else "  "

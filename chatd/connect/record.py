@@ -12,7 +12,7 @@ from chatd.errors import CommandError, InvalidToken
 
 
 def record_file() -> Path:
-    """Maps each client to its `options`, the `settings` that were added, and its own `files`."""
+    """Each client's `options`, added `settings`, the `spellings` they replaced, and own `files`."""
     return sign_ins_file().with_name("connected.json")
 
 
