@@ -8,14 +8,14 @@ import click
 from chatd.cli.options import with_server
 from chatd.cli.output import emit, report, tell
 from chatd.cli.watch import limit_options
-from chatd.client.api import Refusal, Server
+from chatd.client.api import Server
 from chatd.client.login import login
 from chatd.client.rendering import inert
 from chatd.connect import installing
 from chatd.connect.client import NAMES, Client, client_named
 from chatd.connect.programs import is_installed
 from chatd.connect.record import Options, is_signed_out
-from chatd.errors import ChatDisabled, CommandError
+from chatd.errors import CommandError
 
 clients_argument = click.argument(
     "names", metavar="[CLIENT]...", nargs=-1, type=click.Choice(NAMES, case_sensitive=False)
@@ -48,7 +48,7 @@ def connect(
         )
     token = server.access_token() if os.environ.get("CHATD_TOKEN", "").strip() else None
     try:
-        check_access(server)
+        server.check_access()
     except CommandError as error:
         if token or not is_signed_out(error):
             raise
@@ -92,17 +92,6 @@ def disconnect(context: click.Context, names: Sequence[str]) -> None:
     if not (names := names or installing.connected()):
         emit(["No client is connected."])
     context.exit(_for_each(names, one))
-
-
-def check_access(server: Server) -> bool:
-    """Return whether the chat is on. Raises if the server would let no client in."""
-    try:
-        server.get("/chat/overview", {})
-    except Refusal as refusal:
-        if refusal.code != ChatDisabled.code:
-            raise
-        return False
-    return True
 
 
 def _for_each(names: Sequence[str], action: Callable[[Client], list[str]]) -> int:

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from chatd.cli.connect import check_access
 from chatd.cli.findings import Findings
-from chatd.client.api import Server, sign_ins_file
+from chatd.client.api import Server, sign_ins_file, stored_sign_in
 from chatd.connect import installing
 from chatd.connect.client import NAMES, Client, client_named
 from chatd.connect.programs import is_installed
@@ -28,9 +27,9 @@ async def check_clients(findings: Findings) -> None:
 
 def _sign_in() -> str:
     server = Server(None)
-    if not server.stored_sign_in():
+    if not stored_sign_in(server.url):
         return "there is none"
-    return f"the reader is signed in to {server.url}{'' if check_access(server) else CHAT_OFF}"
+    return f"the reader is signed in to {server.url}{'' if server.check_access() else CHAT_OFF}"
 
 
 def _connected(client: Client) -> str:
@@ -41,7 +40,7 @@ def _connected(client: Client) -> str:
     installing.check(client)
     server = Options.of(client.name).server()
     try:
-        is_on = check_access(server)
+        is_on = server.check_access()
     except CommandError as error:
         if not is_signed_out(error):
             raise

@@ -25,22 +25,20 @@ def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
 
 
 def _do(client: Client, job: str, detail: str) -> None:
-    if job in ("bridge", "headers"):
-        from chatd.connect.bridge import Bridge
-        from chatd.connect.record import Options
+    # Hooks run far more often than these two, and start faster without their imports.
+    if job == "bridge":
+        from chatd.connect import bridge
 
-        server = Options.of(client.name).server()
-        if job == "bridge":
-            Bridge(server).run()
-        elif detail != server.url:
-            # Other settings of this client, or a session that still runs, name an earlier server.
-            raise CommandError(
-                f"{client.title} is now connected to {server.url}, so {detail} gets no token. "
-                "Start it anew, or run chatd connect again."
-            )
-        else:
-            print(json.dumps({"Authorization": f"Bearer {server.access_token()}"}))
-        return
+        bridge.run(client)
+    elif job == "headers":
+        from chatd.connect import headers
+
+        print(json.dumps(headers.for_server(client, detail)))
+    else:
+        _hook(client, job, detail)
+
+
+def _hook(client: Client, job: str, detail: str) -> None:
     raw, pid = messenger.read_input(), int(detail) if detail.isdecimal() else os.getppid()
     if not client.has_sent(raw, pid):
         return

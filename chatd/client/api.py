@@ -22,12 +22,14 @@ from chatd.client.transport import Transport
 from chatd.common.formats import Json
 from chatd.errors import ChatDisabled, CommandError, InternalError, InvalidToken
 
-__all__ = ["NotSignedIn", "Outage", "Refusal", "Server", "sign_ins_file"]
+__all__ = ["NotSignedIn", "Outage", "Refusal", "Server", "sign_ins_file", "stored_sign_in"]
 
 T = TypeVar("T")
 
 # Beyond the time that the server was asked to wait. It gives up on its database after ten.
 ANSWER_SECONDS = 15.0
+# To hang up on a renewal that the server still carries out would lose the new refresh token.
+RENEWAL_SECONDS = 60.0
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -38,11 +40,17 @@ def sign_ins_file() -> Path:
 
 def tokens_to_store(answer: Json) -> Json:
     """What a sign-in keeps of the token endpoint's answer."""
-    return {
-        "access_token": answer["access_token"],
-        "refresh_token": answer["refresh_token"],
-        "fresh_until": int(time.time() + answer["expires_in"] / 2),
-    }
+    match answer:
+        case {"access_token": str(access), "refresh_token": str(refresh), "expires_in": int(life)}:
+            fresh_until = int(time.time()) + life // 2
+            return {"access_token": access, "refresh_token": refresh, "fresh_until": fresh_until}
+    raise CommandError("the answer to the sign-in holds no tokens. Check the URL and the proxy.")
+
+
+def stored_sign_in(url: str) -> Json | None:
+    """Only ever that server's own, so a token goes nowhere but to its issuer."""
+    sign_in: Json | None = files.read(sign_ins_file()).get("servers", {}).get(url)
+    return sign_in
 
 
 def choose_url(given: str | None) -> str:
@@ -104,36 +112,37 @@ class Server:
         body = json.dumps(metadata).encode()
         return self._read(self._open("/oauth/register", self._answer_seconds, body=body))
 
-    def oauth(self, endpoint: str, form: Mapping[str, str]) -> Json:
+    def oauth(self, endpoint: str, form: Mapping[str, str], seconds: float | None = None) -> Json:
         body, kind = urlencode(form).encode(), "application/x-www-form-urlencoded"
-        return self._read(self._open(f"/oauth/{endpoint}", self._answer_seconds, None, body, kind))
+        seconds = seconds or self._answer_seconds
+        return self._read(self._open(f"/oauth/{endpoint}", seconds, None, body, kind))
 
-    def stored_sign_in(self) -> Json | None:
-        """Only ever this server's own, so a token goes nowhere but to its issuer."""
-        sign_in: Json | None = files.read(sign_ins_file()).get("servers", {}).get(self.url)
-        return sign_in
+    def check_access(self) -> bool:
+        """Return whether the chat is on. Raises if the server would let no client in."""
+        try:
+            self.get("/chat/overview", {})
+        except Refusal as refusal:
+            if refusal.code != ChatDisabled.code:
+                raise
+            return False
+        return True
 
     def access_token(self) -> str:
         """A token for another program to keep: accepted now, and with half its life ahead.
 
-        While the server is away or the chat is off, it is the stored token as it stands.
+        While the server is away, it is the stored token as it stands.
         """
         if token := _given_token():
             return token
-        sign_in = self._sign_in()
-        try:
-            if sign_in.get("fresh_until", 0) < time.time():
-                return self._renew(sign_in["access_token"])
-            self.get("/chat/overview", {})
-        except Outage:
-            pass
-        except Refusal as refusal:
-            if refusal.code != ChatDisabled.code:
-                raise
+        with suppress(Outage):
+            # First, so that no refresh token goes to a server that is not answering.
+            self.check_access()
+            if (sign_in := self._sign_in()).get("fresh_until", 0) < time.time():
+                self._renew(sign_in["access_token"])
         return str(self._sign_in()["access_token"])
 
     def _sign_in(self) -> Json:
-        if not (sign_in := self.stored_sign_in()):
+        if not (sign_in := stored_sign_in(self.url)):
             raise NotSignedIn(self.url)
         return sign_in
 
@@ -173,8 +182,9 @@ class Server:
                 # A sandbox may forbid this. Find that out before the refresh token is spent.
                 files.write(sign_ins_file(), stored)
                 form = {name: sign_in[name] for name in ("client_id", "refresh_token")}
+                form["grant_type"] = "refresh_token"
                 try:
-                    answer = self.oauth("token", {"grant_type": "refresh_token", **form})
+                    answer = self.oauth("token", form, RENEWAL_SECONDS)
                 except Refusal as refusal:
                     if refusal.code not in ("invalid_grant", "invalid_client"):
                         raise
@@ -208,7 +218,7 @@ class Server:
             body = response.read()
         try:
             return dict(json.loads(body))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             return None
 
     def _failure(self, response: HTTPResponse) -> CommandError:

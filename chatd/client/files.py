@@ -3,12 +3,19 @@
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from chatd.client.failures import Outage
 from chatd.errors import CommandError
+
+# Longer than a renewal of the sign-in, which is the slowest thing done under the lock.
+LOCK_SECONDS = 90.0
+# The lock is mostly held for one write to the disk.
+LOCK_POLL_SECONDS = 0.02
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -35,7 +42,7 @@ def editing(path: Path) -> Iterator[dict[str, Any]]:
             f"cannot use {path.parent}: {error.strerror}. Check its owner."
         ) from None
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _take(lock, path)
         content = read(path)
         before = json.dumps(content)
         yield content
@@ -43,6 +50,16 @@ def editing(path: Path) -> Iterator[dict[str, Any]]:
             write(path, content)
     finally:
         os.close(lock)
+
+
+def _take(lock: int, path: Path) -> None:
+    """Its holder may have been suspended, as by Ctrl-Z, so the wait has an end."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(LOCK_POLL_SECONDS)
+    raise Outage(f"another chatd command keeps {path} locked. Resume or end it, and try again.")
 
 
 def write(path: Path, content: dict[str, Any]) -> None:

@@ -14,7 +14,8 @@ from http.client import HTTPResponse
 from chatd.client.api import Server
 from chatd.common.formats import Json
 from chatd.connect import bridge_messages as messages
-from chatd.connect.client import follow
+from chatd.connect.client import Client, follow
+from chatd.connect.record import Options
 from chatd.errors import CommandError
 
 # A wait sends a keep-alive well within this.
@@ -22,6 +23,10 @@ SILENT_SECONDS = 60.0
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 # Any real method, tool or version fits. Other values stay in the body, for the server to refuse.
 HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+
+
+def run(client: Client) -> None:
+    Bridge(Options.of(client.name).server()).run()
 
 
 class Bridge:
