@@ -194,6 +194,14 @@ def test_promise_11_a_replaced_server_comes_back_as_written_after_codex_has_adde
         assert home.disconnect() == text + added
 
 
+def test_promise_11_a_spelling_that_only_half_fits_costs_no_setting():
+    text = "a = 1\n[mcp_servers.chatd.c]\n[x]\n[y]\n[z]\n[mcp_servers.chatd]\nurl = 'old'\n"
+    with Home(CODEX, text) as home:
+        home.connect()
+        home.text = home.text.replace("a = 1", "a = 2")
+        assert tomllib.loads(home.disconnect()) == tomllib.loads(text) | {"a": 2}
+
+
 SAVED = {
     "CR": (GEMINI, '{\r  "theme": "dark" // Mine.\r}\r'),
     "CR in a list": (GEMINI, '{"hooks": {"AfterTool": [\r{} // Mine.\r]}}'),

@@ -48,18 +48,17 @@ class Document:
         text = self._edited(self._text, self.content)
         # The user may have changed the file so that their earlier spelling no longer fits.
         with suppress(ValueError):
-            if self._holds(respelled := spellings.apply(text, self.spellings), self.content):
+            respelled = spellings.apply(text, self.spellings)
+            if self._loads(respelled) == self._loads(text):
                 text = respelled
         write_bytes(self.file, self._mark + to_bytes(text))
 
     def _edited(self, text: str, content: Json) -> str:
         with self._explaining():
-            if not self._holds(edited := self._rewrite(text, content), content):
+            edited = self._rewrite(text, content)
+            if _filled(self._loads(edited)) != _filled(content):
                 raise self.unusable("editing it would change its other settings")
         return edited
-
-    def _holds(self, text: str, content: Json) -> bool:
-        return bool(_filled(self._loads(text)) == _filled(content))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

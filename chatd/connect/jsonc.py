@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, NoReturn
@@ -51,7 +52,7 @@ def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-SCALARS = json.JSONDecoder(parse_constant=_refuse)
+STRICT = json.JSONDecoder(parse_constant=_refuse)
 
 
 def _find(text: str, keys: Keys) -> Node:
@@ -60,7 +61,7 @@ def _find(text: str, keys: Keys) -> Node:
         raise json.JSONDecodeError("Extra data", text, end)
     for key in keys:
         # Of two members with one name, the last counts.
-        node = {child.key: child for child in node.children}[key]
+        node = _parse(text, {child.key: child for child in node.children}[key].start)
     return node
 
 
@@ -70,10 +71,21 @@ def _skip(text: str, position: int, pattern: re.Pattern[str] = GAP) -> int:
     return match.end()
 
 
+def _whole(text: str, start: int) -> Node:
+    """Without children, and so at the speed that a ~/.claude.json of megabytes needs."""
+    value, end = STRICT.raw_decode(text, start)
+    return Node(value, start, end)
+
+
+def _child(text: str, start: int) -> Node:
+    with suppress(json.JSONDecodeError):
+        return _whole(text, start)
+    return _parse(text, start)
+
+
 def _parse(text: str, start: int) -> Node:
     if not (closer := CLOSERS.get(text[start : start + 1])):
-        value, end = SCALARS.raw_decode(text, start)
-        return Node(value, start, end)
+        return _whole(text, start)
     children: list[Node] = []
     position = _skip(text, start + 1)
     while not text.startswith(closer, position):
@@ -86,7 +98,7 @@ def _parse(text: str, start: int) -> Node:
             if not isinstance(name.value, str) or not text.startswith(":", position):
                 raise json.JSONDecodeError("Expecting a name and ':'", text, lead)
             position = _skip(text, position + 1)
-        child = _parse(text, position)
+        child = _child(text, position)
         child.key, child.lead, position = key, lead, _skip(text, child.end)
         if text.startswith(",", position):
             child.comma, position = position, _skip(text, position + 1)
