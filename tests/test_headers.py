@@ -1,6 +1,6 @@
 """The headers helper prints the stored token without waiting for whatever holds up a renewal.
 
-Each obstacle stays until the helper has ended, so one that waited for it would never end.
+Each obstacle stays until the helper has ended, and the renewal must still come about afterwards.
 """
 
 import asyncio
@@ -49,15 +49,22 @@ class Machine:
     async def connect(self, url):
         self.url = url
         self.file = Path(self.shell.home, ".config/chatd/sign-ins.json")
-        sign_in = {"client_id": "c", "access_token": "a1", "refresh_token": "r1", "fresh_until": 0}
-        with files.editing(self.file) as stored:
-            stored |= {"last": url, "servers": {url: sign_in}}
+        self.sign_in()
         await self.shell.ok("connect", "codex")
+        self.sign_in()
         self.asked.clear()
+
+    def sign_in(self, fresh_until=0):
+        sign_in = {"client_id": "c", "access_token": "a1", "refresh_token": "r1"}
+        sign_in["fresh_until"] = fresh_until
+        with files.editing(self.file) as stored:
+            stored |= {"last": self.url, "servers": {self.url: sign_in}}
 
     async def answer(self, request):
         self.asked.append(request.path)
         status, body = self.answers[request.path]
+        while self.stalled == request.path == "/chat/overview":
+            await asyncio.sleep(0.1)
         response = web.StreamResponse(status=status)
         await response.prepare(request)
         # White space keeps the connection alive, so no limit on silence ends the stall.
@@ -106,6 +113,20 @@ async def test_a_token_that_is_due_is_renewed_first(machine, patient):
     assert json.loads(await machine.shell.ok(**patient)) == {"Authorization": "Bearer a2"}
 
 
+async def test_a_token_that_is_not_due_is_not_waited_for_as_long(machine, patient):
+    machine.sign_in(fresh_until=2**40)
+    machine.answers["/chat/overview"] = (401, '{"error":"invalid_token"}')
+    with files.editing(machine.file):
+        printed = await asyncio.wait_for(machine.shell.ok(**patient), 30)
+    assert json.loads(printed) == {"Authorization": "Bearer a1"}
+    await eventually(lambda: '"r2"' in machine.file.read_text())
+
+
+async def test_any_call_renews_a_token_that_is_due_since_codexs_helper_has_no_proxy(machine):
+    await machine.shell.ok("overview", "--json")
+    assert '"r2"' in machine.file.read_text()
+
+
 async def test_promise_11_a_stalled_server_gets_no_refresh_token_and_holds_up_nothing(machine):
     machine.stalled = "/chat/overview"
     assert await machine.token() == "a1"
@@ -142,7 +163,7 @@ async def test_promise_11_stalled_dns_holds_up_nothing(machine, tmp_path):
     [
         ("/chat/overview", 407, "<html>The proxy wants a password.</html>"),
         ("/chat/overview", 403, '{"error":"blocked"}'),
-        ("/chat/overview", 200, "[" * 100_000),
+        ("/oauth/token", 200, "[" * 100_000),
         ("/oauth/token", 200, "{}"),
         ("/oauth/token", 200, '{"access_token":null,"refresh_token":null,"expires_in":1}'),
         ("/oauth/token", 500, '{"error":"internal_error"}'),
@@ -157,6 +178,7 @@ async def test_promise_11_a_strange_answer_costs_no_token(machine, patient, path
 
 
 async def test_a_sign_in_that_has_ended_is_named(machine, patient):
+    machine.answers["/chat/overview"] = (401, '{"error":"invalid_token"}')
     machine.answers["/oauth/token"] = (400, '{"error":"invalid_grant"}')
     assert "was revoked or has lapsed" in await machine.shell.fails(**patient)
 

@@ -22,7 +22,7 @@ from chatd.client.transport import Transport
 from chatd.common.formats import Json
 from chatd.errors import ChatDisabled, CommandError, InternalError, InvalidToken
 
-__all__ = ["NotSignedIn", "Outage", "Refusal", "Server", "sign_ins_file", "stored_sign_in"]
+__all__ = ["NotSignedIn", "Outage", "Refusal", "Server", "sign_ins_file"]
 
 T = TypeVar("T")
 
@@ -47,9 +47,20 @@ def tokens_to_store(answer: Json) -> Json:
     raise CommandError("the answer to the sign-in holds no tokens. Check the URL and the proxy.")
 
 
+def is_due(sign_in: Json) -> bool:
+    """For renewal, since half its token's life is over."""
+    return bool(sign_in.get("fresh_until", 0) < time.time())
+
+
 def stored_sign_in(url: str) -> Json | None:
     """Only ever that server's own, so a token goes nowhere but to its issuer."""
     sign_in: Json | None = files.read(sign_ins_file()).get("servers", {}).get(url)
+    return sign_in
+
+
+def sign_in_to(url: str) -> Json:
+    if not (sign_in := stored_sign_in(url)):
+        raise NotSignedIn(url)
     return sign_in
 
 
@@ -130,21 +141,13 @@ class Server:
     def access_token(self) -> str:
         """A token for another program to keep: accepted now, and with half its life ahead.
 
-        While the server is away, it is the stored token as it stands.
+        While the server is away or the chat is off, it is the stored token as it stands.
         """
         if token := _given_token():
             return token
         with suppress(Outage):
-            # First, so that no refresh token goes to a server that is not answering.
             self.check_access()
-            if (sign_in := self._sign_in()).get("fresh_until", 0) < time.time():
-                self._renew(sign_in["access_token"])
-        return str(self._sign_in()["access_token"])
-
-    def _sign_in(self) -> Json:
-        if not (sign_in := stored_sign_in(self.url)):
-            raise NotSignedIn(self.url)
-        return sign_in
+        return str(sign_in_to(self.url)["access_token"])
 
     def _patience(self, values: Mapping[str, Any]) -> float:
         return float(values.get("timeout_seconds") or 0) + self._answer_seconds
@@ -158,7 +161,16 @@ class Server:
                     raise
                 advice = "CHATD_TOKEN is unknown or revoked. Replace it, or unset it to sign in."
                 raise Refusal(refusal.code, advice) from None
-        stored = self._sign_in()["access_token"]
+        result = self._with_stored_token(attempt)
+        # Every caller keeps the token fresh, since Codex's headers helper cannot use a proxy. It
+        # does so after an answer, so that no refresh token goes to a server that has stalled.
+        with suppress(CommandError):
+            if is_due(sign_in := sign_in_to(self.url)):
+                self._renew(sign_in["access_token"])
+        return result
+
+    def _with_stored_token(self, attempt: Callable[[str], T]) -> T:
+        stored = sign_in_to(self.url)["access_token"]
         # The first renewal may find only another reader's token, which has expired too.
         for _ in range(2):
             try:

@@ -10,13 +10,16 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from chatd.client.api import NotSignedIn, stored_sign_in
+from chatd.client.api import is_due, sign_in_to
 from chatd.connect.client import Client
 from chatd.connect.record import Options, is_signed_out
 from chatd.errors import CommandError
 
 # A renewal takes well under a second. This leaves a busy machine time to start Python.
 PATIENCE_SECONDS = 4
+# For a token that is not due, and so all but surely good. After a second, Codex begins its turn
+# without the tools, and adds them when they come.
+BRIEF_PATIENCE_SECONDS = 0.5
 # Beyond every limit on a renewal's steps. It ends one whose server trickles bytes for ever.
 RENEWER_SECONDS = 300
 
@@ -33,6 +36,7 @@ def for_server(client: Client, url: str) -> dict[str, str]:
 
 
 def _signed_in_token(client: Client, url: str) -> str:
+    seconds = PATIENCE_SECONDS if is_due(sign_in_to(url)) else BRIEF_PATIENCE_SECONDS
     # It shares no pipe and no process group with the client, which would wait for it or end it.
     renewer = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, client.name],
@@ -43,11 +47,9 @@ def _signed_in_token(client: Client, url: str) -> str:
         text=True,
     )
     with suppress(subprocess.TimeoutExpired):
-        if why_signed_out := renewer.communicate(timeout=PATIENCE_SECONDS)[0]:
+        if why_signed_out := renewer.communicate(timeout=seconds)[0]:
             raise CommandError(why_signed_out.strip())
-    if not (sign_in := stored_sign_in(url)):
-        raise NotSignedIn(url)
-    return str(sign_in["access_token"])
+    return str(sign_in_to(url)["access_token"])
 
 
 def _renew(client_name: str) -> None:

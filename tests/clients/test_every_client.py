@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from chatd.client import files
 from tests.clients import hostile
 from tests.clients.programs import PROGRAMS, Claude, Codex, Copilot, Gemini, OpenCode
 from tests.support.processes import eventually
@@ -174,6 +175,8 @@ async def test_a_running_client_outlasts_its_access_token(
         "AND connection_id IN (SELECT id FROM connections WHERE account_id = $1)",
         account.id,
     )
+    with files.editing(machine.home / ".config/chatd/sign-ins.json") as stored:
+        stored["servers"][server.url]["fresh_until"] = 0
     await server.restart()
     request = await client.chat(request, "send_message", session_name="shop", body="2")
     assert [message["body"] for message in await agent.history()] == ["1", "2"], request.text
