@@ -314,7 +314,7 @@ async def test_doctor_checks_the_clients_on_a_machine_with_no_server(reader, db,
     assert "none of claude, codex" in await reader.fails("connect")
     put(reader.home / "bin/gemini", "").chmod(0o755)
     assert "Connected Gemini CLI" in await reader.ok("connect")
-    assert (await reader.ok("doctor")).startswith("ok    Gemini CLI: its tools and hooks")
+    assert (await reader.ok("doctor")).splitlines()[1].startswith("ok    Gemini CLI: its tools and")
 
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
     assert "has ended. Run chatd connect gemini --url " in (await reader("doctor")).out

@@ -11,11 +11,14 @@ from chatd.cli.doctor_clients import check_clients
 from chatd.cli.doctor_server import check_server
 from chatd.cli.findings import Findings
 from chatd.cli.setting_flags import setting_options
-from chatd.client.api import sign_ins_file
 from chatd.config import Settings
-from chatd.connect.record import record_file
 from chatd.db.cluster import Cluster
 from chatd.errors import CommandError
+
+NOTHING_SET_UP = (
+    "this user has no server, sign-in or client here. Run chatd serve to start a server, or "
+    "chatd connect --url URL to use one."
+)
 
 
 @click.command()
@@ -23,10 +26,11 @@ from chatd.errors import CommandError
 def doctor(file: Path | None, **flags: str | None) -> None:
     """Check the server and the clients, and say what to mend."""
     findings, file = Findings(), config.config_file(file)
-    has_clients = sign_ins_file().exists() or record_file().exists()
-    if not has_clients or _has_server(flags, file):
+    if _has_server(flags, file):
         check_server(findings, flags, file)
     asyncio.run(check_clients(findings))
+    if findings.is_empty:
+        findings.add("chatd", NOTHING_SET_UP, ok=False)
     sys.exit(int(findings.failed))
 
 

@@ -1,6 +1,7 @@
 """What `chatd doctor` checks of a user's machine: the sign-in, and each connected client."""
 
 import asyncio
+import os
 
 from chatd.cli.findings import Findings
 from chatd.client.api import Server, sign_ins_file, stored_sign_in
@@ -14,8 +15,9 @@ CHAT_OFF = ", where the owner has turned the chat off"
 
 
 async def check_clients(findings: Findings) -> None:
-    if sign_ins_file().exists():
-        await findings.check("sign-in", asyncio.to_thread(_sign_in))
+    url, has_token = os.environ.get("CHATD_URL"), bool(os.environ.get("CHATD_TOKEN", "").strip())
+    if url or has_token or sign_ins_file().exists():
+        await findings.check("sign-in", asyncio.to_thread(_sign_in, url, has_token))
     connected = installing.connected()
     for client in map(client_named, NAMES):
         if client.name in connected:
@@ -25,11 +27,13 @@ async def check_clients(findings: Findings) -> None:
             findings.add(client.title, advice, ok=True)
 
 
-def _sign_in() -> str:
-    server = Server(None)
-    if not stored_sign_in(server.url):
+def _sign_in(url: str | None, has_token: bool) -> str:
+    """Of the server that the reader's commands would call."""
+    server = Server(url)
+    if not (url or has_token or stored_sign_in(server.url)):
         return "there is none"
-    return f"the reader is signed in to {server.url}{'' if server.check_access() else CHAT_OFF}"
+    access = "CHATD_TOKEN is good for" if has_token else "the reader is signed in to"
+    return f"{access} {server.url}{'' if server.check_access() else CHAT_OFF}"
 
 
 def _connected(client: Client) -> str:

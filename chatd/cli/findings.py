@@ -10,9 +10,11 @@ from chatd.errors import ChatError, CommandError
 class Findings:
     def __init__(self) -> None:
         self.failed = False
+        self.is_empty = True
 
     def add(self, subject: str, text: str, *, ok: bool) -> None:
         self.failed |= not ok
+        self.is_empty = False
         emit([inert(f"{'ok  ' if ok else 'FAIL'}  {subject}: {' '.join(text.split())}")])
 
     async def check(self, subject: str, test: Awaitable[str]) -> bool:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.connect.client import Client, Json, Setting, follow, settings_folder
+from chatd.connect.client import Client, Json, Setting, follow, managed_folder, settings_folder
 from chatd.hooks.events import PAGE_LEAD, Event, Kind
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ SLEEPING = {
     "rewakeMessage": "From",
     "rewakeSummary": "chatd",
 }
+MANAGED = managed_folder("claude-code", "ClaudeCode")
+MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 
 class Claude(Client):
@@ -69,11 +71,29 @@ class Claude(Client):
             run(self.name, "mcp", "add-json", "--scope", "user", "chatd", json.dumps(server))
 
     def trouble(self) -> str | None:
-        from chatd.connect.documents import Document
+        from chatd.connect import switches
 
-        if Document(file := self._settings_file()).content.get("disableAllHooks"):
-            return f"its hooks are turned off. Remove disableAllHooks from {file}."
-        return None
+        drop_ins = sorted(MANAGED.glob("managed-settings.d/*.json"), reverse=True)
+        managed, user = [*drop_ins, MANAGED / "managed-settings.json"], self._settings_file()
+        folders = switches.project_folders()
+        project = [
+            *(folder / ".claude/settings.local.json" for folder in (folders[-1], folders[0])),
+            folders[0] / ".claude/settings.json",
+        ]
+        modes = (f"env.{name}" for name in MODES_WITHOUT_HOOKS)
+        found = [
+            # A project can turn the hooks off, but not back on.
+            *switches.deciding([*managed, user], "disableAllHooks", off=True),
+            *switches.deciding([*managed, *project], "disableAllHooks", off=True),
+            *switches.deciding(managed, "allowManagedHooksOnly", off=True),
+            *(
+                switch
+                for switch in switches.each(managed, "strictPluginOnlyCustomization")
+                if switch.value is True or "hooks" in str(switch.value)
+            ),
+            *(s for s in switches.each([*managed, user], *modes) if switches.is_true(s.value)),
+        ]
+        return found[0].explained(MANAGED) if found else switches.variable(*MODES_WITHOUT_HOOKS)
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         """Whatever its shell starts inherits both variables, but not these values."""

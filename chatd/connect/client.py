@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -77,7 +78,7 @@ class Client:
         """Make the further changes that chatd's edits call for, before they are saved."""
 
     def trouble(self) -> str | None:
-        """Why hooks that are in place will not run, and what to do about it."""
+        """Why hooks that are in place will not run in the current folder, and what to do."""
         return None
 
     def command(self, launcher: Path, job: str) -> str:
@@ -190,6 +191,13 @@ def client_named(name: str) -> Client:
 
 def settings_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
+
+
+def managed_folder(on_linux: str, on_macos: str) -> Path:
+    """Where an administrator puts a client's settings for the whole machine."""
+    if sys.platform == "darwin":
+        return Path("/Library/Application Support", on_macos)
+    return Path("/etc", on_linux)
 
 
 def in_shell(path: Path) -> str:

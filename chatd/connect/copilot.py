@@ -12,6 +12,7 @@ from chatd.connect.client import (
     Json,
     Setting,
     as_text,
+    managed_folder,
     settings_folder,
 )
 from chatd.hooks.events import Event, Kind, Reply
@@ -23,6 +24,14 @@ JOBS = {
     "postToolUse": "called",
     "agentStop": "stop",
 }
+MANAGED = managed_folder("github-copilot", "GitHubCopilot")
+# At the top of a repository, the strongest first. It takes Claude Code's for its own.
+PROJECT_SETTINGS = (
+    ".github/copilot/settings.local.json",
+    ".github/copilot/settings.json",
+    ".claude/settings.local.json",
+    ".claude/settings.json",
+)
 
 
 class Copilot(Client):
@@ -45,7 +54,26 @@ class Copilot(Client):
             for event, job in JOBS.items()
         }
         hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
-        return {self._folder() / "hooks/chatd.json": as_text({"version": 1, "hooks": hooks})}
+        return {self._hooks_file(): as_text({"version": 1, "hooks": hooks})}
+
+    def trouble(self) -> str | None:
+        """In the user's own settings, disableAllHooks spares the folder of hooks."""
+        from chatd.connect import switches
+
+        top = switches.project_folders()[-1]
+        project = [top / name for name in PROJECT_SETTINGS]
+        managed = [MANAGED / "managed-settings.json"]
+        if found := [
+            *switches.deciding(managed, "allowManagedHooksOnly", off=True),
+            *switches.deciding(project, "disableAllHooks", off=True),
+        ]:
+            return found[0].explained(MANAGED)
+        for switch in switches.each([self._folder() / "settings.json"], "disabledHooks"):
+            for event, [hook] in switches.read(self._hooks_file())["hooks"].items():
+                if (key := switches.digest(hook, f"{event}\0")) in str(switch.value):
+                    where = f"{switch.key} in {switch.file}"
+                    return f"chatd's {event} hook is disabled. Remove {key} from {where}."
+        return None
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         """VS Code runs these hooks too, and spells that field another way."""
@@ -77,6 +105,9 @@ class Copilot(Client):
         if reply.for_model and event.kind is not Kind.STOP:
             return {"additionalContext": reply.for_model}
         return super().output(raw, event, reply)
+
+    def _hooks_file(self) -> Path:
+        return self._folder() / "hooks/chatd.json"
 
     def _folder(self) -> Path:
         return settings_folder("COPILOT_HOME", ".copilot")

@@ -9,6 +9,7 @@ from chatd.connect.client import (
     Json,
     Setting,
     follow,
+    managed_folder,
     settings_folder,
     text_in,
 )
@@ -17,6 +18,9 @@ from chatd.hooks.events import Event, Kind
 SUBAGENT_TOOL = "invoke_agent"
 # Gemini CLI adds a hook's words to a tool's result, and then cuts that at 64 KiB.
 LONGEST_RESULT_BYTES = 50_000
+MANAGED = managed_folder("gemini-cli", "GeminiCli")
+# What its list of hooks shows for each of chatd's, and what disables them.
+HOOK_NAME = "chatd"
 
 
 class Gemini(Client):
@@ -34,7 +38,7 @@ class Gemini(Client):
         def hook(event: str, job: str, matcher: str | None = None) -> Setting:
             command = self.command(launcher, job)
             return self.hook(
-                file, event, command, matcher, name="chatd", timeout=HOOK_SECONDS * 1000
+                file, event, command, matcher, name=HOOK_NAME, timeout=HOOK_SECONDS * 1000
             )
 
         return [
@@ -48,12 +52,25 @@ class Gemini(Client):
         ]
 
     def trouble(self) -> str | None:
-        from chatd.connect.documents import Document
+        from chatd.connect import switches
 
-        content = Document(file := self._settings_file()).content
-        if follow(content, ("hooksConfig", "enabled")) is False:
-            return f"its hooks are turned off. Remove hooksConfig.enabled from {file}."
-        return None
+        system = Path(
+            os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or MANAGED / "settings.json"
+        )
+        beside = system.with_name("system-defaults.json")
+        defaults = Path(os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside)
+        user = self._settings_file()
+        files = [system, Path.cwd() / ".gemini/settings.json", user, defaults]
+        if found := switches.deciding(files, "hooksConfig.enabled", off=False):
+            return found[0].explained(system.parent)
+        # These lists add up.
+        for switch in switches.each(files, "hooksConfig.disabled"):
+            if isinstance(switch.value, list) and HOOK_NAME in switch.value:
+                return switch._replace(key=f'"{HOOK_NAME}" in {switch.key}').explained(
+                    system.parent
+                )
+        restricted = switches.variable("GEMINI_RESTRICTED_MODE")
+        return restricted or self._distrust([system, user, defaults])
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         return os.environ.get("GEMINI_SESSION_ID") == str(raw.get("session_id"))
@@ -67,6 +84,28 @@ class Gemini(Client):
         if raw.get("tool_name") == SUBAGENT_TOOL:
             return event._replace(delegate=str(raw.get("tool_input")))
         return event
+
+    def _distrust(self, own_files: list[Path]) -> str | None:
+        """In a folder that it does not trust it runs no hooks. About an unknown one it asks."""
+        from chatd.connect import switches
+
+        advice = f"it does not trust {Path.cwd()}, and so runs no hooks there."
+        if (forced := os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")) == "false":
+            return f"{advice} Unset GEMINI_CLI_TRUST_WORKSPACE."
+        is_unguarded = switches.deciding(own_files, "security.folderTrust.enabled", off=False)
+        if forced == "true" or is_unguarded:
+            return None
+        default = self._settings_file().with_name("trustedFolders.json")
+        rules = switches.read(Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or default))
+        # The longest rule that covers the folder decides.
+        for path in sorted(rules, key=len, reverse=True):
+            folder = Path(path).parent if rules[path] == "TRUST_PARENT" else Path(path)
+            if Path.cwd().is_relative_to(os.path.realpath(folder)):
+                is_refused = rules[path] == "DO_NOT_TRUST"
+                return (
+                    f"{advice} Start gemini, and type /permissions trust." if is_refused else None
+                )
+        return None
 
     def _settings_file(self) -> Path:
         return settings_folder("GEMINI_CLI_HOME", "") / ".gemini/settings.json"

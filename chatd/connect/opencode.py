@@ -24,6 +24,11 @@ class OpenCode(Client):
         plugin = plugin.replace('"LAUNCHER"', json.dumps(str(launcher)))
         return {folder / "plugins/chatd.js": plugin}
 
+    def trouble(self) -> str | None:
+        from chatd.connect import switches
+
+        return switches.variable("OPENCODE_PURE")
+
     def has_sent(self, raw: Json, pid: int) -> bool:
         """Only chatd's own plug-in sends this field."""
         return "takes_reply" in raw
