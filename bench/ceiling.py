@@ -8,7 +8,7 @@ from statistics import median
 from bench.peers import SHORT
 from bench.rig import timed
 from chatd.auth.connections import id_for
-from chatd.chat.appending import Send, as_record
+from chatd.chat.messages.appending import Send, as_record
 from chatd.chat.model import Draft
 from chatd.common.caller import Caller
 

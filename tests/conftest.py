@@ -16,7 +16,7 @@ from tests.support.proxy import Proxy
 
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
 # With the safety poll off, only a notification carries a wake or a refusal to another instance.
-NO_POLL = {"chatd.chat.rooms.POLL_SECONDS": 86_400}
+NO_POLL = {"chatd.chat.waiting.rooms.POLL_SECONDS": 86_400}
 
 
 @pytest.fixture(scope="session")

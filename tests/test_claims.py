@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from chatd.chat.claims import MAX_CLAIMS
+from chatd.chat.claims.holding import MAX_CLAIMS
 from tests.support.agents import use
 from tests.support.processes import eventually
 

@@ -8,7 +8,10 @@ from chatd.chat.fair_share import FairShare
 from tests.support.agents import seqs
 from tests.support.processes import eventually
 
-SMALL_STEPS = {"chatd.chat.snapshot.STEP_MESSAGES": 3, "chatd.chat.search.STEP_MESSAGES": 3}
+SMALL_STEPS = {
+    "chatd.chat.snapshot.STEP_MESSAGES": 3,
+    "chatd.chat.messages.search.STEP_MESSAGES": 3,
+}
 
 
 @pytest.fixture
@@ -36,7 +39,9 @@ async def test_reads_and_searches_are_exact_across_steps(serve, agent, needles):
 
 
 async def test_a_search_that_runs_out_of_time_says_where_to_go_on(serve, agent, needles):
-    agent = agent.at(await serve(timers={**SMALL_STEPS, "chatd.chat.search.LONGEST_SECONDS": 0}))
+    agent = agent.at(
+        await serve(timers={**SMALL_STEPS, "chatd.chat.messages.search.LONGEST_SECONDS": 0})
+    )
     results = [await agent.call("search_messages", query="needle")]
     while results[-1]["has_more"]:
         before_seq = results[-1]["next_before_seq"]

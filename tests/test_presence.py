@@ -4,11 +4,14 @@ import asyncio
 import signal
 
 from chatd.auth.connections import id_for
-from chatd.chat import joining
+from chatd.chat.sessions import joining
 from tests.support.agents import seqs
 from tests.support.processes import eventually
 
-SHORT_LEASE = {"chatd.chat.attendance.LEASE_SECONDS": 3, "chatd.chat.attendance.RENEW_SECONDS": 0.3}
+SHORT_LEASE = {
+    "chatd.chat.sessions.attendance.LEASE_SECONDS": 3,
+    "chatd.chat.sessions.attendance.RENEW_SECONDS": 0.3,
+}
 
 
 async def test_the_overview_holds_across_instances(agent, other_server):

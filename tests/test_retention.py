@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from chatd.auth import accounts
-from chatd.chat import retention
+from chatd.chat.messages import retention
 from chatd.db.pool import Database
 from chatd.server import cleanup
 from tests.support.agents import seqs

@@ -89,7 +89,7 @@ async def test_a_rewind_to_before_several_jumps_passes_them_all(disk, serve, htt
 async def test_an_instance_minds_the_numbers_that_another_gave_out(disk, serve, http, way):
     async with Proxy(disk.url) as proxy:
         proxy.deaf = way != "notification"
-        timers = {"chatd.chat.rooms.POLL_SECONDS": 0.2} if way == "wait" else None
+        timers = {"chatd.chat.waiting.rooms.POLL_SECONDS": 0.2} if way == "wait" else None
         first, second = await asyncio.gather(
             serve(database_url=disk.url), serve(database_url=proxy.url, timers=timers)
         )

@@ -7,8 +7,8 @@ from tests.support.agents import seqs, use
 from tests.support.processes import eventually
 
 QUICK_CHORES = {
-    "chatd.chat.rooms.POLL_SECONDS": 0.5,
-    "chatd.chat.attendance.RENEW_SECONDS": 0.5,
+    "chatd.chat.waiting.rooms.POLL_SECONDS": 0.5,
+    "chatd.chat.sessions.attendance.RENEW_SECONDS": 0.5,
     "chatd.db.listener.PING_SECONDS": 0.5,
 }
 
@@ -38,8 +38,8 @@ async def test_each_waiter_gets_its_own_view_of_one_message(agent, other_server)
 
 async def test_idle_waiters_hold_no_connection_and_run_no_query(proxy, serve, agent):
     timers = {
-        "chatd.chat.rooms.POLL_SECONDS": 3600,
-        "chatd.chat.attendance.RENEW_SECONDS": 3600,
+        "chatd.chat.waiting.rooms.POLL_SECONDS": 3600,
+        "chatd.chat.sessions.attendance.RENEW_SECONDS": 3600,
         "chatd.common.responses.KEEPALIVE_SECONDS": 1,
     }
     agent = agent.at(await serve(database_url=proxy.url, timers=timers))
@@ -58,7 +58,9 @@ async def test_idle_waiters_hold_no_connection_and_run_no_query(proxy, serve, ag
 
 
 async def test_the_listener_comes_back_and_finds_what_it_missed(proxy, serve, agent):
-    server = await serve(database_url=proxy.url, timers={"chatd.chat.rooms.POLL_SECONDS": 3600})
+    server = await serve(
+        database_url=proxy.url, timers={"chatd.chat.waiting.rooms.POLL_SECONDS": 3600}
+    )
     wait = await agent.at(server).start_wait()
     proxy.deaf = True
     proxy.cut(only_listeners=True)

@@ -7,23 +7,25 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from chatd.chat import claims, connection_use, joining, owner, reading, search
 from chatd.chat.access import Gate
-from chatd.chat.backlog import Backlog, backlog
-from chatd.chat.claim_keys import Unwanted, Wanted
-from chatd.chat.joining import Joiner
-from chatd.chat.listening import Interest, Listening
+from chatd.chat.claims import holding as claims
+from chatd.chat.claims.keys import Unwanted, Wanted
 from chatd.chat.message import Message
+from chatd.chat.messages import owner, reading, search
+from chatd.chat.messages.receipts import Receipt
+from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
 from chatd.chat.names import name_key
-from chatd.chat.overview import Overview, overview
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
-from chatd.chat.presence import Presence
-from chatd.chat.receipts import Receipt
-from chatd.chat.rooms import CLAIMS, Hub
-from chatd.chat.seats import Seat
-from chatd.chat.sending import Writer
-from chatd.chat.waiting import Wait
+from chatd.chat.sessions import connection_use, joining
+from chatd.chat.sessions.backlog import Backlog, backlog
+from chatd.chat.sessions.joining import Joiner
+from chatd.chat.sessions.overview import Overview, overview
+from chatd.chat.sessions.presence import Presence
+from chatd.chat.waiting.listeners import Interest, Listening
+from chatd.chat.waiting.rooms import CLAIMS, Hub
+from chatd.chat.waiting.seats import Seat
+from chatd.chat.waiting.waits import Wait
 from chatd.common.caller import Caller
 from chatd.common.throttle import Throttle
 from chatd.config import Settings

@@ -12,7 +12,7 @@ from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp.shared.transport_context import TransportContext
 from mcp.types import RequestId
 
-from chatd.chat.seats import Seat
+from chatd.chat.waiting.seats import Seat
 from chatd.common import responses
 from chatd.common.caller import Caller
 from chatd.common.formats import Json

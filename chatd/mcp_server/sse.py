@@ -10,7 +10,7 @@ from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
 from chatd.auth.bearers import Bearers
-from chatd.chat.seats import Seat
+from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_bytes, to_json
 from chatd.common.responses import can_write_at_once, json_response, open_event_stream

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from chatd.auth.expiry import expire_credentials
-from chatd.chat.forgetting import forget_sessions
-from chatd.chat.retention import expire_messages
+from chatd.chat.messages.retention import expire_messages
+from chatd.chat.sessions.forgetting import forget_sessions
 from chatd.config import Settings
 from chatd.db.pool import TIMEOUT_SECONDS, Database
 

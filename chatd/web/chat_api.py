@@ -8,10 +8,10 @@ from aiohttp_sse import EventSourceResponse
 
 from chatd.chat import model
 from chatd.chat.arguments import Arguments
-from chatd.chat.claim_keys import Unwanted, Wanted
+from chatd.chat.claims.keys import Unwanted, Wanted
+from chatd.chat.messages.search import Search
 from chatd.chat.model import Draft, Query
 from chatd.chat.paging import Page
-from chatd.chat.search import Search
 from chatd.chat.service import Chat
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json

@@ -4,8 +4,8 @@ from aiohttp import web
 
 from chatd.chat import model, names
 from chatd.chat.arguments import Arguments
-from chatd.chat.joining import Joiner
-from chatd.chat.listening import Interest
+from chatd.chat.sessions.joining import Joiner
+from chatd.chat.waiting.listeners import Interest
 from chatd.common.formats import Json, to_json
 from chatd.common.responses import ending_on_error, open_event_stream
 from chatd.errors import InvalidArgument

@@ -1,6 +1,6 @@
 """Runs chatd with some of its constants changed, so that a test need not sit out a timer.
 
-python -P tests/support/timers.py '{"chatd.chat.rooms.POLL_SECONDS": 3600}' serve
+python -P tests/support/timers.py '{"chatd.chat.waiting.rooms.POLL_SECONDS": 3600}' serve
 """
 
 import importlib

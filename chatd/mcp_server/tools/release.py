@@ -1,4 +1,4 @@
-from chatd.chat.claim_keys import Unwanted
+from chatd.chat.claims.keys import Unwanted
 from chatd.chat.paging import fit_lists
 from chatd.chat.service import Chat
 from chatd.common.formats import Json

@@ -1,4 +1,4 @@
-from chatd.chat.search import Search
+from chatd.chat.messages.search import Search
 from chatd.chat.service import Chat
 from chatd.common.formats import Json
 from chatd.mcp_server.call import Call

@@ -7,10 +7,10 @@ from aiohttp import web
 
 from chatd.auth import connections
 from chatd.chat.arguments import Arguments
-from chatd.chat.claim_keys import Unwanted
-from chatd.chat.claims import Claim
+from chatd.chat.claims.holding import Claim
+from chatd.chat.claims.keys import Unwanted
 from chatd.chat.names import name_key
-from chatd.chat.overview import Session
+from chatd.chat.sessions.overview import Session
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
 from chatd.common.responses import json_response

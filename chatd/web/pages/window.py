@@ -6,7 +6,7 @@ from typing import Self
 
 from chatd.chat.arguments import Arguments
 from chatd.chat.message import Message
-from chatd.chat.search import Found, Search
+from chatd.chat.messages.search import Found, Search
 from chatd.errors import InvalidArgument, MessageNotFound
 from chatd.web.pages.addresses import link
 from chatd.web.pages.visit import Visit

@@ -9,8 +9,8 @@ import math
 import time
 from typing import Self
 
-from chatd.chat.rooms import Hub
 from chatd.chat.snapshot import Snapshot
+from chatd.chat.waiting.rooms import Hub
 from chatd.common.caller import Caller
 from chatd.errors import ChatDisabled, ChatError, Expired, InvalidToken, Revoked
 

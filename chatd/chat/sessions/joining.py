@@ -8,9 +8,9 @@ from typing import Self
 
 from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
-from chatd.chat.listening import MAX_DETAIL_LENGTH
 from chatd.chat.names import EVERYONE, MAX_NAME_LENGTH, is_reserved, name_key, required_session_name
 from chatd.chat.snapshot import STEP_MESSAGES
+from chatd.chat.waiting.listeners import MAX_DETAIL_LENGTH
 from chatd.config import MAX_SECONDS
 from chatd.errors import InvalidArgument
 

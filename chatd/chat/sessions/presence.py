@@ -8,12 +8,12 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 
-from chatd.chat import attendance, readers
-from chatd.chat.attendance import Attendance, Entry
 from chatd.chat.model import Query
 from chatd.chat.names import name_key
 from chatd.chat.paging import Page
-from chatd.chat.readers import Key, Report
+from chatd.chat.sessions import attendance, progress
+from chatd.chat.sessions.attendance import Attendance, Entry
+from chatd.chat.sessions.progress import Key, Report
 from chatd.common.caller import Caller
 from chatd.db.pool import Database
 from chatd.errors import PASSING, ChatError, InternalError
@@ -97,5 +97,5 @@ class Presence:
         self._changed_since_write.clear()
         # A bug has been logged, and would only meet the same reports again.
         with suppress(InternalError):
-            await readers.write(self._db, self._reports)
+            await progress.write(self._db, self._reports)
         self._reports = {key: self._reports[key] for key in self._changed_since_write}

@@ -6,17 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from chatd.chat import names, reading
+from chatd.chat import names
 from chatd.chat.access import Gate
 from chatd.chat.arguments import Arguments
-from chatd.chat.attendance import Entry
-from chatd.chat.backlog import backlog
+from chatd.chat.messages import reading
 from chatd.chat.model import Query
 from chatd.chat.names import name_key
-from chatd.chat.presence import Presence
-from chatd.chat.rooms import RETRY_SECONDS, Hub
-from chatd.chat.seats import Seat
+from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.backlog import backlog
+from chatd.chat.sessions.presence import Presence
 from chatd.chat.snapshot import Snapshot
+from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub
+from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import OWNER_NAME, Caller
 from chatd.common.formats import Json
 from chatd.errors import PASSING, InvalidArgument

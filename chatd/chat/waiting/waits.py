@@ -5,15 +5,15 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from chatd.chat import reading
 from chatd.chat.access import Gate
-from chatd.chat.attendance import Entry
+from chatd.chat.messages import reading
 from chatd.chat.model import Query
 from chatd.chat.paging import Page
-from chatd.chat.presence import Presence
-from chatd.chat.rooms import Hub
-from chatd.chat.seats import Seat
+from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.presence import Presence
 from chatd.chat.snapshot import Snapshot
+from chatd.chat.waiting.rooms import Hub
+from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 from chatd.errors import PASSING, InvalidToken, Revoked
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from chatd.chat.backlog import MAX_COUNT
+from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.formats import Json, to_json
 from chatd.db.pool import Database
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access, Gate
-from chatd.chat.claim_keys import Unwanted, Wanted
+from chatd.chat.claims.keys import Unwanted, Wanted
 from chatd.chat.names import name_key
-from chatd.chat.rooms import CLAIMS, RETRY_SECONDS
-from chatd.chat.seats import Seat
+from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
+from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp
 from chatd.db.listener import CHANNEL
 from chatd.errors import PASSING, InvalidToken, Revoked, TooLarge

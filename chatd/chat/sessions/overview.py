@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from chatd.chat import claims
 from chatd.chat.access import Access
-from chatd.chat.backlog import MAX_COUNT
-from chatd.chat.claims import Claim
+from chatd.chat.claims import holding as claims
+from chatd.chat.claims.holding import Claim
+from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
 

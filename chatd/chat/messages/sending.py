@@ -11,12 +11,12 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from chatd.chat import appending, receipts
-from chatd.chat.appending import Result, Send
+from chatd.chat.messages import appending, receipts
+from chatd.chat.messages.appending import Result, Send
+from chatd.chat.messages.receipts import Addressee, Receipt, UnreadCounter
 from chatd.chat.model import Draft
-from chatd.chat.presence import Presence
-from chatd.chat.receipts import Addressee, Receipt, UnreadCounter
-from chatd.chat.rooms import Hub
+from chatd.chat.sessions.presence import Presence
+from chatd.chat.waiting.rooms import Hub
 from chatd.common import metrics
 from chatd.common.caller import Caller
 from chatd.db.pool import Database

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Protocol
 
 from chatd.chat import snapshot
+from chatd.chat.messages.reading import BULK_BYTES
 from chatd.chat.model import MAX_LIMIT, Query
-from chatd.chat.reading import BULK_BYTES
 from chatd.chat.snapshot import Snapshot
 from chatd.common import descriptors, metrics
 from chatd.common.caller import Caller

@@ -1,9 +1,9 @@
 """What only the owner's page asks: what awaits the owner, and whom a post would be for."""
 
 from chatd.chat.access import Access
-from chatd.chat.backlog import MAX_COUNT
 from chatd.chat.message import COLUMNS, Message
 from chatd.chat.model import Draft
+from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.caller import OWNER_NAME
 
 

@@ -1,0 +1,1 @@
+"""Claims: advisory, atomic and expiring."""

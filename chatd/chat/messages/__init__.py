@@ -1,0 +1,1 @@
+"""Sending, reading, searching and expiring messages."""

@@ -1,0 +1,1 @@
+"""How waits and listeners sleep, and how news reaches them."""
