@@ -102,6 +102,26 @@ async def test_an_upgrade_merges_the_spellings_of_a_name(postgres, serve, http):
     assert within(await agent.call("chat_overview"), was["overview"]) == was["overview"]
 
 
+async def test_an_upgrade_tidies_keys_and_loses_no_claim(postgres, serve, http):
+    was = json.loads(FIXTURES[1].with_suffix(".json").read_text())
+    url = postgres.new_database()
+    load(FIXTURES[1], url)
+    for name, key in [("ci", "./src//"), ("old", "src/**"), ("old", "bu\u0308ro ")]:
+        claim = f"1, '{key}', 'shop', '{name}', '{name}', NULL, '2300-01-01 00:00Z'"
+        await sql(url, f"INSERT INTO claims VALUES ({claim})")
+    agent = Agent(http, (await serve(database_url=url)).url, was["static_token"])
+    claims = (await agent.call("chat_overview"))["claims"]
+    assert sorted(
+        (c["key"], c["session_name"], c["expires_at"][:4], c["note"]) for c in claims
+    ) == [
+        ("büro", "old", "2300", None),
+        ("deploy-staging", "ci", "2200", "Release 1.4"),
+        ("src/", "ci", "2300", "Release 1.4"),
+        ("src/", "old", "2300", None),
+    ]
+    assert not (await agent.claim("new", "büro/plan.txt"))["granted"]
+
+
 async def test_the_way_back_to_an_earlier_release(chatd, postgres):
     url = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
     load(FIXTURES[0], url)

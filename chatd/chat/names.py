@@ -70,6 +70,11 @@ def read_recipients(arguments: Arguments) -> tuple[str, ...]:
     return tuple(found.values())
 
 
+def read_project(arguments: Arguments) -> str | None:
+    project = arguments.line("project", MAX_NAME_LENGTH) or ""
+    return unicodedata.normalize("NFC", project).strip() or None
+
+
 def check_topic(topic: str, argument: str = "topic") -> str:
     if not TOPIC.fullmatch(topic):
         letters = unicodedata.normalize("NFKD", topic[: 2 * MAX_NAME_LENGTH].casefold())

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from chatd.chat.access import Gate
-from chatd.chat.claims import holding as claims
-from chatd.chat.claims.keys import Unwanted, Wanted
+from chatd.chat.claims import holding
+from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.message import Message
 from chatd.chat.messages import owner, reading, search
 from chatd.chat.messages.receipts import Receipt
@@ -138,21 +138,21 @@ class Chat:
         return await joining.free_name(await self._gate.admit(caller))
 
     async def claim(
-        self, caller: Caller, wanted: Wanted, attend: Attend = unattended
-    ) -> claims.Verdict:
+        self, caller: Caller, wanted: ClaimRequest, attend: Attend = unattended
+    ) -> holding.Verdict:
         await self._spend(caller)
         access = await self._gate.admit(caller)
         self.presence.used(caller, wanted.session_name).appear(access.latest_seq)
         if not wanted.timeout_seconds:
-            return await claims.take(self._gate, access, wanted)
+            return await holding.take(self._gate, access, wanted)
         with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
-            return await claims.take_when_free(self._gate, access, seat, wanted)
+            return await holding.take_when_free(self._gate, access, seat, wanted)
 
-    async def release(self, caller: Caller, unwanted: Unwanted) -> list[str]:
+    async def release(self, caller: Caller, request: ReleaseRequest) -> list[str]:
         access = await self._gate.admit(caller)
         if not caller.is_owner:
-            self.presence.used(caller, unwanted.session_name).appear(access.latest_seq)
-        return await claims.release(access, unwanted)
+            self.presence.used(caller, request.session_name).appear(access.latest_seq)
+        return await holding.release(access, request)
 
     async def unseen_by_owner(self, caller: Caller) -> list[Message]:
         return await owner.unseen(await self._gate.admit(caller))

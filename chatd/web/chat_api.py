@@ -8,7 +8,7 @@ from aiohttp_sse import EventSourceResponse
 
 from chatd.chat import model
 from chatd.chat.arguments import Arguments
-from chatd.chat.claims.keys import Unwanted, Wanted
+from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.messages.search import Search
 from chatd.chat.model import Draft, Query
 from chatd.chat.paging import Page
@@ -70,15 +70,15 @@ async def search(request: web.Request) -> web.Response:
 @routes.post("/chat/claim")
 async def claim(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    wanted = Wanted.parse(await read_json(request), MAX_POLL_SECONDS)
+    wanted = ClaimRequest.parse(await read_json(request), MAX_POLL_SECONDS)
     return respond((await chat.claim(caller, wanted)).as_dict())
 
 
 @routes.post("/chat/release")
 async def release(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    unwanted = Unwanted.parse(await read_json(request))
-    return respond({"released": await chat.release(caller, unwanted)})
+    given_up = ReleaseRequest.parse(await read_json(request))
+    return respond({"released": await chat.release(caller, given_up)})
 
 
 async def follow(

@@ -29,7 +29,7 @@ FOREIGN = "CHATD_|XDG_|BROWSER|.*DISPLAY|CLAUDE|ANTHROPIC|CODEX|OPENAI|GEMINI|OP
 
 
 def with_timers(timers):
-    """The chatd command, with constants changed: {"chatd.chat.waiting.rooms.POLL_SECONDS": 3600}."""
+    """chatd, with constants changed: {"chatd.chat.waiting.rooms.POLL_SECONDS": 3600}."""
     return sys.executable, "-P", ROOT / "tests/support/timers.py", json.dumps(timers)
 
 

@@ -1,11 +1,11 @@
-"""Claims: advisory, atomic and expiring. The SQL function `take_claims` is the rule of conflict."""
+"""Taking and releasing claims. The SQL function `take_claims` is the rule of conflict."""
 
 import time
 from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access, Gate
-from chatd.chat.claims.keys import Unwanted, Wanted
+from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
 from chatd.chat.names import name_key
 from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
 from chatd.chat.waiting.seats import Seat
@@ -54,7 +54,7 @@ class Verdict:
         return {"granted": False, "held": [claim.as_dict() for claim in self.held]}
 
 
-async def take(gate: Gate, access: Access, wanted: Wanted) -> Verdict:
+async def take(gate: Gate, access: Access, request: ClaimRequest) -> Verdict:
     rows = await access.fetch(
         f"""
         SELECT {COLUMNS}, allowed, granted_until
@@ -62,18 +62,18 @@ async def take(gate: Gate, access: Access, wanted: Wanted) -> Verdict:
         LEFT JOIN LATERAL unnest(held) ON true
         """,
         access.caller.credential,
-        name_key(wanted.session_name),
-        wanted.session_name,
-        wanted.keys,
-        wanted.covering,
-        wanted.project or "",
-        wanted.note,
-        wanted.hold_seconds,
+        name_key(request.session_name),
+        request.session_name,
+        request.keys,
+        request.covering,
+        request.project or "",
+        request.note,
+        request.hold_seconds,
         MAX_CLAIMS,
     )
     if not rows[0]["allowed"]:
         # Access was withdrawn a moment ago. The gate says how, unless it is back already.
-        return await take(gate, await gate.admit(access.caller), wanted)
+        return await take(gate, await gate.admit(access.caller), request)
     verdict = Verdict(rows[0]["granted_until"], [Claim(*row[:-2]) for row in rows if row["key"]])
     if not (verdict.granted_until or verdict.held):
         raise TooLarge(
@@ -83,17 +83,17 @@ async def take(gate: Gate, access: Access, wanted: Wanted) -> Verdict:
     return verdict
 
 
-async def take_when_free(gate: Gate, access: Access, seat: Seat, wanted: Wanted) -> Verdict:
+async def take_when_free(gate: Gate, access: Access, seat: Seat, request: ClaimRequest) -> Verdict:
     """Try again at each release and expiry, until the timeout. An outage does not end the wait."""
-    deadline = time.monotonic() + wanted.timeout_seconds
-    verdict = await take(gate, access, wanted)
+    deadline = time.monotonic() + request.timeout_seconds
+    verdict = await take(gate, access, request)
     pause = _until_all_expire(verdict)
     while verdict.held and time.monotonic() < deadline:
         await seat.sleep(min(deadline, time.monotonic() + pause))
         if seat.ended:
             break
         try:
-            verdict = await take(gate, access, wanted)
+            verdict = await take(gate, access, request)
             pause = _until_all_expire(verdict)
         except InvalidToken:
             raise Revoked from None
@@ -105,7 +105,7 @@ async def take_when_free(gate: Gate, access: Access, seat: Seat, wanted: Wanted)
     return verdict
 
 
-async def release(access: Access, unwanted: Unwanted) -> list[str]:
+async def release(access: Access, request: ReleaseRequest) -> list[str]:
     rows = await access.fetch(
         """
         WITH released AS (
@@ -114,14 +114,14 @@ async def release(access: Access, unwanted: Unwanted) -> list[str]:
             WHERE account_id = (SELECT id FROM accounts WHERE id = $1 FOR NO KEY UPDATE)
                 AND name_key = $2 AND expires_at > now()
                 AND (cardinality($3::text[]) = 0 OR key = ANY ($3))
-                AND project = coalesce($4, project)
+                AND ($4::text IS NULL OR same_project(project, $4))
             RETURNING key
         )
         SELECT key, pg_notify($5, $1 || ' ' || $6) FROM released GROUP BY key ORDER BY key
         """,
-        name_key(unwanted.session_name),
-        unwanted.keys,
-        unwanted.project,
+        name_key(request.session_name),
+        in_both_spellings(request.keys),
+        request.project,
         CHANNEL,
         CLAIMS,
     )

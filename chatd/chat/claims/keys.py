@@ -1,12 +1,15 @@
 """What may be claimed and released. Nothing here does I/O."""
 
-from collections.abc import Mapping
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from chatd.chat.arguments import Arguments, check_length, check_line
 from chatd.chat.model import MAX_WAIT_SECONDS, read_timeout
-from chatd.chat.names import MAX_NAME_LENGTH, required_session_name
+from chatd.chat.names import read_project, required_session_name
 from chatd.errors import InvalidArgument
 
 # A claim holds the account's lock. A larger set of files is better claimed as its folder.
@@ -23,7 +26,7 @@ RELEASE_ARGUMENTS = ("session_name", "keys", "project")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ClaimRequest:
     session_name: str
     keys: tuple[str, ...]
     project: str | None
@@ -43,7 +46,7 @@ class Wanted:
         return cls(
             name,
             keys,
-            arguments.line("project", MAX_NAME_LENGTH),
+            read_project(arguments),
             note and check_length("note", note, MAX_NOTE_LENGTH),
             min(hold_seconds or DEFAULT_HOLD_SECONDS, MAX_HOLD_SECONDS),
             read_timeout(arguments, longest_wait, default=0),
@@ -52,12 +55,12 @@ class Wanted:
     @property
     def covering(self) -> list[str]:
         """The keys, and every folder above them: a claim on any of these is in the way."""
-        folders = {key[: i + 1] for key in self.keys for i, c in enumerate(key) if c == "/"}
-        return [*folders.union(self.keys)]
+        folders = {key[:i] for key in self.keys for i, c in enumerate(f"{key}/") if c == "/"}
+        return in_both_spellings(folders)
 
 
 @dataclass(frozen=True)
-class Unwanted:
+class ReleaseRequest:
     session_name: str
     # No keys means all of the name's own, and no project means any.
     keys: tuple[str, ...] = ()
@@ -67,7 +70,21 @@ class Unwanted:
     def parse(cls, values: Mapping[str, object]) -> Self:
         arguments = Arguments(values, RELEASE_ARGUMENTS)
         name = required_session_name(arguments)
-        return cls(name, _keys(arguments), arguments.line("project", MAX_NAME_LENGTH))
+        return cls(name, _keys(arguments), read_project(arguments))
+
+
+def tidy(key: str) -> str:
+    """One spelling for a path. A pattern stands for the folder before its first `*`."""
+    key = re.sub("/+", "/", unicodedata.normalize("NFC", key).strip())
+    path = posixpath.normpath(key)
+    if folder := re.match(r"([^*]*/)[^/*]*\*", path):
+        return folder[1]
+    return path + "/" * (key.endswith("/") and path != "/")
+
+
+def in_both_spellings(keys: Iterable[str]) -> list[str]:
+    """A key keeps its last slash, but `src` and `src/` mean the same."""
+    return [*{key.rstrip("/") + end for key in keys for end in ("", "/")}]
 
 
 def _keys(arguments: Arguments) -> tuple[str, ...]:
@@ -75,4 +92,4 @@ def _keys(arguments: Arguments) -> tuple[str, ...]:
     for key in keys:
         if not check_line("An entry of keys", key, MAX_KEY_LENGTH).strip():
             raise InvalidArgument("An entry of keys is blank. Name a task, a path or the like.")
-    return tuple(dict.fromkeys(keys))
+    return tuple(dict.fromkeys(map(tidy, keys)))

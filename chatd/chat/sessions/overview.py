@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access
-from chatd.chat.claims import holding as claims
+from chatd.chat.claims import holding
 from chatd.chat.claims.holding import Claim
 from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.caller import OWNER_NAME
@@ -133,5 +133,5 @@ async def overview(access: Access, *, with_unread: bool) -> Overview:
         access.latest_seq,
         await topics(access),
         await sessions(access, with_unread=with_unread),
-        await claims.listed(access),
+        await holding.listed(access),
     )

@@ -1,4 +1,4 @@
-from chatd.chat.claims.keys import DEFAULT_HOLD_SECONDS, Wanted
+from chatd.chat.claims.keys import DEFAULT_HOLD_SECONDS, ClaimRequest
 from chatd.chat.paging import fit_lists
 from chatd.chat.service import Chat
 from chatd.common.formats import Json
@@ -7,7 +7,7 @@ from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
 
 
 async def run(chat: Chat, call: Call, values: Values) -> Json:
-    verdict = (await chat.claim(call.caller, Wanted.parse(values), call.attend)).as_dict()
+    verdict = (await chat.claim(call.caller, ClaimRequest.parse(values), call.attend)).as_dict()
     return verdict if verdict["granted"] else verdict | fit_lists({"held": verdict["held"]})
 
 

@@ -1,4 +1,4 @@
-from chatd.chat.claims.keys import Unwanted
+from chatd.chat.claims.keys import ReleaseRequest
 from chatd.chat.paging import fit_lists
 from chatd.chat.service import Chat
 from chatd.common.formats import Json
@@ -7,7 +7,7 @@ from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
 
 
 async def run(chat: Chat, call: Call, values: Values) -> Json:
-    return fit_lists({"released": await chat.release(call.caller, Unwanted.parse(values))})
+    return fit_lists({"released": await chat.release(call.caller, ReleaseRequest.parse(values))})
 
 
 TOOL = Tool(

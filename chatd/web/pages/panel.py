@@ -8,7 +8,7 @@ from aiohttp import web
 from chatd.auth import connections
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.holding import Claim
-from chatd.chat.claims.keys import Unwanted
+from chatd.chat.claims.keys import ReleaseRequest
 from chatd.chat.names import name_key
 from chatd.chat.sessions.overview import Session
 from chatd.common.caller import OWNER_NAME
@@ -88,7 +88,7 @@ async def release(visit: Visit) -> web.Response:
     form = Arguments(visit.form, ("session_name", "key", "project"))
     holder, key = form.text("session_name") or "", form.verbatim("key") or ""
     await visit.services.chat.release(
-        visit.owner.caller, Unwanted(holder, (key,), form.text("project") or "")
+        visit.owner.caller, ReleaseRequest(holder, (key,), form.text("project") or "")
     )
     return _done(visit)
 
