@@ -10,7 +10,7 @@ from functools import partial
 from bench.peers import SHORT, Ntfy
 from bench.wire import Line
 from chatd.auth import connections
-from chatd.chat.names import fold
+from chatd.common.names import fold
 from chatd.db.pool import Database
 from tests.support.owners import new_account
 from tests.support.processes import Daemon, Postgres, eventually, free_port, open_folder

@@ -74,6 +74,10 @@ class CursorAhead(ChatError):
         )
 
 
+class AmbiguousName(ChatError):
+    code, status = "ambiguous_name", 409
+
+
 class IdempotencyConflict(ChatError):
     code, status = "idempotency_conflict", 409
 
@@ -123,7 +127,7 @@ class InternalError(ChatError):
 
 
 # The database's troubles that pass with time, so that background work may try again.
-PASSING = (Unavailable, CannotWrite, TooSlow)
+TEMPORARY = (Unavailable, CannotWrite, TooSlow)
 
 
 class OAuthError(Exception):

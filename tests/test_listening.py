@@ -192,7 +192,8 @@ async def test_excluded_messages_cost_a_listener_no_query(proxy, serve, agent):
 async def test_a_name_first_appears_when_it_claims_or_its_session_joins(agent):
     await agent.send("too old")
     await agent.claim("claimant", "key")
-    async with agent.listen("hooked", by_name="true", after_seq=1):
+    await join(agent, "hooked", "id")
+    async with agent.listen("hooked", by_name="true", after_seq=1, holder="id"):
         await agent.send_many(2)
         for name in ("claimant", "hooked"):
             result = await agent.call("send_message", session_name=name, body="b", to="nobody")

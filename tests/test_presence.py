@@ -4,7 +4,7 @@ import asyncio
 import signal
 
 from chatd.auth.connections import id_for
-from chatd.chat.sessions import joining
+from chatd.chat.sessions import free_names
 from tests.support.agents import seqs
 from tests.support.processes import eventually
 
@@ -179,7 +179,9 @@ async def test_a_live_session_comes_first_and_never_drops_off_the_overview(agent
 
 
 async def test_a_nameless_read_over_mcp_offers_a_name_that_nobody_has(agent, db, account):
-    every_name = [f"{a}-{b}" for a in joining.QUALITIES.split() for b in joining.ANIMALS.split()]
+    every_name = [
+        f"{a}-{b}" for a in free_names.QUALITIES.split() for b in free_names.ANIMALS.split()
+    ]
     assert (await agent.read())["free_name"] in every_name
     await db.execute(
         "INSERT INTO readers SELECT $1, name, name, now(), true FROM unnest($2::text[]) AS name",

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from chatd.chat.claims.keys import tidy
 from chatd.chat.message import Message
 from chatd.chat.model import Query
 from chatd.chat.paging import MAX_RESULT_BYTES
@@ -152,7 +153,7 @@ def test_following_the_cursor_gives_every_wanted_message_once(shapes, limit, exc
 
 
 claims = st.tuples(
-    st.lists(st.text("a0/.%_ж", min_size=1, max_size=3), min_size=1, max_size=3),
+    st.lists(st.text("a0/.%_ж*", min_size=1, max_size=3).map(tidy), min_size=1, max_size=3),
     st.sampled_from([None, "shop", "blog"]),
 )
 

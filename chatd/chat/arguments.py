@@ -62,6 +62,15 @@ class Arguments:
             raise InvalidArgument(f"{name} must be true or false.")
         return value in (True, "true")
 
+    def choice(self, name: str, choices: Sequence[str]) -> str | None:
+        if (text := self.text(name)) and text not in choices:
+            raise InvalidArgument(f"{name} must be one of {', '.join(choices)}.")
+        return text
+
+    def integers(self, name: str, most: int) -> list[int]:
+        entries = (Arguments({name: text}, [name]) for text in self.texts(name, most))
+        return [entry.integer(name) or 0 for entry in entries]
+
     def texts(self, name: str, most: int, *, skip_empty: bool = True) -> list[str]:
         """Keep empty entries where an empty list means "all", so that they can be refused."""
         value = self._values.get(name)

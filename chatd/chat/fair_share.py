@@ -2,22 +2,26 @@
 
 import asyncio
 import time
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from weakref import WeakValueDictionary
 
 from asyncpg import Record
 
-from chatd.db.pool import Database
+from chatd.db.pool import Connection, Database
 from chatd.errors import Unavailable
 
 # Of the pool's connections. Each statement is short, so two keep up with any one account.
 STATEMENTS_PER_ACCOUNT = 2
+# "join" in ASCII. With an account's id, it names an advisory lock.
+JOIN_LOCK = 0x6A6F696E
 
 
 class Share:
     def __init__(self) -> None:
         self.statements = asyncio.Semaphore(STATEMENTS_PER_ACCOUNT)
         self.scanning = asyncio.Lock()
+        self.joining = asyncio.Lock()
 
 
 class FairShare:
@@ -35,17 +39,31 @@ class FairShare:
         `scan` marks a step of a long scan. The process runs one of those at a time, and accounts
         take turns at it, so scans use one of the database's cores however many are asked for.
         """
-        share, asked_at = self._shares.setdefault(account_id, Share()), time.monotonic()
-        async with (
-            share.scanning if scan else nullcontext(),
-            self._scanning if scan else nullcontext(),
-            share.statements,
-        ):
+        share = self._shares.setdefault(account_id, Share())
+        async with self._turn(share, [share.scanning, self._scanning] if scan else []):
+            return await self._db.fetch(sql, *args)
+
+    @asynccontextmanager
+    async def one_at_a_time(self, account_id: int) -> AsyncIterator[Connection]:
+        """A transaction that excludes the account's others on any instance, and no send."""
+        share = self._shares.setdefault(account_id, Share())
+        async with self._turn(share, [share.joining]), self._db.transaction() as connection:
+            await connection.execute(
+                "SELECT pg_advisory_xact_lock($1, $2)", JOIN_LOCK, account_id % 2**31
+            )
+            yield connection
+
+    @asynccontextmanager
+    async def _turn(self, share: Share, locks: list[asyncio.Lock]) -> AsyncIterator[None]:
+        asked_at = time.monotonic()
+        async with AsyncExitStack() as held:
+            for lock in (*locks, share.statements):
+                await held.enter_async_context(lock)
             # Those who queued behind a failure would only sit out the same outage, one by one.
             if self._outage_at > asked_at:
                 raise Unavailable
             try:
-                return await self._db.fetch(sql, *args)
+                yield
             except Unavailable:
                 self._outage_at = time.monotonic()
                 raise

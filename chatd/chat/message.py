@@ -27,6 +27,8 @@ class Message:
     recipients: Sequence[str] | None = None
     # The keys of the names that it is for, or None for everyone.
     audience: Sequence[str] | None = None
+    # That of the sender's session.
+    project: str | None = None
 
     @property
     def from_owner(self) -> bool:
@@ -34,10 +36,7 @@ class Message:
 
     @property
     def for_owner(self) -> bool:
-        return self.is_addressed_to(OWNER_NAME)
-
-    def is_addressed_to(self, key: str) -> bool:
-        return key != self.sender and key in (self.audience or ())
+        return not self.from_owner and OWNER_NAME in (self.audience or ())
 
     def as_dict(self) -> Json:
         return {
@@ -45,6 +44,7 @@ class Message:
             "topic": self.topic,
             "session_name": self.session_name,
             "connection_id": self.connection_id,
+            **({"project": self.project} if self.project else {}),
             **({"to": list(self.recipients)} if self.recipients else {}),
             **({"reply_to": self.reply_to} if self.reply_to else {}),
             "created_at": self._timestamp,

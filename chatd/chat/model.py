@@ -6,9 +6,10 @@ from typing import Self
 
 from chatd.chat import names
 from chatd.chat.arguments import Arguments, check_length
-from chatd.chat.names import DEFAULT_TOPIC, EVERYONE, MAX_NAME_LENGTH, check_topic, name_key
+from chatd.chat.names import DEFAULT_TOPIC, MAX_NAME_LENGTH, check_topic
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import json_size
+from chatd.common.names import EVERYONE, name_key
 from chatd.errors import InvalidArgument, TooLarge
 
 # Room for a long diff. Anything larger is better passed as a path or a commit id.
@@ -56,7 +57,7 @@ class Draft:
         return name_key(self.session_name)
 
     @property
-    def audience(self) -> list[str] | None:
+    def named(self) -> list[str] | None:
         """The keys of the names in `to`, unless that is empty or means everyone."""
         keys = [name_key(name) for name in self.to]
         return keys if keys and EVERYONE not in keys else None

@@ -1,34 +1,22 @@
-"""Session names and topics: which are valid, and which are the same. Nothing here does I/O."""
+"""Which session names, projects and topics are valid. Nothing here does I/O."""
 
 import re
 import unicodedata
 
 from chatd.chat.arguments import Arguments, check_line, quoted
 from chatd.common.caller import OWNER_NAME
+from chatd.common.names import name_key
 from chatd.errors import InvalidArgument
 
 # For topics, session names and idempotency keys.
 MAX_NAME_LENGTH = 100
 # More than this is no longer addressing anyone in particular.
 MAX_RECIPIENTS = 20
-EVERYONE = "all"
 
 DEFAULT_TOPIC = "general"
 TOPIC = re.compile(r"[a-z0-9][a-z0-9._/-]{0,99}")
 # Letters and symbols by category, which draw nothing.
 BLANK_LETTERS = re.compile("[\u115f\u1160\u2800]")
-
-
-def fold(text: str) -> str:
-    """Take the case out of text in any script. Turkish dotted and dotless i count as i."""
-    if text.isascii():
-        return text.lower()
-    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
-
-
-def name_key(name: str) -> str:
-    """Two names are the same if their keys are. `to` ignores a leading @, so this does too."""
-    return fold(name).strip().removeprefix("@").lstrip()
 
 
 def is_reserved(name: str) -> bool:

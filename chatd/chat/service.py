@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from chatd.chat.access import Gate
@@ -15,22 +15,25 @@ from chatd.chat.messages import owner, reading, search
 from chatd.chat.messages.receipts import Receipt
 from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
-from chatd.chat.names import name_key
+from chatd.chat.overview import Overview, overview
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
-from chatd.chat.sessions import connection_use, joining
-from chatd.chat.sessions.backlog import Backlog, backlog
+from chatd.chat.sessions import connection_use, free_names, joining, reports
+from chatd.chat.sessions.backlog import Backlog, Followed, backlogs
 from chatd.chat.sessions.joining import Joiner
-from chatd.chat.sessions.overview import Overview, overview
 from chatd.chat.sessions.presence import Presence
-from chatd.chat.waiting.listeners import Interest, Listening
+from chatd.chat.sessions.reports import Report
+from chatd.chat.waiting.listeners import Listener
+from chatd.chat.waiting.lookout import Interest, Lookout
 from chatd.chat.waiting.rooms import CLAIMS, Hub
 from chatd.chat.waiting.seats import Seat
 from chatd.chat.waiting.waits import Wait
 from chatd.common.caller import Caller
+from chatd.common.formats import Json
+from chatd.common.names import name_key
 from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
-from chatd.errors import CursorAhead, RateLimited
+from chatd.errors import TEMPORARY, CursorAhead, RateLimited
 
 # A sender that retries in a tight loop would otherwise fill the event loop with its refusals.
 REFUSAL_PAUSE_SECONDS = 0.25
@@ -48,8 +51,8 @@ class Chat:
         self.hub = Hub(db, settings.max_waiters_per_account)
         self.presence = Presence(db)
         self._gate = Gate(db)
-        self._numbering = db.numbering
-        self._writer = Writer(db, self.hub, self.presence)
+        self._lookout = Lookout(self._gate, self.presence)
+        self._writer = Writer(db, self.hub.waiters, self.presence)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
 
@@ -64,7 +67,6 @@ class Chat:
         if query.session_name and query.after_seq is None:
             await self.presence.flush()
         page = await reading.read(self._gate, caller, query)
-        self._numbering.saw(caller.account_id, page.latest_seq)
         if query.session_name:
             self.presence.handed(caller, query, page, seen=True)
             await self.presence.flush()
@@ -95,10 +97,10 @@ class Chat:
         # Once more, so that nothing from after a revocation is shown.
         return replace(found, latest_seq=(await self._gate.admit(caller)).latest_seq)
 
-    async def backlog(self, caller: Caller, session_name: str, *, by_name: bool = False) -> Backlog:
+    async def backlog(self, caller: Caller, session_name: str) -> Backlog:
         await self.presence.flush()
         access = await self._gate.admit(caller)
-        return await backlog(access, name_key(session_name), by_name=by_name)
+        return (await backlogs(access, [Followed(name_key(session_name))]))[0]
 
     async def unread(self, caller: Caller, session_name: str, seconds: float) -> Backlog:
         """Return once the name has something unread, or after `seconds`."""
@@ -107,35 +109,61 @@ class Chat:
             found = await self.backlog(caller, session_name)
             if not found.known:
                 # Its count must go on from here at the next call.
-                self.presence.report(caller, session_name).appear(found.latest_seq)
+                self.presence.progress(caller, session_name).appear(found.latest_seq)
             left = deadline - time.monotonic()
             if found.unread or ended or left <= 0:
                 return found
             with self.wait(caller, found.query(found.latest_seq, session_name)) as wait:
                 ended = not (await wait.one_page(left)).messages
 
-    def listen(self, interest: Interest) -> Listening:
-        """Use as `with chat.listen(...) as listening`."""
-        return Listening(self.hub, self._gate, self.presence, interest)
+    @asynccontextmanager
+    async def listen(self, interest: Interest) -> AsyncIterator[tuple[Json | None, Listener]]:
+        """Gives the first event, and the listener that has the next ones."""
+        with Listener(self.hub, self._lookout, self.presence, interest) as listener:
+            access = await self._gate.admit(interest.entry.caller)
+            yield await listener.first(access.latest_seq), listener
 
     async def confirm(self, caller: Caller, session_name: str, through: int) -> None:
         """Record that a name has got every message up to `through`."""
         latest_seq = (await self._gate.admit(caller)).latest_seq
         if through > latest_seq:
             raise CursorAhead(latest_seq)
-        self.presence.report(caller, session_name).advance(through, seen=True)
+        self.presence.progress(caller, session_name).advance(through, seen=True)
         await self.presence.flush()
 
-    async def join(self, caller: Caller, joiner: Joiner) -> tuple[str, Backlog]:
-        """Return the session's name, and what was addressed to that before the session began."""
+    async def acknowledge(self, caller: Caller, session_name: str, seqs: Sequence[int]) -> None:
+        """The command line has shown these. Hooks cannot see that, so it counts for a session."""
+        # If this is lost, the session only hears of them again.
+        with suppress(*TEMPORARY):
+            await reports.acknowledge(await self._gate.admit(caller), name_key(session_name), seqs)
+
+    async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()
         access = await self._gate.admit(caller)
-        name = await joining.join(access, joiner)
-        then = await joining.as_it_began(access, joiner)
-        return name, await backlog(then, name_key(name), by_name=True)
+        joined = await joining.join(access, joiner)
+        if joiner.asker.place:
+            return joined.as_dict()
+        then = replace(access, latest_seq=joined.began_after)
+        [backlog] = await backlogs(then, [Followed(name_key(joined.session_name), by_name=True)])
+        return joined.as_dict() | backlog.as_dict()
+
+    async def report(self, caller: Caller, report: Report) -> None:
+        access = await self._gate.admit(caller)
+        if not (name := await reports.store(access, report)):
+            return
+        # The stream is most often on this instance, and then needs no notification.
+        self.hub.take_hint(caller.account_id, f"reader {name_key(name)}")
+        if report.messages:
+            await self.presence.flush_reading_of(caller.account_id, [name_key(name)])
+            if through := await reports.read_through(access, name_key(name), report.messages):
+                self.presence.progress(caller, name).advance(through, seen=True)
+                await self.presence.flush()
+        if report.ended:
+            await self.presence.flush()
+            await reports.end(access, report.holder)
 
     async def free_name(self, caller: Caller) -> str:
-        return await joining.free_name(await self._gate.admit(caller))
+        return await free_names.free_name(await self._gate.admit(caller))
 
     async def claim(
         self, caller: Caller, wanted: ClaimRequest, attend: Attend = unattended

@@ -1,6 +1,7 @@
 """The chat from a terminal. These commands talk HTTP only."""
 
 import uuid
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -92,7 +93,7 @@ def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> 
     if not page["messages"]:
         return SILENCE
     try:
-        follower.confirm()
+        follower.confirm(page)
     except CommandError as error:
         report(f"these messages may come again, since they could not be confirmed: {error}")
     return 0
@@ -109,7 +110,10 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
     follower = Follower(server, {**query, "limit": FULL_PAGE}, report)
     try:
         while True:
-            show(follower.next_page(), rendering.page, as_json)
+            show(page := follower.next_page(), rendering.page, as_json)
+            # The next poll meets the same trouble, and deals with it.
+            with suppress(CommandError):
+                follower.confirm(page)
     finally:
         if follower.cursor is not None and not as_json:
             emit([rendering.continuation(follower.cursor)])

@@ -36,10 +36,11 @@ class Follower:
             if "expired_through" in page:
                 expired = {"expired_through": page["expired_through"]}
 
-    def confirm(self) -> None:
-        """Say that the last page has arrived. Asking for the next one says so too."""
+    def confirm(self, page: Json) -> None:
+        """Say that the last page has been written out."""
         if name := self._query["session_name"]:
-            self._server.post("/chat/seen", {"session_name": name, "after_seq": self.cursor})
+            got = {"after_seq": self.cursor, "messages": [each["seq"] for each in page["messages"]]}
+            self._server.post("/chat/seen", {"session_name": name, **got})
 
     def _default_start(self) -> int:
         if not (name := self._query["session_name"]):

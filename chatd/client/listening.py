@@ -12,12 +12,12 @@ from chatd.client.api import Server
 from chatd.client.failures import Outage, Refusal
 from chatd.client.patience import FIRST_PAUSE_SECONDS, patiently
 from chatd.common.formats import Json
-from chatd.errors import PASSING, CommandError, InvalidToken
+from chatd.errors import TEMPORARY, CommandError, InvalidToken
 
 # The server writes a comment every seven seconds, so this is two that never came.
 SILENT_SECONDS = 15.0
 # After these a new stream may work. Opening it renews a token that has only expired.
-WORTH_REOPENING = {error.code for error in (*PASSING, InvalidToken)}
+WORTH_REOPENING = {error.code for error in (*TEMPORARY, InvalidToken)}
 
 
 class Stream:

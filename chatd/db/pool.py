@@ -1,4 +1,4 @@
-"""The connection pool. Every database failure leaves it as one of `PASSING`, or as a bug."""
+"""The connection pool. Every database failure leaves it as one of `TEMPORARY`, or as a bug."""
 
 import asyncio
 import logging

@@ -11,11 +11,12 @@ from chatd.db.connecting import Direct
 NAMES = """
     _yoyo_log _yoyo_migration _yoyo_version yoyo_lock
     access_tokens accounts accounts_id_seq addressed attendance authorization_codes claims
-    cleanup_state clients connections device_codes ended_connections leases live_attendance
-    live_credentials messages numbering presence readers refresh_tokens reservations setup_links
-    sign_ins
-    append_messages count_unread database_origin keep_label move_numbering place_of reply_audience
-    state_of take_claims
+    cleanup_state clients connections device_codes ended_connections given_names leases
+    live_attendance live_credentials messages named_sessions numbering presence readers
+    refresh_tokens sessions setup_links sign_ins
+    acknowledge append_messages as_reader as_session bearing count_unread database_origin
+    is_in_folder is_kept keep_label move_numbering pending place_of recipient_of reply_audience
+    same_project state_of take_claims
 """
 
 GRANTS = f"""
@@ -35,8 +36,8 @@ GRANTS = f"""
         AND namespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('accounts'))
         AND (
             name = ANY (string_to_array('{" ".join(NAMES.split())}', ' '))
-            -- A view of 0.1.0, whose schema a restore can bring back.
-            OR name = 'sessions' AND to_regclass('readers') IS NULL
+            -- A table of 0.2.0, whose schema a restore can bring back.
+            OR name = 'reservations' AND to_regclass('given_names') IS NULL
         )
 """
 

@@ -19,7 +19,7 @@ from chatd.db import migrate
 from chatd.db.cluster import Cluster
 from chatd.db.locate import Location, locate
 from chatd.db.pool import Database
-from chatd.errors import PASSING, CommandError, InternalError
+from chatd.errors import TEMPORARY, CommandError, InternalError
 from chatd.server import cleanup, metrics_app, sockets, systemd
 from chatd.server.serving import serving
 from chatd.web import app
@@ -124,7 +124,7 @@ async def _clean_up(db: Database, settings: Settings) -> None:
             # Another instance may since have been told to keep messages for longer.
             days = max(settings.retention_days, await cleanup.recorded_retention(db) or 0)
             log.info("%s", await cleanup.run(db, days))
-        except PASSING as trouble:
+        except TEMPORARY as trouble:
             log.warning("cleanup was cut short, and will run again: %s", trouble.code)
         except InternalError:
             log.error("cleanup was cut short by a bug, and old messages are kept meanwhile")

@@ -8,7 +8,7 @@ from prometheus_client.exposition import choose_encoder
 
 from chatd.common import metrics
 from chatd.db.pool import Database
-from chatd.errors import PASSING, InternalError
+from chatd.errors import TEMPORARY, InternalError
 from chatd.server import cleanup
 
 # A scrape matters most in an outage, so it does not wait long for the database.
@@ -18,7 +18,7 @@ DATABASE_SECONDS = 1.0
 def create(db: Database) -> web.Application:
     async def scrape(request: web.Request) -> web.Response:
         # From the database, since a timer's process may be the one that cleans up.
-        with suppress(*PASSING, InternalError):
+        with suppress(*TEMPORARY, InternalError):
             if finished := await cleanup.last_finished(db, DATABASE_SECONDS):
                 metrics.LAST_CLEANUP.set(finished.timestamp())
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))

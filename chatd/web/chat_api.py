@@ -37,10 +37,14 @@ async def poll(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
     arguments = Arguments(_values(request), model.WAIT_ARGUMENTS)
     query, seconds = Query.parse(arguments), model.read_timeout(arguments, MAX_POLL_SECONDS)
-    if not seconds:
-        return respond((await chat.read(caller, query)).as_dict())
-    with chat.wait(caller, model.require_cursor(query)) as wait:
-        return respond((await wait.one_page(seconds)).as_dict())
+    if seconds:
+        with chat.wait(caller, model.require_cursor(query)) as wait:
+            page, has_slept = await wait.one_page(seconds), wait.has_slept
+    else:
+        page, has_slept = await chat.read(caller, query), False
+    if query.session_name and page.messages and not has_slept:
+        await chat.acknowledge(caller, query.session_name, [each.seq for each in page.messages])
+    return respond(page.as_dict())
 
 
 @routes.get("/chat/stream", allow_head=False)

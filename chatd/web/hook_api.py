@@ -1,12 +1,15 @@
-"""The routes by which a hook or a watcher follows a name."""
+"""The routes by which a keeper follows its session, and a watcher a name."""
 
 from aiohttp import web
 
 from chatd.chat import model, names
 from chatd.chat.arguments import Arguments
+from chatd.chat.service import Chat
 from chatd.chat.sessions.joining import Joiner
-from chatd.chat.waiting.listeners import Interest
-from chatd.common.formats import Json, to_json
+from chatd.chat.sessions.reports import Report, read_messages
+from chatd.chat.waiting import listeners
+from chatd.chat.waiting.lookout import Interest
+from chatd.common.formats import to_json
 from chatd.common.responses import ending_on_error, open_event_stream
 from chatd.errors import InvalidArgument
 from chatd.web.chat_api import MAX_POLL_SECONDS, enter, read_json, respond
@@ -30,31 +33,55 @@ async def unread(request: web.Request) -> web.Response:
 @routes.get("/chat/listen", allow_head=False)
 async def listen(request: web.Request) -> web.StreamResponse:
     chat, caller = await enter(request)
-    with chat.listen(Interest.parse(caller, request.query)) as listening:
-        backlog: Json | None = await listening.first()
-        events = await open_event_stream(
-            request, ping_seconds=PING_SECONDS, stalled_seconds=UNREACHABLE_SECONDS
-        )
-        async with events, ending_on_error(events):
-            while backlog:
-                await events.send(to_json(backlog), event="backlog")
-                backlog = await listening.next()
-    return events
+    return await _stream(
+        request, chat, listeners.interest_in_name(caller, request.query), "backlog"
+    )
 
 
 @routes.post("/chat/join")
 async def join(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    name, backlog = await chat.join(caller, Joiner.parse(await read_json(request)))
-    return respond({"session_name": name, **backlog.as_dict()})
+    return respond(await chat.join(caller, Joiner.parse(await read_json(request))))
+
+
+@routes.get("/chat/session", allow_head=False)
+async def mail(request: web.Request) -> web.StreamResponse:
+    chat, caller = await enter(request)
+    return await _stream(
+        request, chat, listeners.interest_in_session(caller, request.query), "mail"
+    )
+
+
+@routes.post("/chat/session")
+async def report(request: web.Request) -> web.Response:
+    chat, caller = await enter(request)
+    await chat.report(caller, Report.parse(await read_json(request)))
+    return respond({})
 
 
 @routes.post("/chat/seen")
 async def seen(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    arguments = Arguments(await read_json(request), ("session_name", "after_seq"))
+    arguments = Arguments(await read_json(request), ("session_name", "after_seq", "messages"))
     name, through = names.required_session_name(arguments), arguments.integer("after_seq")
     if through is None:
         raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
+    messages = read_messages(arguments)
     await chat.confirm(caller, name, through)
+    if messages:
+        await chat.acknowledge(caller, name, messages)
     return respond({})
+
+
+async def _stream(
+    request: web.Request, chat: Chat, interest: Interest, kind: str
+) -> web.StreamResponse:
+    async with chat.listen(interest) as (event, listener):
+        events = await open_event_stream(
+            request, ping_seconds=PING_SECONDS, stalled_seconds=UNREACHABLE_SECONDS
+        )
+        async with events, ending_on_error(events):
+            while event:
+                await events.send(to_json(event), event=kind)
+                event = await listener.next()
+    return events

@@ -110,6 +110,12 @@ class Agent:
 
         await eventually(has_come)
 
+    async def until_closed(self, name):
+        async def has_come():
+            return "host" not in await self.session(name)
+
+        await eventually(has_come)
+
     async def until_waiting(self, name, waiting=True):
         async def has_come():
             return (await self.session(name)).get("waiting") == waiting
@@ -171,12 +177,15 @@ class Events:
         return event["event"], json.loads(event["data"])
 
     async def backlog(self, **expected):
-        """The next backlog of a listener that has the expected fields."""
+        return await self.next_with("backlog", **expected)
+
+    async def next_with(self, kind, **expected):
+        """The next event that has the expected fields."""
         while True:
-            kind, backlog = await self.next_json()
-            assert kind == "backlog", backlog
-            if expected.items() <= backlog.items():
-                return backlog
+            found, content = await self.next_json()
+            assert found == kind, content
+            if expected.items() <= content.items():
+                return content
 
 
 async def use(client, tool, progress_callback=None, **arguments):

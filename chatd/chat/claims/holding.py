@@ -6,12 +6,12 @@ from datetime import datetime
 
 from chatd.chat.access import Access, Gate
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
-from chatd.chat.names import name_key
 from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
 from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp
+from chatd.common.names import name_key
 from chatd.db.listener import CHANNEL
-from chatd.errors import PASSING, InvalidToken, Revoked, TooLarge
+from chatd.errors import TEMPORARY, InvalidToken, Revoked, TooLarge
 
 # Far more than a team of agents holds at once. Each claim counts them under the account's lock.
 MAX_CLAIMS = 2000
@@ -97,7 +97,7 @@ async def take_when_free(gate: Gate, access: Access, seat: Seat, request: ClaimR
             pause = _until_all_expire(verdict)
         except InvalidToken:
             raise Revoked from None
-        except PASSING:
+        except TEMPORARY:
             # The try may have gone through, so "not granted" could be false.
             if time.monotonic() >= deadline:
                 raise

@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from chatd.chat.message import Message
+from chatd.chat.messages.addressing import Audience
 from chatd.chat.model import Draft
-from chatd.chat.names import fold
 from chatd.chat.snapshot import Snapshot
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json
+from chatd.common.names import fold
 from chatd.db.pool import Database
 from chatd.errors import IdempotencyConflict, InvalidToken, MessageNotFound
 
@@ -17,6 +18,7 @@ from chatd.errors import IdempotencyConflict, InvalidToken, MessageNotFound
 class Send(NamedTuple):
     caller: Caller
     draft: Draft
+    audience: Audience
 
 
 class Result(NamedTuple):
@@ -27,6 +29,7 @@ class Result(NamedTuple):
     thread: int
     topic: str
     audience: list[str] | None
+    project: str | None
 
     def check(self, state: Snapshot, send: Send) -> None:
         """Raise unless the database said that it holds this message."""
@@ -36,6 +39,8 @@ class Result(NamedTuple):
                 f"This idempotency_key already sent message {self.seq}, with other content. Use a "
                 "new key for each new message."
             )
+        if self.outcome == "ambiguous" and send.audience.refusal:
+            raise send.audience.refusal
         if self.outcome == "no_parent":
             raise MessageNotFound(
                 f"reply_to is {send.draft.reply_to}, and that message has expired or never "
@@ -69,8 +74,9 @@ async def append(
             draft.sender,
             draft.to,
             result.audience,
+            result.project,
         )
-        for (caller, draft), result in zip(batch, results, strict=True)
+        for (caller, draft, _), result in zip(batch, results, strict=True)
         if result.outcome == "stored"
     ]
     latest = row["latest"] or 0
@@ -88,7 +94,7 @@ async def append(
 
 
 def as_record(send: Send) -> Json:
-    caller, draft = send
+    caller, draft, audience = send
     folded = fold(draft.body)
     return {
         "credential": caller.credential,
@@ -98,7 +104,8 @@ def as_record(send: Send) -> Json:
         "topic": draft.topic,
         "reply_to": draft.reply_to,
         "recipients": draft.to or None,
-        "audience": draft.audience,
+        "audience": audience.keys,
+        "is_ambiguous": bool(audience.refusal),
         "idempotency_key": draft.idempotency_key,
         "body": draft.body,
         "folded_body": None if folded == draft.body else folded,

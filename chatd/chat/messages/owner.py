@@ -2,6 +2,7 @@
 
 from chatd.chat.access import Access
 from chatd.chat.message import COLUMNS, Message
+from chatd.chat.messages import addressing
 from chatd.chat.model import Draft
 from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.caller import OWNER_NAME
@@ -11,9 +12,9 @@ async def unseen(access: Access) -> list[Message]:
     """The messages for the owner that the owner has not confirmed, oldest first."""
     rows = await access.fetch(
         f"""
-        SELECT {COLUMNS} FROM addressed JOIN messages USING (account_id, seq)
-        WHERE account_id = $1 AND name_key = $2 AND sender <> $2
-            AND seq > (SELECT seen FROM place_of($1, $2)) AND seq <= $3
+        SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = ANY (ARRAY(
+            SELECT seq FROM pending($1, recipient_of($1, $2), $3, NULL)
+        ))
         ORDER BY seq LIMIT {MAX_COUNT}
         """,
         OWNER_NAME,
@@ -24,27 +25,37 @@ async def unseen(access: Access) -> list[Message]:
 
 async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
     """The state of each name that the draft would be for, the liveliest first."""
+    [audience] = await addressing.audiences(
+        lambda sql, _, *args: access.fetch(sql, *args), access.caller.account_id, [draft]
+    )
+    if audience.refusal:
+        raise audience.refusal
     rows = await access.fetch(
         """
-        WITH post AS (
-            SELECT coalesce(topic, $3) AS topic,
-                CASE WHEN $5 THEN $6 ELSE reply_audience(sender, audience, $2) END AS audience
+        WITH post AS MATERIALIZED (
+            SELECT json_populate_record(NULL::messages, json_build_object(
+                'seq', $7::bigint, 'sender', $2::text, 'session_name', $2,
+                'topic', coalesce(topic, $3), 'recipients', $5::text[], 'audience',
+                CASE WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6 END
+            )) AS message
             FROM (SELECT) AS one LEFT JOIN messages ON account_id = $1 AND seq = $4
+        ), known AS (
+            SELECT name_key, session_name FROM readers WHERE account_id = $1
+            UNION ALL SELECT name_key, session_name FROM given_names WHERE account_id = $1
         )
-        SELECT coalesce(readers.session_name, key), state_of($1, key) FROM post
-        CROSS JOIN LATERAL (
-            SELECT unnest(audience)
-            UNION SELECT name_key FROM readers WHERE account_id = $1 AND active AND audience IS NULL
-        ) AS names (key)
-        LEFT JOIN readers ON account_id = $1 AND name_key = key
-        WHERE key <> $2 AND coalesce(topic <> ALL (exclude_topics), true)
-            AND coalesce($2 <> ALL (exclude_sessions), true)
-        ORDER BY nullif(state_of($1, key), 'unknown')::session_state, key
+        SELECT coalesce((SELECT min(session_name) FROM known WHERE name_key = key), key), state
+        FROM post, LATERAL (
+            SELECT unnest((message).audience)
+            UNION SELECT name_key FROM known WHERE (message).audience IS NULL
+        ) AS names (key), recipient_of($1, key) AS recipient, state_of($1, key) AS state
+        WHERE bearing(recipient, message) = 'waking'
+        ORDER BY nullif(state, 'unknown')::session_state, key
         """,
         draft.sender,
         draft.topic,
         draft.reply_to,
-        bool(draft.to),
-        draft.audience,
+        draft.to or None,
+        audience.keys,
+        access.latest_seq + 1,
     )
     return {row[0]: row[1] for row in rows}

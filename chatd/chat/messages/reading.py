@@ -1,14 +1,14 @@
 """What happens on a read."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
 
 from chatd.chat.access import Access, Gate
 from chatd.chat.message import Message
 from chatd.chat.model import MAX_LIMIT, Query
-from chatd.chat.names import name_key
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
 from chatd.common.caller import Caller
+from chatd.common.names import name_key
 from chatd.errors import CursorAhead
 
 # Enough for a newcomer to see what is going on, at little cost in context.
@@ -33,6 +33,20 @@ async def read(gate: Gate, caller: Caller, query: Query) -> Page:
         rest = replace(query, after_seq=state.through)
         step = await gate.snapshot(caller, rest, MAX_RESULT_BYTES, scan=True)
         state = replace(step, messages=[*state.messages, *step.messages])
+
+
+async def read_together(
+    gate: Gate, caller: Caller, queries: Collection[Query]
+) -> dict[Query, Page]:
+    """Reads with cursors. Those that lie close together share one fetch."""
+    pages, state = {}, None
+    for query in sorted(queries, key=lambda query: query.after_seq or 0):
+        cursor = query.after_seq or 0
+        if not state or not (state.complete or cursor < state.through):
+            state = await gate.snapshot(caller, Query(cursor, MAX_LIMIT), BULK_BYTES)
+        page = state.page(caller, query, cursor)
+        pages[query] = page if page.has_more or state.complete else await read(gate, caller, query)
+    return pages
 
 
 async def everything(gate: Gate, caller: Caller) -> AsyncIterator[Message]:

@@ -1,7 +1,7 @@
 """What a sender is told: its message's number, its own unread count, and who will hear."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.chat.sessions.backlog import MAX_COUNT
@@ -17,12 +17,15 @@ class Receipt:
     seq: int
     topic: str
     duplicate: bool
-    unread: int = 0
     # The state of each name that the message is addressed to.
-    to: Mapping[str, str] = field(default_factory=dict)
+    to: Mapping[str, str]
+    unread: int
+    # The idle sessions that it did not wake, because they are in other projects.
+    other_projects: int
 
     def as_dict(self) -> Json:
         extras = {"duplicate": self.duplicate, "unread": self.unread, "to": self.to}
+        extras["other_projects"] = self.other_projects
         return {"seq": self.seq, "topic": self.topic} | {k: v for k, v in extras.items() if v}
 
 
@@ -74,19 +77,46 @@ class UnreadCounter:
 
 
 class Addressee(NamedTuple):
+    seq: int
+    key: str
     session_name: str
     state: str
 
 
-async def addressees(db: Database, account_id: int, keys: Sequence[str]) -> dict[str, Addressee]:
+async def addressees(db: Database, account_id: int, seqs: Sequence[int]) -> list[Addressee]:
+    """Each message's, in the order of its `to`."""
     rows = await db.fetch(
         """
-        SELECT key, state_of($1, key), coalesce(
-            (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key), key
-        )
-        FROM unnest($2::text[]) AS key
+        SELECT seq, key, coalesce(
+            (SELECT session_name FROM given_names WHERE account_id = $1 AND name_key = key),
+            (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key),
+            key
+        ), CASE bearing(recipient, message)
+            WHEN 'excluded' THEN 'excluded' ELSE state_of($1, key)
+        END
+        FROM messages AS message, unnest(audience) WITH ORDINALITY AS named (key, number),
+            recipient_of($1, key) AS recipient
+        WHERE account_id = $1 AND seq = ANY ($2) ORDER BY number
         """,
         account_id,
-        keys,
+        seqs,
     )
-    return {key: Addressee(session_name, state) for key, state, session_name in rows}
+    return [Addressee(*row) for row in rows]
+
+
+async def not_woken(db: Database, account_id: int, seqs: Sequence[int]) -> dict[int, int]:
+    """For each message for everyone, how many idle sessions it is for and does not wake."""
+    rows = await db.fetch(
+        """
+        WITH idle AS MATERIALIZED (
+            SELECT as_session($1, name_key) AS recipient FROM named_sessions
+            WHERE account_id = $1 AND live AND state = 'idle' AND project IS NOT NULL
+        )
+        SELECT seq, count(*) FROM messages AS message, idle
+        WHERE account_id = $1 AND seq = ANY ($2) AND bearing(recipient, message) = 'quiet'
+        GROUP BY seq
+        """,
+        account_id,
+        seqs,
+    )
+    return {row["seq"]: row["count"] for row in rows}

@@ -13,9 +13,10 @@ from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.message import COLUMNS, Message
 from chatd.chat.model import DEFAULT_LIMIT, read_limit
-from chatd.chat.names import check_topic, fold
+from chatd.chat.names import check_topic
 from chatd.chat.paging import fit
 from chatd.common.formats import Json
+from chatd.common.names import fold
 from chatd.errors import InvalidArgument, MessageNotFound
 
 SEARCH_ARGUMENTS = ("query", "topic", "from_session", "thread", "before_seq", "limit")

@@ -1,28 +1,25 @@
 """What happens on a send.
 
 Each account has at most one commit in flight in a process. Sends that arrive meanwhile share the
-next one, with no timer. The commit runs in a task of its own, so a send that has begun runs to
-its end even if its caller hangs up.
+next one.
 """
 
-import asyncio
-import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from chatd.chat.messages import appending, receipts
+from chatd.chat.batches import Batches, Queued
+from chatd.chat.messages import addressing, appending, receipts
 from chatd.chat.messages.appending import Result, Send
 from chatd.chat.messages.receipts import Addressee, Receipt, UnreadCounter
 from chatd.chat.model import Draft
 from chatd.chat.sessions.presence import Presence
-from chatd.chat.waiting.rooms import Hub
+from chatd.chat.snapshot import Snapshot
 from chatd.common import metrics
-from chatd.common.caller import Caller
+from chatd.common.caller import OWNER_NAME, Caller
 from chatd.db.pool import Database
-from chatd.errors import ChatError, InternalError, Unavailable
-
-log = logging.getLogger(__name__)
+from chatd.errors import ChatError, Unavailable
 
 # Bounds how long one commit holds the account's lock.
 MAX_BATCH = 100
@@ -32,71 +29,52 @@ IN_DOUBT = (
 )
 
 
-class Queued(NamedTuple):
-    send: Send
-    answer: asyncio.Future[Receipt | ChatError]
+class Waiters(Protocol):
+    """Those who wait on an account in this process, at one moment."""
 
-    def settle(self, outcome: Receipt | ChatError) -> None:
-        if not self.answer.done():
-            self.answer.set_result(outcome)
+    @property
+    def credentials(self) -> set[str]: ...
+    def serve(self, state: Snapshot) -> None: ...
+
+
+class Post(NamedTuple):
+    caller: Caller
+    draft: Draft
 
 
 class Writer:
-    def __init__(self, db: Database, hub: Hub, presence: Presence) -> None:
+    def __init__(self, db: Database, waiters: Callable[[int], Waiters], presence: Presence) -> None:
         self._db = db
-        self._hub = hub
+        self._waiters = waiters
         self._presence = presence
         self._counter = UnreadCounter(db)
-        self._queues: dict[int, list[Queued]] = {}
-        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._batches = Batches(self._commit, MAX_BATCH)
 
     async def send(self, caller: Caller, draft: Draft) -> Receipt:
         began = time.perf_counter()
-        queued = Queued(Send(caller, draft), asyncio.get_running_loop().create_future())
-        if caller.account_id not in self._queues:
-            self._queues[caller.account_id] = []
-            self._tasks[caller.account_id] = asyncio.create_task(self._drain(caller.account_id))
-        self._queues[caller.account_id].append(queued)
-        outcome = await queued.answer
-        if isinstance(outcome, ChatError):
-            raise outcome
+        try:
+            receipt = await self._batches.submit(caller.account_id, Post(caller, draft))
+        except Unavailable:
+            raise Unavailable(IN_DOUBT) from None
         metrics.SEND_SECONDS.observe(time.perf_counter() - began)
-        return outcome
+        return receipt
 
     async def finish(self) -> None:
-        await asyncio.gather(*self._tasks.values())
+        await self._batches.finish()
 
-    async def _drain(self, account_id: int) -> None:
-        queue = self._queues[account_id]
-        failure: ChatError = Unavailable(IN_DOUBT)
-        try:
-            while batch := queue[:MAX_BATCH]:
-                await self._commit(account_id, batch)
-                del queue[: len(batch)]
-        except Unavailable:
-            pass
-        except ChatError as error:
-            failure = error
-        except Exception:
-            log.exception("a send failed")
-            failure = InternalError()
-        finally:
-            # Those behind a failed commit would only meet the same trouble in turn.
-            for queued in queue:
-                queued.settle(failure)
-            del self._queues[account_id], self._tasks[account_id]
-
-    async def _commit(self, account_id: int, batch: list[Queued]) -> None:
+    async def _commit(self, account_id: int, batch: list[Queued[Post, Receipt]]) -> None:
+        drafts = [queued.item.draft for queued in batch]
+        audiences = await addressing.audiences(self._db.fetch, account_id, drafts)
+        sends = [Send(*queued.item, to) for queued, to in zip(batch, audiences, strict=True)]
         # Taken before the commit, so that it speaks for these waiters' credentials.
-        audience = self._hub.audience(account_id)
-        sends = [queued.send for queued in batch]
-        state, results = await appending.append(self._db, sends, audience.credentials)
-        audience.serve(state)
+        waiters = self._waiters(account_id)
+        state, results = await appending.append(self._db, sends, waiters.credentials)
+        waiters.serve(state)
         metrics.SENDS.inc(len(state.messages))
         accepted = []
-        for queued, result in zip(batch, results, strict=True):
+        for queued, send, result in zip(batch, sends, results, strict=True):
             try:
-                result.check(state, queued.send)
+                result.check(state, send)
                 accepted.append((queued, result))
             except ChatError as refusal:
                 queued.settle(refusal)
@@ -104,26 +82,31 @@ class Writer:
             await self._acknowledge(account_id, accepted, state.latest_seq)
 
     async def _acknowledge(
-        self, account_id: int, accepted: list[tuple[Queued, Result]], latest_seq: int
+        self, account_id: int, accepted: list[tuple[Queued[Post, Receipt], Result]], latest_seq: int
     ) -> None:
         """The messages are stored, so if anything fails here the receipts only say less."""
-        senders = {each.send.draft.sender for each, _ in accepted if not each.send.caller.is_owner}
+        senders = {queued.item.draft.sender for queued, _ in accepted} - {OWNER_NAME}
         named = {key for _, result in accepted for key in result.audience or ()}
+        addressed = list({result.seq for _, result in accepted if result.audience})
+        for_all = [result.seq for _, result in accepted if result.project and not result.audience]
         unread: dict[str, int] = {}
-        addressees: dict[str, Addressee] = {}
+        addressees: list[Addressee] = []
+        not_woken: dict[int, int] = {}
         with suppress(ChatError):
             await self._presence.flush_reading_of(account_id, senders | named)
-            if named:
-                addressees = await receipts.addressees(self._db, account_id, list(named))
+            if addressed:
+                addressees = await receipts.addressees(self._db, account_id, addressed)
+            if for_all:
+                not_woken = await receipts.not_woken(self._db, account_id, for_all)
             unread = await self._counter.count(account_id, senders, latest_seq)
         for queued, result in accepted:
-            draft = queued.send.draft
-            spellings = dict(zip(draft.audience or (), draft.to, strict=False))
+            draft = queued.item.draft
+            spellings = dict(zip(draft.named or (), draft.to, strict=False))
             states = {
-                spellings.get(key, addressees[key].session_name): addressees[key].state
-                for key in result.audience or ()
-                if key in addressees
+                spellings.get(each.key, each.session_name): each.state
+                for each in addressees
+                if each.seq == result.seq
             }
+            counts = unread.get(draft.sender, 0), not_woken.get(result.seq, 0)
             duplicate = result.outcome == "duplicate"
-            count = unread.get(draft.sender, 0)
-            queued.settle(Receipt(result.seq, result.topic, duplicate, count, states))
+            queued.settle(Receipt(result.seq, result.topic, duplicate, states, *counts))

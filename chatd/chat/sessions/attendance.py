@@ -9,14 +9,16 @@ import time
 import uuid
 from dataclasses import dataclass
 
-from chatd.chat.names import name_key
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json
+from chatd.common.names import name_key
 from chatd.db.pool import Database
 
 # A state outlives a crashed process by at most this, which is inside the promised 15 seconds.
 LEASE_SECONDS = 12.0
 RENEW_SECONDS = 4.0
+# What a hook or a watcher may say of itself. Only a wait is `waiting`.
+REPORTED_STATES = ("idle", "working", "offline")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +31,15 @@ class Entry:
     client: str | None = None
     host: str | None = None
     folder: str | None = None
-    # Where a session that has not used the chat yet joined it.
-    joined_after: int | None = None
+
+    @property
+    def key(self) -> str:
+        return name_key(self.session_name)
 
     def as_record(self) -> Json:
         return {
             "account_id": self.caller.account_id,
-            "name_key": name_key(self.session_name),
+            "name_key": self.key,
             "connection_id": self.caller.connection_id,
             "session_name": self.session_name,
             "state": self.state,
@@ -43,7 +47,6 @@ class Entry:
             "client": self.client,
             "host": self.host,
             "folder": self.folder,
-            "joined_after": self.joined_after,
         }
 
 
@@ -86,16 +89,16 @@ class Attendance:
             ), came AS (
                 INSERT INTO attendance
                 SELECT id, entry, account_id, name_key, connection_id, session_name, state,
-                    holder, client, host, folder, joined_after
+                    holder, client, host, folder
                 FROM renewed, json_populate_recordset(NULL::attendance, $4)
             ), gone AS (
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)
                 RETURNING account_id, name_key, holder
             ), freed AS (
-                DELETE FROM reservations WHERE (account_id, name_key) IN (
-                    SELECT account_id, name_key
-                    FROM reservations JOIN gone USING (account_id, name_key, holder)
-                    FOR UPDATE OF reservations SKIP LOCKED
+                UPDATE sessions SET reserved_until = NULL WHERE (account_id, holder) IN (
+                    SELECT account_id, holder
+                    FROM sessions JOIN gone USING (account_id, name_key, holder)
+                    WHERE machine IS NULL FOR NO KEY UPDATE OF sessions SKIP LOCKED
                 )
             )
             SELECT true FROM renewed

@@ -1,15 +1,24 @@
-"""What a name has not read, and how much of that is for it."""
+"""What a name has not read, and how much of that is for it. A watcher goes by this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from chatd.chat.access import Access
 from chatd.chat.model import Query
-from chatd.common.caller import OWNER_CONNECTION
 from chatd.common.formats import Json
 from chatd.errors import InvalidToken
 
 # Nobody acts differently on a larger number, and counting on would grow with the chat.
 MAX_COUNT = 100
+
+
+class Followed(NamedTuple):
+    key: str
+    # Nothing at or below this counts.
+    floor: int = 0
+    # No message for everyone is for it.
+    by_name: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,11 +38,12 @@ class Backlog:
     last_from_owner: int | None
     exclude_topics: list[str]
     exclude_sessions: list[str]
+    hears_everyone: bool
     # False for a name that chatd has no record of.
     known: bool
 
     def as_dict(self) -> Json:
-        private = ("exclude_topics", "exclude_sessions", "known")
+        private = ("exclude_topics", "exclude_sessions", "hears_everyone", "known")
         return {name: value for name, value in vars(self).items() if name not in private}
 
     def query(self, after_seq: int, session_name: str) -> Query:
@@ -45,47 +55,34 @@ class Backlog:
         )
 
 
-async def backlog(access: Access, key: str, *, floor: int = 0, by_name: bool = False) -> Backlog:
-    """Nothing at or below `floor` counts. With `by_name`, no message for everyone is for it."""
-    newest_unseen = f"""
-        seq > greatest(seen, $3, $5) AND seq <= $4 AND sender <> $2
-        AND topic <> ALL (exclude_topics) AND session_name <> ALL (exclude_sessions)
-        ORDER BY seq DESC LIMIT {2 * MAX_COUNT}
-    """
+async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
     rows = await access.fetch(
         f"""
         SELECT
             count_unread(
-                $1, $2, greatest(handed, $3), $4, exclude_topics, exclude_sessions, {MAX_COUNT}
+                $1, name, greatest(handed, floor), $2, place.exclude_topics,
+                place.exclude_sessions, {MAX_COUNT}
             ) AS unread,
-            greatest($4, read_through) AS latest_seq, read_through,
-            state_of($1, $2) = 'waiting' AS waiting,
-            mine.*, greatest(seen, $3) AS after_seq,
-            exclude_topics, exclude_sessions, active IS NOT NULL AS known
-        FROM place_of($1, $2), LATERAL (
+            greatest($2, read_through) AS latest_seq, read_through,
+            state_of($1, name) = 'waiting' AS waiting,
+            mine.*, greatest(seen, floor) AS after_seq,
+            place.exclude_topics, place.exclude_sessions,
+            hears_after IS NOT NULL AS hears_everyone, active IS NOT NULL AS known
+        FROM unnest($3::text[], $4::bigint[], $5::boolean[])
+            WITH ORDINALITY AS followed (name, floor, by_name, number),
+        place_of($1, name) AS place, as_reader($1, name, floor, by_name) AS reader, LATERAL (
             SELECT
                 least(count(*) FILTER (WHERE seq > handed), {MAX_COUNT}) AS for_you,
                 least(count(*) FILTER (WHERE seq <= handed), {MAX_COUNT}) AS unconfirmed,
-                max(seq) AS last_for_you,
-                max(seq) FILTER (WHERE connection_id = $7) AS last_from_owner
-            FROM (
-                (SELECT seq, connection_id FROM addressed JOIN messages USING (account_id, seq)
-                WHERE account_id = $1 AND name_key = $2 AND {newest_unseen})
-                UNION ALL
-                (SELECT seq, connection_id FROM messages
-                WHERE account_id = $1 AND audience IS NULL AND active AND NOT $6
-                    AND {newest_unseen})
-            ) AS newest
+                max(seq) AS last_for_you, max(seq) FILTER (WHERE from_owner) AS last_from_owner
+            FROM pending($1, reader, $2, {2 * MAX_COUNT})
         ) AS mine
+        ORDER BY number
         """,
-        key,
-        floor,
         access.latest_seq,
-        access.expired_through,
-        by_name,
-        OWNER_CONNECTION,
+        *zip(*names, strict=True),
     )
     if not rows:
         # The account has just been deleted.
         raise InvalidToken
-    return Backlog(**rows[0])
+    return [Backlog(**row) for row in rows]

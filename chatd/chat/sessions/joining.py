@@ -1,126 +1,232 @@
-"""Finds a name for a session: its folder's, for a hook, or a random one, for an agent."""
+"""What happens when a session joins: it is stored, and gets its name."""
 
-import itertools
-import random
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Self
 
+from chatd.chat import names
 from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
-from chatd.chat.names import EVERYONE, MAX_NAME_LENGTH, is_reserved, name_key, required_session_name
+from chatd.chat.sessions import naming
+from chatd.chat.sessions.naming import Asker, Place, Source, Use
 from chatd.chat.snapshot import STEP_MESSAGES
-from chatd.chat.waiting.listeners import MAX_DETAIL_LENGTH
+from chatd.common.formats import Json
+from chatd.common.names import fold, name_key
 from chatd.config import MAX_SECONDS
+from chatd.db.listener import CHANNEL
+from chatd.db.pool import Connection
 from chatd.errors import InvalidArgument
 
-JOIN_ARGUMENTS = ("session_name", "holder", "exact", "age_seconds")
+JOIN_ARGUMENTS = (
+    *("session_name", "holder", "exact", "age_seconds", "after_seq", "source"),
+    *("machine", "folder", "project", "client", "host", "running", "listed_at"),
+)
 # Time for a slow client to start the hook that listens.
 RESERVATION_SECONDS = 30
-
-QUALITIES = (
-    "amber bold brisk calm clear coral crisp deft eager fair fleet frank glad hazel ivory jade "
-    "keen lively lucid mellow merry noble olive plucky quiet rapid ruby sage silver steady tidy"
-)
-ANIMALS = (
-    "badger beaver bison crane dingo dolphin egret falcon ferret finch gecko heron ibis koala lark "
-    "lemur lynx marten moose newt orca otter owl panda puffin quail raven seal stoat tapir wren yak"
-)
+# Every agent that asks for the overview pays for these.
+MAX_DETAIL_LENGTH = 200
+# The longest path on Linux.
+MAX_FOLDER_LENGTH = 4096
+# Far more sessions than one machine runs.
+MAX_RUNNING = 5000
 
 
 @dataclass(frozen=True)
 class Joiner:
-    wanted: str
-    # A random id that tells this session from others.
-    holder: str
-    exact: bool
-    # How long the session has tried to join. What came meanwhile is not older than it.
+    asker: Asker
+    project: str | None
+    client: str | None
+    host: str | None
+    # The sessions that were running on its machine, and when that was by the machine's clock.
+    running: list[str]
+    listed_at: float
+    # What came after this message, or while it was trying to join, is not older than the session.
+    after_seq: int | None
     age_seconds: float
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
         arguments = Arguments(values, JOIN_ARGUMENTS)
-        holder, exact = arguments.line("holder", MAX_DETAIL_LENGTH), arguments.flag("exact")
-        if not holder:
-            raise InvalidArgument("holder is required. Pass a random id, the same for one session.")
-        # A folder may well be called "owner". It then gets a number, like any name that is taken.
-        wanted = None if exact else (arguments.line("session_name", MAX_NAME_LENGTH) or "").strip()
-        age_seconds = min(arguments.number("age_seconds") or 0, MAX_SECONDS)
-        return cls(wanted or required_session_name(arguments), holder, exact, age_seconds)
+        return cls(
+            _read_asker(arguments),
+            names.read_project(arguments),
+            arguments.line("client", MAX_DETAIL_LENGTH),
+            arguments.line("host", MAX_DETAIL_LENGTH),
+            arguments.texts("running", most=MAX_RUNNING),
+            arguments.number("listed_at") or 0,
+            arguments.integer("after_seq"),
+            min(arguments.number("age_seconds") or 0, MAX_SECONDS),
+        )
 
 
-async def join(access: Access, joiner: Joiner) -> str:
-    """Reserve the first of shop, shop-2, shop-3… that no other live session has."""
-    if joiner.exact:
-        await _reserve(access, joiner.wanted, joiner.holder)
-        return joiner.wanted
-    rows = await access.fetch(
-        """
-        SELECT name_key, session_name, holder FROM live_attendance WHERE account_id = $1
-        UNION SELECT name_key, session_name, holder FROM reservations
-        WHERE account_id = $1 AND expires_at > now()
-        """
-    )
-    if own := next((row["session_name"] for row in rows if row["holder"] == joiner.holder), None):
-        return str(own)
-    taken = {EVERYONE, *(row["name_key"] for row in rows)}
-    free = (n for n in _numbered(joiner.wanted) if name_key(n) not in taken and not is_reserved(n))
-    while not await _reserve(access, name := next(free), joiner.holder):
-        pass
-    return name
+@dataclass(frozen=True)
+class Joined:
+    session_name: str
+    project: str | None
+    began_after: int
+
+    def as_dict(self) -> Json:
+        project = {"project": self.project} if self.project else {}
+        return {"session_name": self.session_name, **project}
 
 
-async def as_it_began(access: Access, joiner: Joiner) -> Access:
-    """The chat as it stood when the session began."""
-    [(latest_seq,)] = await access.fetch(
+def read_holder(arguments: Arguments) -> str:
+    if not (holder := arguments.line("holder", MAX_DETAIL_LENGTH)):
+        raise InvalidArgument("holder is required. Pass a random id, the same for one session.")
+    return holder
+
+
+def _read_asker(arguments: Arguments) -> Asker:
+    holder, machine = read_holder(arguments), arguments.line("machine", MAX_DETAIL_LENGTH)
+    folder = arguments.line("folder", MAX_FOLDER_LENGTH)
+    if bool(machine) != bool(folder):
+        raise InvalidArgument("machine and folder make a place. Pass both, or neither.")
+    source = Source(arguments.choice("source", list(Source)) or Source.REMEMBERED)
+    if arguments.flag("exact"):
+        source = Source.CHOSEN
+    # A name that is only asked for may be "owner". It gets a number, like any that is taken.
+    name = (arguments.line("session_name", names.MAX_NAME_LENGTH) or "").strip()
+    if source is Source.CHOSEN or not (name or machine):
+        name = names.required_session_name(arguments)
+    return Asker(holder, Place(machine, folder) if machine and folder else None, name, source)
+
+
+async def join(access: Access, joiner: Joiner) -> Joined:
+    account_id, asker = access.caller.account_id, joiner.asker
+    began_after = await _began_after(access, joiner)
+    async with access.one_at_a_time() as connection:
+        own = await connection.fetchrow(
+            "SELECT session_name, machine, home FROM sessions "
+            "WHERE account_id = $1 AND holder = $2",
+            account_id,
+            asker.holder,
+        )
+        if own and own["machine"] and asker.place:
+            asker = asker._replace(place=Place(own["machine"], own["home"]))
+        own_name = own["session_name"] if own else None
+        uses = await _uses(connection, account_id, joiner, naming.prefixes(asker, own_name))
+        name = naming.choose(asker, own_name, uses)
+        project, first_after = await _store(connection, account_id, joiner, name, began_after)
+        if asker.place:
+            await _give(connection, account_id, asker.holder, name, first_after)
+    return Joined(name, project, began_after)
+
+
+async def _began_after(access: Access, joiner: Joiner) -> int:
+    [(seq,)] = await access.fetch(
         f"""
-        SELECT least($2, min(seq) - 1) FROM (
+        SELECT least($2::bigint, $3::bigint, min(seq) - 1) FROM (
             SELECT seq, created_at FROM messages WHERE account_id = $1
             ORDER BY seq DESC LIMIT {STEP_MESSAGES}
-        ) AS newest WHERE created_at > now() - make_interval(secs => $3)
+        ) AS newest WHERE created_at > now() - make_interval(secs => $4)
         """,
         access.latest_seq,
+        joiner.after_seq,
         joiner.age_seconds,
     )
-    return replace(access, latest_seq=latest_seq)
+    return int(seq)
 
 
-async def free_name(access: Access) -> str:
-    """A short, random, readable name that nobody has."""
-    chosen = f"{random.choice(QUALITIES.split())}-{random.choice(ANIMALS.split())}"
-    rows = await access.fetch(
+async def _uses(
+    connection: Connection, account_id: int, joiner: Joiner, prefixes: list[str]
+) -> list[Use]:
+    """Who has the names that begin so.
+
+    A machine knows which of its own sessions run, even while the server has no stream of theirs.
+    """
+    rows = await connection.fetch(
         """
-        SELECT name_key FROM (
-            SELECT account_id, name_key FROM readers
-            UNION ALL SELECT account_id, name_key FROM attendance
-            UNION ALL SELECT account_id, name_key FROM reservations
-        ) AS known WHERE account_id = $1 AND name_key >= $2 AND name_key < $2 || '.'
+        SELECT given.session_name, holder, machine, home, is_kept($1, given.name_key),
+            given.name_key = sessions.name_key AND (holder = ANY ($3) OR CASE
+                -- One that started after the list was made cannot be in it.
+                WHEN (machine, host) = ($4, $5) THEN listed_at > $6 AND reserved_until > now()
+                ELSE reserved_until > now()
+                    OR (SELECT live FROM named_sessions AS named
+                        WHERE account_id = $1 AND named.holder = given.holder)
+            END)
+        FROM given_names AS given JOIN sessions USING (account_id, holder)
+        WHERE account_id = $1 AND given.name_key ^@ ANY ($2)
+        UNION ALL
+        SELECT session_name, holder, NULL, NULL, false, true FROM sessions
+        WHERE account_id = $1 AND name_key ^@ ANY ($2) AND machine IS NULL
+            AND reserved_until > now()
+        UNION ALL
+        SELECT open.session_name, holder, NULL, NULL, false, true
+        FROM live_attendance AS open LEFT JOIN sessions USING (account_id, holder)
+        WHERE account_id = $1 AND open.name_key ^@ ANY ($2) AND machine IS NULL
         """,
-        chosen,
+        account_id,
+        prefixes,
+        joiner.running,
+        joiner.asker.place and joiner.asker.place.machine,
+        joiner.host,
+        joiner.listed_at,
     )
-    taken = {row["name_key"] for row in rows}
-    return next(name for name in _numbered(chosen) if name not in taken)
+    return [
+        Use(name, holder, machine and Place(machine, home), is_kept, bool(is_live))
+        for name, holder, machine, home, is_kept, is_live in rows
+    ]
 
 
-def _numbered(name: str) -> Iterator[str]:
-    yield name
-    for number in itertools.count(2):
-        yield f"{name[: MAX_NAME_LENGTH - len(f'-{number}')]}-{number}"
-
-
-async def _reserve(access: Access, name: str, holder: str) -> bool:
-    """The primary key decides between sessions that join at once."""
-    rows = await access.fetch(
+async def _store(
+    connection: Connection, account_id: int, joiner: Joiner, name: str, began_after: int
+) -> tuple[str | None, int]:
+    """Return the session's project and where it began, which a rejoin leaves as they were."""
+    machine, folder = joiner.asker.place or (None, None)
+    [(project, began_after)] = await connection.fetch(
         """
-        INSERT INTO reservations AS old VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5))
-        ON CONFLICT (account_id, name_key) DO UPDATE SET
-            session_name = $3, holder = $4, expires_at = excluded.expires_at
-        WHERE old.expires_at <= now() OR old.holder = $4
-        RETURNING true
+        INSERT INTO sessions AS old (
+            account_id, holder, name_key, session_name, machine, home, folder, folder_keys,
+            project, client, host, began_after, listed_at, reserved_until, touched_at
+        ) VALUES (
+            $1, $2, $3, $4, $5, $6, $6, ARRAY[$7, $7],
+            $8, $9, $10, $11, $12, now() + make_interval(secs => $13), now()
+        ) ON CONFLICT (account_id, holder) DO UPDATE SET
+            name_key = $3, session_name = $4, client = $9, host = $10, listed_at = $12,
+            revision = 0, reserved_until = excluded.reserved_until, touched_at = now(),
+            -- Under another name it goes on from where it was, so nothing old wakes it.
+            began_after = greatest(old.began_after, (
+                SELECT acknowledged FROM given_names
+                WHERE account_id = $1 AND name_key = old.name_key AND name_key <> $3
+            ))
+        RETURNING project, began_after
         """,
+        account_id,
+        joiner.asker.holder,
         name_key(name),
         name,
-        holder,
+        machine,
+        folder,
+        folder and fold(folder),
+        joiner.project,
+        joiner.client,
+        joiner.host,
+        began_after,
+        joiner.listed_at,
         RESERVATION_SECONDS,
     )
-    return bool(rows)
+    return project, began_after
+
+
+async def _give(
+    connection: Connection, account_id: int, holder: str, name: str, began_after: int
+) -> None:
+    """The hint ends the stream of a session that had the name, should that still be open."""
+    await connection.execute(
+        """
+        WITH given AS (
+            INSERT INTO given_names SELECT $1, $3, $4, $2, least(seen, $5) FROM place_of($1, $3)
+            ON CONFLICT (account_id, name_key) DO UPDATE SET session_name = $4, holder = $2
+        ), given_up AS (
+            DELETE FROM given_names
+            WHERE account_id = $1 AND holder = $2 AND name_key <> $3 AND NOT is_kept($1, name_key)
+        )
+        SELECT pg_notify($6, $1 || ' reader ' || $3)
+        """,
+        account_id,
+        holder,
+        name_key(name),
+        name,
+        began_after,
+        CHANNEL,
+    )

@@ -1,23 +1,16 @@
-"""What is going on in an account: its topics, its sessions and its claims."""
+"""The sessions that the overview lists."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access
-from chatd.chat.claims import holding
-from chatd.chat.claims.holding import Claim
 from chatd.chat.sessions.backlog import MAX_COUNT
+from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
 
-# Of topics, and of sessions. A live session is listed even beyond this.
+# A live session is listed even beyond this.
 MOST_RECENT = 50
-
-
-@dataclass(frozen=True)
-class Topic:
-    topic: str
-    last_seq: int
 
 
 @dataclass(frozen=True)
@@ -33,16 +26,15 @@ class Session:
     state: str
     # A wait, a hook or a watcher is open for it, even one that cannot wake it.
     live: bool
-    # It has itself sent, read or waited, so a message for everyone is for it.
-    active: bool
     client: str | None
     host: str | None
     folder: str | None
+    project: str | None
     # Only where it was asked for.
     unread: int | None
 
     def as_dict(self) -> Json:
-        reported = {"client": self.client, "host": self.host, "folder": self.folder}
+        reported = {name: getattr(self, name) for name in ("client", "host", "folder", "project")}
         return {
             "session_name": self.session_name,
             "connection_id": self.connection_id,
@@ -54,49 +46,14 @@ class Session:
         }
 
 
-@dataclass(frozen=True)
-class Overview:
-    latest_seq: int
-    topics: list[Topic]
-    sessions: list[Session]
-    claims: list[Claim]
-
-    def lists(self) -> dict[str, list[Json]]:
-        return {
-            "topics": [vars(topic) for topic in self.topics],
-            "sessions": [session.as_dict() for session in self.sessions],
-            "claims": [claim.as_dict() for claim in self.claims],
-        }
-
-
-async def topics(access: Access) -> list[Topic]:
-    rows = await access.fetch(
-        """
-        -- One step down the index for each topic, however many messages there are.
-        WITH RECURSIVE topics (topic, last_seq) AS (
-            (SELECT topic, seq FROM messages WHERE account_id = $1 AND topic <> ''
-                ORDER BY topic DESC, seq DESC LIMIT 1)
-            UNION ALL
-            SELECT next.* FROM topics AS last, LATERAL (
-                SELECT topic, seq FROM messages
-                WHERE account_id = $1 AND topic <> '' AND topic < last.topic
-                ORDER BY topic DESC, seq DESC LIMIT 1
-            ) AS next
-        )
-        SELECT * FROM topics ORDER BY last_seq DESC LIMIT $2
-        """,
-        MOST_RECENT,
-    )
-    return [Topic(*row) for row in rows]
-
-
 async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
     """The live ones first, then the most recent. One that only listens is here while it does."""
     rows = await access.fetch(
         f"""
         WITH live AS (
             SELECT DISTINCT ON (name_key) name_key, session_name, connection_id, client, host,
-                folder, min(state) OVER same_name AS state,
+                right(folder, {MAX_DETAIL_LENGTH}) AS folder, project,
+                min(state) OVER same_name AS state,
                 array_agg(connection_id) FILTER (WHERE state = 'waiting') OVER same_name AS waits
             FROM live_attendance WHERE account_id = $1 AND name_key <> $2
             WINDOW same_name AS (PARTITION BY name_key)
@@ -106,7 +63,7 @@ async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
                 coalesce(used.connection_id, live.connection_id) AS connection_id, last_seen,
                 coalesce(coalesce(used.connection_id, live.connection_id) = ANY (waits), false)
                     AS waiting,
-                state, client, host, folder,
+                state, client, host, folder, project,
                 row_number() OVER (ORDER BY state IS NULL, last_seen DESC, name_key) AS place
             FROM (SELECT * FROM presence WHERE account_id = $1) AS used
             FULL JOIN live USING (name_key)
@@ -114,7 +71,7 @@ async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
         SELECT session_name, name_key, connection_id,
             CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
             waiting, read_through, coalesce(state, 'offline')::text AS state,
-            state IS NOT NULL AS live, active IS TRUE AS active, client, host, folder,
+            state IS NOT NULL AS live, client, host, folder, project,
             CASE WHEN $3 THEN count_unread(
                 $1, name_key, handed, $4, exclude_topics, exclude_sessions, {MAX_COUNT}
             ) END AS unread
@@ -126,12 +83,3 @@ async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
         access.latest_seq,
     )
     return [Session(**row) for row in rows]
-
-
-async def overview(access: Access, *, with_unread: bool) -> Overview:
-    return Overview(
-        access.latest_seq,
-        await topics(access),
-        await sessions(access, with_unread=with_unread),
-        await holding.listed(access),
-    )

@@ -5,18 +5,18 @@ hear of a message again.
 """
 
 import asyncio
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 
 from chatd.chat.model import Query
-from chatd.chat.names import name_key
 from chatd.chat.paging import Page
 from chatd.chat.sessions import attendance, progress
 from chatd.chat.sessions.attendance import Attendance, Entry
-from chatd.chat.sessions.progress import Key, Report
+from chatd.chat.sessions.progress import Key, Progress
 from chatd.common.caller import Caller
+from chatd.common.names import name_key
 from chatd.db.pool import Database
-from chatd.errors import PASSING, ChatError, InternalError
+from chatd.errors import TEMPORARY, ChatError, InternalError
 
 GATHER_SECONDS = 0.1
 # Callers share one lock, so in an outage they must not each sit through a whole timeout.
@@ -28,14 +28,14 @@ class Presence:
         self._db = db
         self._attendance = Attendance(db)
         # A report stays until it has been written with no change meanwhile.
-        self._reports: dict[Key, Report] = {}
+        self._reports: dict[Key, Progress] = {}
         self._changed_since_write: set[Key] = set()
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
 
-    def used(self, caller: Caller, session_name: str) -> Report:
+    def used(self, caller: Caller, session_name: str) -> Progress:
         """Note that a caller has acted under a name."""
-        report = self.report(caller, session_name)
+        report = self.progress(caller, session_name)
         report.connections[caller.connection_id] = session_name
         return report
 
@@ -45,22 +45,24 @@ class Presence:
             report.advance(page.next_after_seq, seen=seen)
             report.last_query = query
 
-    def report(self, caller: Caller, session_name: str) -> Report:
+    def progress(self, caller: Caller, session_name: str) -> Progress:
         """The name's report, to be changed. That alone does not show the name in the overview."""
         key = (caller.account_id, name_key(session_name))
         self._changed_since_write.add(key)
         self._changed.set()
         if key not in self._reports:
-            self._reports[key] = Report(session_name)
+            self._reports[key] = Progress(session_name)
         return self._reports[key]
 
-    def enter(self, entry: Entry) -> int:
+    @contextmanager
+    def showing(self, entry: Entry) -> Iterator[None]:
+        number = self._attendance.add(entry)
         self._changed.set()
-        return self._attendance.add(entry)
-
-    def leave(self, number: int) -> None:
-        self._changed.set()
-        del self._attendance.entries[number]
+        try:
+            yield
+        finally:
+            del self._attendance.entries[number]
+            self._changed.set()
 
     async def run(self) -> None:
         while True:
@@ -89,7 +91,7 @@ class Presence:
                 if self._attendance.needs_writing:
                     await self._attendance.write()
             # In an outage, what has gathered stays for the next try.
-            with suppress(*PASSING):
+            with suppress(*TEMPORARY):
                 if self._reports:
                     await self._write_reports()
 

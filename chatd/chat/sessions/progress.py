@@ -13,7 +13,7 @@ Key = tuple[int, str]
 
 
 @dataclass(slots=True)
-class Report:
+class Progress:
     """What has happened to one name. Writing it twice does no harm."""
 
     session_name: str
@@ -47,7 +47,7 @@ class Report:
         }
 
 
-async def write(db: Database, reports: Mapping[Key, Report]) -> None:
+async def write(db: Database, reports: Mapping[Key, Progress]) -> None:
     """Store the reports, and tell the listeners of the names that have read."""
     records = [
         {"account_id": account_id, "name_key": key, **report.as_record()}

@@ -2,7 +2,7 @@
 
 Each account that has a seat taken in this process has a room. A commit reaches it in one of three
 ways: straight from a send in this process, by a notification, or by the safety poll. Each of them
-ends in `Audience.serve`, with one snapshot for the whole room.
+ends in `Waiters.serve`, with one snapshot for the whole room.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from chatd.chat.snapshot import Snapshot
 from chatd.common import descriptors, metrics
 from chatd.common.caller import Caller
 from chatd.db.pool import Database
-from chatd.errors import PASSING, ChatError, RateLimited
+from chatd.errors import TEMPORARY, ChatError, RateLimited
 
 # The longest that a lost notification delays a wake.
 POLL_SECONDS = 5.0
@@ -40,7 +40,7 @@ class Occupant(Protocol):
     def end(self) -> None: ...
 
 
-class Audience:
+class Waiters:
     """A room's occupants at one moment. A snapshot taken after that moment may judge them."""
 
     def __init__(self, room: "Room | None") -> None:
@@ -98,7 +98,7 @@ class Room:
                 self._stale = False
                 try:
                     await self._serve_once()
-                except PASSING:
+                except TEMPORARY:
                     self._stale = True
                     await asyncio.sleep(RETRY_SECONDS)
         except ChatError as bug:
@@ -108,13 +108,13 @@ class Room:
             self._fetching = None
 
     async def _serve_once(self) -> None:
-        audience, cursor = Audience(self), self._earliest_cursor()
+        waiters, cursor = Waiters(self), self._earliest_cursor()
         query = Query(self.latest_seq if cursor is None else cursor, MAX_LIMIT)
         state = await snapshot.take(
-            self._db.fetch, self._account_id, audience.credentials, query, BULK_BYTES
+            self._db.fetch, self._account_id, waiters.credentials, query, BULK_BYTES
         )
         self._db.numbering.saw(self._account_id, state.latest_seq)
-        audience.serve(state)
+        waiters.serve(state)
 
     def _earliest_cursor(self) -> int | None:
         return min((c for each in self.occupants if (c := each.cursor) is not None), default=None)
@@ -161,8 +161,8 @@ class Hub:
         rooms = self._rooms.values()
         return {occupant.caller.connection_id for room in rooms for occupant in room.occupants}
 
-    def audience(self, account_id: int) -> Audience:
-        return Audience(self._rooms.get(account_id))
+    def waiters(self, account_id: int) -> Waiters:
+        return Waiters(self._rooms.get(account_id))
 
     def take_hint(self, account_id: int, subject: str) -> None:
         """Act on a notification. db/listener.py lists the subjects."""
@@ -195,7 +195,7 @@ class Hub:
         for account_id, head in (await snapshot.heads(self._db.fetch, self._rooms)).items():
             if room := self._rooms.get(account_id):
                 room.announce(head.latest_seq)
-                if not head.chat_enabled or Audience(room).credentials.difference(head.live):
+                if not head.chat_enabled or Waiters(room).credentials.difference(head.live):
                     room.refresh()
 
     def close(self) -> None:

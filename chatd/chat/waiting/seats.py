@@ -7,6 +7,7 @@ unnoticed in between. Asleep, it is a future and a timer: it holds no connection
 import asyncio
 import math
 import time
+from contextlib import ExitStack
 from typing import Self
 
 from chatd.chat.snapshot import Snapshot
@@ -24,6 +25,7 @@ class Seat:
         self.caller = caller
         self.subject = subject
         self.ended = False
+        self.until_exit = ExitStack()
         # Set by a seat that wants messages: the last seq that it has dealt with.
         self._through: int | None = None
         self._hub = hub
@@ -38,6 +40,7 @@ class Seat:
 
     def __exit__(self, *_: object) -> None:
         self._hub.unseat(self)
+        self.until_exit.close()
 
     @property
     def cursor(self) -> int | None:

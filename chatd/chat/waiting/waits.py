@@ -15,7 +15,7 @@ from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.rooms import Hub
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
-from chatd.errors import PASSING, InvalidToken, Revoked
+from chatd.errors import TEMPORARY, InvalidToken, Revoked
 
 
 class Wait(Seat):
@@ -29,12 +29,7 @@ class Wait(Seat):
         self._gate = gate
         self._presence = presence
         self._query = query
-        self._entry: int | None = None
-
-    def __exit__(self, *_: object) -> None:
-        super().__exit__()
-        if self._entry is not None:
-            self._presence.leave(self._entry)
+        self.has_slept = False
 
     async def one_page(self, seconds: float) -> Page:
         """A whole wait: the first messages, or an empty page after `seconds`."""
@@ -58,8 +53,10 @@ class Wait(Seat):
 
     async def _await_page(self, deadline: float) -> Page:
         # Only now that a read has admitted the caller: a refused call leaves no trace.
-        if self._entry is None and self._query.session_name:
-            self._entry = self._presence.enter(Entry(self.caller, self._query.session_name))
+        if self._query.session_name and not self.has_slept:
+            entry = Entry(self.caller, self._query.session_name)
+            self.until_exit.enter_context(self._presence.showing(entry))
+        self.has_slept = True
         while not self._page.messages and await self.sleep(deadline):
             if not (self._page.messages or self.ended):
                 await self._catch_up()
@@ -76,7 +73,7 @@ class Wait(Seat):
     async def _catch_up(self) -> None:
         """Read alone, when more has arrived than a shared fetch holds."""
         # In an outage, go back to sleep: the room keeps trying for all who are behind.
-        with suppress(*PASSING):
+        with suppress(*TEMPORARY):
             try:
                 self._hold(await reading.read(self._gate, self.caller, self._query))
             except InvalidToken:

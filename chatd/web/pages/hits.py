@@ -6,7 +6,7 @@ from itertools import groupby
 
 from markupsafe import Markup, escape
 
-from chatd.chat.names import fold
+from chatd.common.names import fold
 
 # A letter with the accents that follow it, which folding may join into one character.
 LETTER = re.compile(r".[\u0300-\u036f]*", re.DOTALL)

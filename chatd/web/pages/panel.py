@@ -9,10 +9,10 @@ from chatd.auth import connections
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.holding import Claim
 from chatd.chat.claims.keys import ReleaseRequest
-from chatd.chat.names import name_key
 from chatd.chat.sessions.overview import Session
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
+from chatd.common.names import name_key
 from chatd.common.responses import json_response
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.rendering import render

@@ -1,0 +1,120 @@
+"""Whom the entries of `to` mean: a name, or else the end of a session's folder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chatd.chat.arguments import quoted
+from chatd.chat.model import Draft
+from chatd.chat.snapshot import Fetch
+from chatd.errors import AmbiguousName
+
+# An error names no more sessions than this.
+MAX_CHOICES = 5
+
+
+class Session(NamedTuple):
+    key: str
+    name: str
+    machine: str
+    home: str
+    is_live: bool
+    # Its folder ends with the entry.
+    is_in_folder: bool
+    # It is in the sender's project, or under the same parent folder.
+    is_beside: bool
+
+
+class Audience(NamedTuple):
+    """As a message stores it, unless there is a refusal."""
+
+    keys: list[str] | None
+    refusal: AmbiguousName | None = None
+
+
+async def audiences(fetch: Fetch, account_id: int, drafts: Sequence[Draft]) -> list[Audience]:
+    entries = {(draft.sender, key) for draft in drafts for key in draft.named or ()}
+    if not entries:
+        return [Audience(None)] * len(drafts)
+    rows = await fetch(
+        """
+        SELECT sender, entry, state_of($1, entry) <> 'unknown', other.name_key, other.session_name,
+            other.machine, other.home, other.live, is_in_folder(other.folder_keys, folder_end),
+            coalesce(same_project(own.project, other.project), false) OR coalesce(
+                own.machine = other.machine
+                AND substring(other.home, '(.*)/') IN (own.home, substring(own.home, '(.*)/')),
+                false
+            )
+        FROM unnest($2::text[], $3::text[], $4::text[]) AS entries (sender, entry, folder_end)
+        LEFT JOIN named_sessions AS own ON own.account_id = $1 AND own.name_key = sender
+        LEFT JOIN named_sessions AS other ON other.account_id = $1 AND other.name_key <> sender
+            AND (other.name_key = entry OR is_in_folder(other.folder_keys, folder_end))
+        """,
+        account_id,
+        *zip(*((sender, key, _folder_end(key)) for sender, key in entries), strict=True),
+    )
+    names = {row[1] for row in rows if row[2]}
+    sessions = defaultdict(list)
+    for sender, key, _, *session in rows:
+        if session[0]:
+            sessions[sender, key].append(Session(*session))
+
+    def audience(draft: Draft) -> Audience:
+        if not (named := draft.named):
+            return Audience(None)
+        try:
+            meant = [
+                _by_name(key, sessions[draft.sender, key], named)
+                if key in names
+                else _by_folder(key, sessions[draft.sender, key])
+                for key in named
+            ]
+        except AmbiguousName as refusal:
+            return Audience(named, refusal)
+        return Audience([*dict.fromkeys(meant)])
+
+    return [audience(draft) for draft in drafts]
+
+
+def _folder_end(key: str) -> str:
+    return "/" + re.sub(r"^[~.]?/+|/+$", "", key)
+
+
+def _by_name(key: str, sessions: list[Session], all_named: list[str]) -> str:
+    """Refuse a name from elsewhere while a session beside the sender is in a folder so named."""
+    named = next((session for session in sessions if session.key == key), None)
+    near = [s for s in sessions if s.is_live and s.is_beside and s.is_in_folder]
+    if not named or named.is_beside or not near or any(s.key in all_named for s in near):
+        return key
+    parts = named.home.split("/")
+    ends = ("/".join(parts[-length:]) for length in range(2, len(parts) + 1))
+    others = [s.home for s in sessions if (s.machine, s.home) != (named.machine, named.home)]
+    # With no other way to spell it, a refusal would leave the sender no way to reach it.
+    if not (end := next((e for e in ends if not any(o.endswith(e) for o in others)), None)):
+        return key
+    nearest = _first(near)
+    raise AmbiguousName(
+        f"{quoted(key)} could mean two sessions, so nothing was sent. Put {nearest.name!r} in to "
+        f"for the one beside you, in {nearest.home!r}, or {end!r} for the one in {named.home!r}."
+    )
+
+
+def _by_folder(key: str, sessions: list[Session]) -> str:
+    """A key that matches nothing stays, since an agent of that name may yet start."""
+    places = defaultdict(list)
+    for session in [s for s in sessions if s.is_live] or sessions:
+        places[session.machine, session.home].append(session)
+    found = sorted(map(_first, places.values()))
+    if len(found) > 1:
+        choices = ", ".join(f"{s.name!r} in {s.home!r}" for s in found[:MAX_CHOICES])
+        raise AmbiguousName(
+            f"{quoted(key)} is the folder of several sessions, so nothing was sent. Give a name, "
+            f"or more of a folder: {choices}."
+        )
+    return found[0].key if found else key
+
+
+def _first(sessions: list[Session]) -> Session:
+    """`api` before `api-2`."""
+    return min(sessions, key=lambda session: (len(session.key), session.key))

@@ -1,0 +1,34 @@
+"""What is going on in an account: its topics, its sessions and its claims."""
+
+from dataclasses import dataclass
+
+from chatd.chat.access import Access
+from chatd.chat.claims import holding
+from chatd.chat.claims.holding import Claim
+from chatd.chat.messages.topics import Topic, topics
+from chatd.chat.sessions.overview import Session, sessions
+from chatd.common.formats import Json
+
+
+@dataclass(frozen=True)
+class Overview:
+    latest_seq: int
+    topics: list[Topic]
+    sessions: list[Session]
+    claims: list[Claim]
+
+    def lists(self) -> dict[str, list[Json]]:
+        return {
+            "topics": [vars(topic) for topic in self.topics],
+            "sessions": [session.as_dict() for session in self.sessions],
+            "claims": [claim.as_dict() for claim in self.claims],
+        }
+
+
+async def overview(access: Access, *, with_unread: bool) -> Overview:
+    return Overview(
+        access.latest_seq,
+        await topics(access),
+        await sessions(access, with_unread=with_unread),
+        await holding.listed(access),
+    )

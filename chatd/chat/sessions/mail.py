@@ -1,0 +1,95 @@
+"""What a session has yet to be told. Its keeper goes by this."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from chatd.chat.access import Access
+from chatd.chat.message import COLUMNS, Message
+from chatd.chat.sessions.backlog import MAX_COUNT
+from chatd.common.formats import Json
+
+# A keeper tells no more text than this, so longer mail comes without its messages.
+MAX_TEXT_BYTES = 4000
+MAX_TEXTS = 30
+
+
+@dataclass(frozen=True)
+class Mail:
+    """The messages that wake a session, or if there are none, those that may wait."""
+
+    holder: str
+    # That of the last report, which this takes account of.
+    revision: int
+    for_you: int
+    wakes: bool
+    # Where to read from, to get them.
+    after_seq: int | None
+    last_for_you: int | None
+    last_from_owner: int | None
+    # A wait has them or is about to, so they may be on their way to the model.
+    in_a_wait: bool
+    # The messages that were addressed to its name before it began, and where to read them from.
+    earlier: int
+    earlier_after_seq: int | None
+    # Where its name's reading stands, if it has read.
+    cursor: int | None
+    # Empty unless they are short enough to tell.
+    seqs: list[int]
+    exclude_topics: list[str]
+    exclude_sessions: list[str]
+    hears_everyone: bool
+
+    def as_dict(self, texts: Mapping[int, Json]) -> Json:
+        private = ("holder", "seqs", "exclude_topics", "exclude_sessions", "hears_everyone")
+        fields = {name: value for name, value in vars(self).items() if name not in private}
+        return fields | {"messages": [texts[seq] for seq in self.seqs if seq in texts]}
+
+
+async def mail(access: Access, holders: Sequence[str]) -> dict[str, Mail]:
+    """By holder. A session that has lost its name is left out."""
+    rows = await access.fetch(
+        f"""
+        SELECT holder, revision, least(coalesce(told.count, 0), {MAX_COUNT}) AS for_you,
+            coalesce(bearing = 'waking', false) AS wakes, told.after_seq, told.last AS last_for_you,
+            told.last_from_owner,
+            state_of($1, own.name_key) = 'waiting' OR coalesce(read_through >= told.last, false)
+                AS in_a_wait,
+            least(coalesce(earlier, 0), {MAX_COUNT}) AS earlier, earlier_after_seq,
+            CASE WHEN read_through IS NOT NULL THEN seen END AS cursor,
+            CASE WHEN told.count <= {MAX_TEXTS} AND bytes <= {MAX_TEXT_BYTES} THEN seqs
+                ELSE '{{}}' END AS seqs,
+            own.exclude_topics, own.exclude_sessions,
+            own.hears_after IS NOT NULL AS hears_everyone
+        FROM named_sessions AS named
+        CROSS JOIN as_session($1, named.name_key) AS own
+        CROSS JOIN place_of($1, own.name_key)
+        LEFT JOIN LATERAL (
+            WITH found AS (SELECT * FROM pending($1, own, $2, {2 * MAX_COUNT})), kinds AS (
+                SELECT bearing, count(*), max(seq) AS last, sum(size) AS bytes,
+                    max(seq) FILTER (WHERE from_owner) AS last_from_owner,
+                    array_agg(seq ORDER BY seq) AS seqs,
+                    -- So many may not be all, and the cursor must pass none.
+                    least(min(seq) - 1, CASE WHEN count(*) >= {2 * MAX_COUNT}
+                        THEN own.acknowledged END) AS after_seq
+                FROM found GROUP BY bearing
+            )
+            SELECT next.*, old.count AS earlier, old.after_seq AS earlier_after_seq
+            FROM (SELECT * FROM kinds WHERE bearing <> 'earlier'
+                ORDER BY bearing = 'waking' DESC LIMIT 1) AS next
+            FULL JOIN (SELECT * FROM kinds WHERE bearing = 'earlier') AS old ON true
+        ) AS told ON true
+        WHERE account_id = $1 AND holder = ANY ($3)
+        """,
+        access.latest_seq,
+        holders,
+    )
+    return {row["holder"]: Mail(**row) for row in rows}
+
+
+async def texts(access: Access, seqs: set[int]) -> dict[int, Json]:
+    if not seqs:
+        return {}
+    rows = await access.fetch(
+        f"SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = ANY ($2)", list(seqs)
+    )
+    return {row["seq"]: Message(*row).as_dict() for row in rows}

@@ -1,0 +1,38 @@
+"""When two names are the same, and which are plain. The server and the hooks both need this."""
+
+import re
+import unicodedata
+
+from chatd.common.caller import OWNER_NAME
+
+# In `to`, this means everyone.
+EVERYONE = "all"
+# Short enough to type, and too short to carry a sentence to a model.
+LONGEST_PLAIN_NAME = 32
+# Persian and the scripts of India spell with these two, which are neither letters nor marks.
+JOINERS = "\u200c\u200d"
+
+
+def fold(text: str) -> str:
+    """Take the case out of text in any script. Turkish dotted and dotless i count as i."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
+
+
+def name_key(name: str) -> str:
+    """Two names are the same if their keys are. `to` ignores a leading @, so this does too."""
+    return fold(name).strip().removeprefix("@").lstrip()
+
+
+def is_in_words(character: str) -> bool:
+    """Whether it is a letter, a mark or a digit, in any script."""
+    return unicodedata.category(character)[0] in "LMN" or character in JOINERS
+
+
+def plain(text: str) -> str:
+    """The short, safe form of a folder's name or a title. It may be empty."""
+    composed = unicodedata.normalize("NFC", text)
+    words = "".join(c if is_in_words(c) or c in "._" else " " for c in composed).split()
+    name = re.sub(r"^[-.]+|[-.]+$", "", "-".join(words)[:LONGEST_PLAIN_NAME])
+    return f"{name}-agent" if name_key(name) in (OWNER_NAME, EVERYONE) else name

@@ -1,0 +1,380 @@
+-- Sessions of hooks, the names that stay with their places, and whom a message is for.
+-- depends: 0011_claims
+
+-- The project of the sender's session, if it has one.
+ALTER TABLE messages ADD COLUMN project text;
+
+DROP TABLE reservations;
+DROP VIEW live_attendance;
+ALTER TABLE attendance DROP COLUMN joined_after;
+
+CREATE TABLE sessions (
+    account_id bigint NOT NULL REFERENCES accounts ON DELETE CASCADE,
+    holder text NOT NULL,
+    name_key text COLLATE "C" NOT NULL,
+    session_name text NOT NULL,
+    -- Its place, from when it first joined. Both are null for a hook that follows a name alone.
+    machine text,
+    home text,
+    project text,
+    client text,
+    host text,
+    -- Where it is now.
+    folder text,
+    -- `home` and `folder` as names are compared.
+    folder_keys text[] NOT NULL,
+    state session_state NOT NULL DEFAULT 'offline',
+    -- Numbers its keeper's reports since it last joined.
+    revision bigint NOT NULL DEFAULT 0,
+    -- No message up to this one wakes it.
+    began_after bigint NOT NULL,
+    -- Messages for everyone are for it after this one. Null until it has used the chat.
+    hears_after bigint,
+    exclude_topics text[] NOT NULL DEFAULT '{}',
+    exclude_sessions text[] NOT NULL DEFAULT '{}',
+    -- When it last listed the sessions that run on its machine, by that machine's clock.
+    listed_at float,
+    -- It counts as live until then without a stream, since it has only just joined.
+    reserved_until timestamptz,
+    touched_at timestamptz NOT NULL,
+    PRIMARY KEY (account_id, holder)
+) WITH (fillfactor = 50);
+
+-- A name that a hook gave, and the session that last had it. That session's place is the name's.
+CREATE TABLE given_names (
+    account_id bigint NOT NULL,
+    name_key text COLLATE "C" NOT NULL,
+    session_name text NOT NULL,
+    holder text NOT NULL,
+    -- Its models have got every message for it up to this one, except those in `skipped`.
+    acknowledged bigint NOT NULL,
+    skipped bigint[] NOT NULL DEFAULT '{}',
+    PRIMARY KEY (account_id, name_key),
+    FOREIGN KEY (account_id, holder) REFERENCES sessions ON DELETE CASCADE
+) WITH (fillfactor = 50);
+CREATE INDEX ON given_names (account_id, holder);
+
+-- The sessions that have their name. One is `live` while its stream is open.
+CREATE VIEW named_sessions AS
+    SELECT sessions.*, EXISTS (
+        SELECT FROM attendance AS open JOIN leases ON id = lease
+        WHERE expires_at > now() AND open.account_id = sessions.account_id
+            AND open.name_key = sessions.name_key AND open.holder = sessions.holder
+    ) AS live
+    FROM sessions JOIN given_names USING (account_id, name_key, holder);
+
+-- What is open now. A session's stream shows what the session last reported.
+CREATE VIEW live_attendance AS
+    SELECT open.account_id, open.name_key, entry, connection_id, open.session_name, open.holder,
+        coalesce(named.state, open.state) AS state, coalesce(named.client, open.client) AS client,
+        coalesce(named.host, open.host) AS host, coalesce(named.folder, open.folder) AS folder,
+        project
+    FROM attendance AS open JOIN leases ON id = lease
+    LEFT JOIN named_sessions AS named USING (account_id, name_key, holder)
+    WHERE expires_at > now();
+
+-- Whether either of a session's two folders ends so.
+CREATE FUNCTION is_in_folder(folders text[], ending text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ending IN (right(folders[1], length(ending)), right(folders[2], length(ending)))
+$$;
+
+-- Whether a name has anything that must stay with its place.
+CREATE FUNCTION is_kept(account bigint, name text) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM readers WHERE account_id = account AND name_key = name)
+        OR EXISTS (SELECT FROM addressed WHERE account_id = account AND name_key = name)
+        OR EXISTS (SELECT FROM claims WHERE account_id = account AND name_key = name);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION state_of(account bigint, name text) RETURNS text
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT min(state)::text FROM live_attendance
+            WHERE account_id = account AND name_key = name),
+        (SELECT 'offline' FROM readers WHERE account_id = account AND name_key = name AND active),
+        (SELECT 'offline' FROM presence WHERE account_id = account AND name_key = name LIMIT 1),
+        (SELECT 'offline' FROM given_names WHERE account_id = account AND name_key = name),
+        CASE name WHEN 'owner' THEN 'offline' ELSE 'unknown' END
+    );
+END
+$$;
+
+-- All that decides whether a message is for someone. The fields are as in `sessions` and
+-- `given_names`.
+CREATE TYPE recipient AS (
+    name_key text, is_session boolean, project text, began_after bigint, hears_after bigint,
+    exclude_topics text[], exclude_sessions text[], acknowledged bigint, skipped bigint[]
+);
+
+-- A name as its hook follows it. Its exclusions end with its session, and being addressed counts
+-- as having used the chat.
+CREATE FUNCTION as_session(account bigint, name text) RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT (
+            name, true, project, began_after,
+            coalesce(hears_after, (
+                SELECT min(seq) FROM addressed
+                WHERE account_id = account AND name_key = name AND seq > began_after
+            )),
+            CASE WHEN live THEN exclude_topics ELSE '{}' END,
+            CASE WHEN live THEN exclude_sessions ELSE '{}' END,
+            acknowledged, skipped
+        )::recipient
+        FROM named_sessions JOIN given_names USING (account_id, name_key)
+        WHERE account_id = account AND name_key = name
+    );
+END
+$$;
+
+-- A name as a watcher follows it, by its own reads and whatever a hook has acknowledged.
+CREATE FUNCTION as_reader(account bigint, name text, floor bigint, by_name boolean)
+RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT (
+            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN 0 END,
+            exclude_topics, exclude_sessions, greatest(seen, floor, acknowledged),
+            ARRAY(SELECT seq FROM unnest(skipped) AS seq WHERE seq > greatest(seen, floor))
+        )::recipient
+        FROM place_of(account, name)
+        LEFT JOIN given_names ON account_id = account AND name_key = name
+    );
+END
+$$;
+
+-- Whoever would hear of a message for this name now, or else the next to have the name.
+CREATE FUNCTION recipient_of(account bigint, name text) RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM named_sessions WHERE account_id = account AND name_key = name
+            AND (live OR state_of(account, name) = 'offline')
+    ) THEN
+        RETURN as_session(account, name);
+    END IF;
+    RETURN as_reader(account, name, 0, name = 'owner');
+END
+$$;
+
+-- The one rule of whom a message is for. It is null for a message that is not, and otherwise:
+--   excluded  it would be, but the recipient has excluded it
+--   earlier   it was addressed to the name before the session began
+--   quiet     it is for everyone and from another project, so it starts no turn
+--   waking    any other
+CREATE FUNCTION bearing(r recipient, m messages) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN m.sender = r.name_key COLLATE "C" OR NOT coalesce(
+            r.name_key = ANY (m.audience),
+            m.seq > r.began_after AND (
+                m.seq > r.hears_after
+                -- A message for everyone has recipients only if `all` is among them.
+                OR r.is_session AND m.sender = 'owner' AND m.recipients IS NOT NULL
+            ),
+            false
+        ) THEN NULL
+        WHEN m.topic = ANY (r.exclude_topics) OR m.session_name = ANY (r.exclude_sessions)
+            THEN 'excluded'
+        WHEN m.seq <= r.began_after THEN 'earlier'
+        WHEN m.audience IS NULL AND m.recipients IS NULL AND NOT same_project(m.project, r.project)
+            THEN 'quiet'
+        ELSE 'waking'
+    END
+$$;
+
+-- The messages up to `through` that are for a recipient and that it has yet to get. It looks at
+-- no more than the newest `most` of the addressed ones, and of those for everyone.
+CREATE FUNCTION pending(account bigint, r recipient, through bigint, most int)
+RETURNS TABLE (seq bigint, bearing text, from_owner boolean, size int) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY SELECT seq, kind, connection_id = 'browser', octet_length(body) FROM (
+        (SELECT seq, bearing(r, m) AS kind, connection_id, body
+        FROM addressed JOIN messages AS m USING (account_id, seq)
+        WHERE account_id = account AND name_key = r.name_key
+            AND seq > r.acknowledged AND seq <= through AND bearing(r, m) <> 'excluded'
+        ORDER BY seq DESC LIMIT most)
+        UNION ALL
+        (SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
+        WHERE account_id = account AND audience IS NULL
+            AND (r.is_session OR r.hears_after IS NOT NULL)
+            AND seq > greatest(r.acknowledged, r.began_after) AND seq <= through
+            AND bearing(r, m) <> 'excluded'
+        ORDER BY seq DESC LIMIT most)
+        UNION ALL
+        SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
+        WHERE account_id = account AND seq = ANY (r.skipped) AND seq <= through
+            AND bearing(r, m) <> 'excluded'
+    ) AS found;
+END
+$$;
+
+-- Records that the model behind a given name has got these messages, and tells its stream.
+CREATE FUNCTION acknowledge(account bigint, name text, got bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    latest bigint;
+BEGIN
+    PERFORM FROM given_names WHERE account_id = account AND name_key = name FOR NO KEY UPDATE;
+    -- A name whose session has taken another keeps what it has until it is given again.
+    IF NOT EXISTS (SELECT FROM named_sessions WHERE account_id = account AND name_key = name) THEN
+        RETURN;
+    END IF;
+    latest := (SELECT latest_seq FROM accounts WHERE id = account);
+    UPDATE given_names SET acknowledged = latest, skipped = ARRAY(
+        SELECT seq FROM pending(account, as_session(account, name), latest, NULL)
+        WHERE seq <> ALL (got) ORDER BY seq
+    ) WHERE account_id = account AND name_key = name;
+    PERFORM pg_notify('chatd', account || ' reader ' || name);
+END
+$$;
+
+DROP FUNCTION append_messages;
+
+-- Stores the drafts in order, under the account's row lock, and reports on each. A draft that is
+-- refused or repeated takes no number and does not disturb the others.
+--
+-- `live` is the part of `credentials` that is valid at this commit. Whatever withdraws access
+-- takes the same lock, so the answer holds until the messages are visible.
+CREATE FUNCTION append_messages(
+    account bigint,
+    drafts json,
+    credentials text[],
+    OUT enabled boolean,
+    OUT live text[],
+    OUT latest bigint,
+    OUT expired bigint,
+    OUT stored_at timestamptz,
+    OUT results json
+) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    draft record;
+    other record;
+    outcome text;
+    its_seq bigint;
+    its_thread bigint;
+    its_topic text;
+    its_audience text[];
+    its_project text;
+    reports json[];
+    newcomers boolean := false;
+    wanted int := json_array_length(drafts);
+    earlier bigint;
+BEGIN
+    -- Take the lock and a number for every draft in one step. Unused numbers go back below.
+    UPDATE accounts SET latest_seq = latest_seq + wanted WHERE id = account
+    RETURNING chat_enabled, latest_seq - wanted, expired_through INTO enabled, earlier, expired;
+    latest := earlier;
+    live := ARRAY(
+        SELECT id FROM live_credentials WHERE account_id = account AND id = ANY (credentials)
+    );
+    stored_at := clock_timestamp();
+
+    FOR draft IN SELECT * FROM json_to_recordset(drafts) AS (
+        credential text, connection_id text, session_name text, sender text, topic text,
+        reply_to bigint, recipients text[], audience text[], idempotency_key text, body text,
+        folded_body text, is_ambiguous boolean
+    ) LOOP
+        outcome := 'stored';
+        its_seq := latest + 1;
+        its_thread := its_seq;
+        its_topic := draft.topic;
+        its_audience := draft.audience;
+
+        IF enabled IS NOT TRUE OR draft.credential <> ALL (live) THEN
+            outcome := 'denied';
+        ELSIF draft.idempotency_key IS NOT NULL THEN
+            SELECT seq, topic, reply_to, recipients, audience, body INTO other FROM messages
+            WHERE account_id = account AND session_name = draft.session_name
+                AND idempotency_key = draft.idempotency_key;
+            IF FOUND THEN
+                its_seq := other.seq;
+                its_topic := other.topic;
+                its_audience := other.audience;
+                outcome := 'conflict';
+                IF other.body = draft.body AND other.reply_to IS NOT DISTINCT FROM draft.reply_to
+                    AND other.recipients IS NOT DISTINCT FROM draft.recipients
+                    AND (draft.reply_to IS NOT NULL OR other.topic = draft.topic) THEN
+                    outcome := 'duplicate';
+                END IF;
+            END IF;
+        END IF;
+
+        IF outcome = 'stored' AND draft.is_ambiguous THEN
+            outcome := 'ambiguous';
+        ELSIF outcome = 'stored' AND draft.reply_to IS NOT NULL THEN
+            SELECT topic, thread, sender, audience INTO other FROM messages
+            WHERE account_id = account AND seq = draft.reply_to;
+            IF NOT FOUND THEN
+                outcome := 'no_parent';
+            ELSE
+                its_topic := other.topic;
+                its_thread := other.thread;
+                IF draft.recipients IS NULL THEN
+                    its_audience := reply_audience(other.sender, other.audience, draft.sender);
+                END IF;
+            END IF;
+        END IF;
+
+        IF outcome = 'stored' THEN
+            latest := its_seq;
+            its_project := (
+                SELECT project FROM given_names JOIN sessions USING (account_id, holder)
+                WHERE account_id = account AND given_names.name_key = draft.sender
+            );
+            INSERT INTO messages VALUES (
+                account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,
+                draft.session_name, draft.connection_id, draft.idempotency_key, draft.body,
+                draft.folded_body, draft.sender, draft.recipients, its_audience, its_project
+            );
+            IF its_audience IS NOT NULL THEN
+                INSERT INTO addressed SELECT account, its_seq, unnest(its_audience);
+            END IF;
+            newcomers := newcomers OR draft.sender <> 'owner' AND NOT EXISTS (
+                SELECT FROM readers
+                WHERE account_id = account AND name_key = draft.sender AND active
+            );
+        END IF;
+
+        reports := reports || json_build_object(
+            'outcome', outcome, 'seq', its_seq, 'thread', its_thread, 'topic', its_topic,
+            'audience', its_audience, 'project', its_project
+        );
+    END LOOP;
+    results := array_to_json(reports);
+
+    -- In this commit, so that the very next message for everyone is for a new sender too.
+    IF newcomers THEN
+        FOR other IN
+            SELECT sender, min(session_name) AS session_name, min(seq) - 1 AS after FROM messages
+            WHERE account_id = account AND seq > earlier AND sender <> 'owner'
+            -- Every writer of readers goes in this order, so none can deadlock with another.
+            GROUP BY sender ORDER BY sender
+        LOOP
+            INSERT INTO readers AS old VALUES (
+                account, other.sender, other.session_name, stored_at, true, least(other.after, (
+                    SELECT min(began_after)
+                    FROM live_attendance JOIN sessions USING (account_id, name_key, holder)
+                    WHERE account_id = account AND name_key = other.sender
+                ))
+            ) ON CONFLICT (account_id, name_key) DO UPDATE SET
+                active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
+            PERFORM pg_notify('chatd', account || ' reader ' || other.sender);
+        END LOOP;
+    END IF;
+    IF latest < earlier + wanted THEN
+        UPDATE accounts SET latest_seq = latest WHERE id = account;
+    END IF;
+    IF latest > earlier THEN
+        PERFORM pg_notify('chatd', account || ' message ' || latest);
+    END IF;
+END
+$$;
