@@ -8,7 +8,7 @@ DROP TABLE reservations;
 DROP VIEW live_attendance;
 ALTER TABLE attendance DROP COLUMN joined_after;
 
-CREATE TABLE sessions (
+CREATE TABLE hooked_sessions (
     account_id bigint NOT NULL REFERENCES accounts ON DELETE CASCADE,
     holder text NOT NULL,
     name_key text COLLATE "C" NOT NULL,
@@ -50,18 +50,18 @@ CREATE TABLE given_names (
     acknowledged bigint NOT NULL,
     skipped bigint[] NOT NULL DEFAULT '{}',
     PRIMARY KEY (account_id, name_key),
-    FOREIGN KEY (account_id, holder) REFERENCES sessions ON DELETE CASCADE
+    FOREIGN KEY (account_id, holder) REFERENCES hooked_sessions ON DELETE CASCADE
 ) WITH (fillfactor = 50);
 CREATE INDEX ON given_names (account_id, holder);
 
 -- The sessions that have their name. One is `live` while its stream is open.
 CREATE VIEW named_sessions AS
-    SELECT sessions.*, EXISTS (
+    SELECT hooked_sessions.*, EXISTS (
         SELECT FROM attendance AS open JOIN leases ON id = lease
-        WHERE expires_at > now() AND open.account_id = sessions.account_id
-            AND open.name_key = sessions.name_key AND open.holder = sessions.holder
+        WHERE expires_at > now() AND open.account_id = hooked_sessions.account_id
+            AND open.name_key = hooked_sessions.name_key AND open.holder = hooked_sessions.holder
     ) AS live
-    FROM sessions JOIN given_names USING (account_id, name_key, holder);
+    FROM hooked_sessions JOIN given_names USING (account_id, name_key, holder);
 
 -- What is open now. A session's stream shows what the session last reported.
 CREATE VIEW live_attendance AS
@@ -103,7 +103,7 @@ BEGIN
 END
 $$;
 
--- All that decides whether a message is for someone. The fields are as in `sessions` and
+-- All that decides whether a message is for someone. The fields are as in `hooked_sessions` and
 -- `given_names`.
 CREATE TYPE recipient AS (
     name_key text, is_session boolean, project text, began_after bigint, hears_after bigint,
@@ -327,7 +327,7 @@ BEGIN
         IF outcome = 'stored' THEN
             latest := its_seq;
             its_project := (
-                SELECT project FROM given_names JOIN sessions USING (account_id, holder)
+                SELECT project FROM given_names JOIN hooked_sessions USING (account_id, holder)
                 WHERE account_id = account AND given_names.name_key = draft.sender
             );
             INSERT INTO messages VALUES (
@@ -362,7 +362,7 @@ BEGIN
             INSERT INTO readers AS old VALUES (
                 account, other.sender, other.session_name, stored_at, true, least(other.after, (
                     SELECT min(began_after)
-                    FROM live_attendance JOIN sessions USING (account_id, name_key, holder)
+                    FROM live_attendance JOIN hooked_sessions USING (account_id, name_key, holder)
                     WHERE account_id = account AND name_key = other.sender
                 ))
             ) ON CONFLICT (account_id, name_key) DO UPDATE SET

@@ -140,7 +140,7 @@ async def test_promise_11_a_childs_answer_is_its_own(claude, agent, named):
     assert await child.works() is None
 
     await agent.send(to=[childs_name])
-    await eventually(lambda: list(child.home.rglob(f"{child.pid}.*.note")))
+    await child.noted()
     assert await child.stop() == {}
 
 
@@ -150,7 +150,7 @@ async def test_a_headless_run_that_its_user_named_hears_at_its_end(claude, agent
             assert "is bot." in await run.start()
             await run.prompt()
             await agent.send(to=["bot"])
-            await eventually(lambda run=run: list(run.home.rglob(f"{run.pid}.*.note")))
+            await run.noted()
             assert "unread" in (await run.stop())["reason"], number
 
 

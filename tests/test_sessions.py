@@ -107,7 +107,7 @@ async def test_promise_10_a_name_is_forgotten_only_with_all_that_it_has(
     await blog.end()
 
     async def age_and_start():
-        for table in ("sessions", "readers"):
+        for table in ("hooked_sessions", "readers"):
             aged = f"UPDATE {table} SET touched_at = now() - interval '15 days'"
             await db.execute(f"{aged} WHERE account_id = $1", account.id)
         await expire(0)
@@ -179,7 +179,7 @@ async def test_a_session_follows_a_free_name_and_nothing_old_wakes_it(keepers, a
 async def test_a_session_that_the_server_has_lost_keeps_its_name(keepers, db, account):
     await keepers.start("shop")
     session = await keepers.start("shop")
-    await db.execute("DELETE FROM sessions WHERE account_id = $1", account.id)
+    await db.execute("DELETE FROM hooked_sessions WHERE account_id = $1", account.id)
     assert await session.join(session_name="shop-2") == "shop-2"
 
 

@@ -19,7 +19,7 @@ SCHEMA_OBJECTS = """
         SELECT oid, 'ROUTINE', oid::regprocedure::text, proowner, pronamespace FROM pg_proc
         UNION ALL
         SELECT oid, 'TYPE', oid::regtype::text, typowner, typnamespace FROM pg_type
-        WHERE typtype IN ('e', 'd')
+        WHERE typtype IN ('e', 'd') OR typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c')
     ) AS objects (id, kind, name, owner, namespace)
     WHERE namespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema)
         AND id NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')

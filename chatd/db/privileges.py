@@ -11,9 +11,9 @@ from chatd.db.connecting import Direct
 NAMES = """
     _yoyo_log _yoyo_migration _yoyo_version yoyo_lock
     access_tokens accounts accounts_id_seq addressed attendance authorization_codes claims
-    cleanup_state clients connections device_codes ended_connections given_names leases
-    live_attendance live_credentials messages named_sessions numbering presence readers
-    refresh_tokens sessions setup_links sign_ins
+    cleanup_state clients connections device_codes ended_connections given_names hooked_sessions
+    leases live_attendance live_credentials messages named_sessions numbering presence readers
+    refresh_tokens setup_links sign_ins
     acknowledge append_messages as_reader as_session bearing count_unread database_origin
     is_in_folder is_kept keep_label move_numbering pending place_of recipient_of reply_audience
     same_project state_of take_claims
@@ -36,7 +36,8 @@ GRANTS = f"""
         AND namespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('accounts'))
         AND (
             name = ANY (string_to_array('{" ".join(NAMES.split())}', ' '))
-            -- A table of 0.2.0, whose schema a restore can bring back.
+            -- Of earlier releases, whose schemas a restore can bring back.
+            OR name = 'sessions' AND to_regclass('readers') IS NULL
             OR name = 'reservations' AND to_regclass('given_names') IS NULL
         )
 """

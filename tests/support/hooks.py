@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.processes import Result
+from tests.support.processes import Result, eventually
 
 # It only ends a hang.
 PATIENCE_SECONDS = 30
@@ -129,10 +129,21 @@ class FakeClaude(FakeClient):
         self._turn = self._turn or secrets.token_hex(8)
         return _context(await self.fire("UserPromptSubmit", prompt=text))
 
+    async def use(self, agent, tool, /, by=None, **arguments):
+        """Call one of chatd's tools for real. `by` holds what marks a subagent's events."""
+        by = by or {}
+        await self.fire("PreToolUse", tool_name=f"mcp__chatd__{tool}", tool_input=arguments, **by)
+        result = await agent.call(tool, **arguments)
+        return result, await self.called(tool, arguments, result, **by)
+
     async def called(self, tool, arguments, result, **more):
         response = [{"type": "text", "text": json.dumps(result)}]
         call = {"tool_name": f"mcp__chatd__{tool}", "tool_input": arguments}
         return _context(await self.fire("PostToolUse", **call, tool_response=response, **more))
+
+    async def noted(self, suffix="note"):
+        """Wait until the keeper wants to hear of the next tool call."""
+        await eventually(lambda: list(self.home.rglob(f"{self.pid}.*.{suffix}")))
 
     async def works(self, **more):
         """Call a tool of the client's own."""

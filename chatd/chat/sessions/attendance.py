@@ -95,10 +95,10 @@ class Attendance:
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)
                 RETURNING account_id, name_key, holder
             ), freed AS (
-                UPDATE sessions SET reserved_until = NULL WHERE (account_id, holder) IN (
+                UPDATE hooked_sessions SET reserved_until = NULL WHERE (account_id, holder) IN (
                     SELECT account_id, holder
-                    FROM sessions JOIN gone USING (account_id, name_key, holder)
-                    WHERE machine IS NULL FOR NO KEY UPDATE OF sessions SKIP LOCKED
+                    FROM hooked_sessions JOIN gone USING (account_id, name_key, holder)
+                    WHERE machine IS NULL FOR NO KEY UPDATE OF hooked_sessions SKIP LOCKED
                 )
             )
             SELECT true FROM renewed

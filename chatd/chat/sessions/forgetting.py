@@ -24,7 +24,7 @@ async def forget_sessions(db: Database, cutoff: datetime) -> None:
     await _delete(db, "readers", f"touched_at < $1 AND {ABSENT}", cutoff)
     for table in ("claims", "leases"):
         await _delete(db, table, "expires_at < now()")
-    await _delete(db, "sessions", f"touched_at < $1 AND {UNNEEDED}", cutoff)
+    await _delete(db, "hooked_sessions", f"touched_at < $1 AND {UNNEEDED}", cutoff)
 
 
 async def _delete(db: Database, table: str, condition: str, *args: object) -> None:

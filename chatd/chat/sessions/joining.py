@@ -96,7 +96,7 @@ async def join(access: Access, joiner: Joiner) -> Joined:
     began_after = await _began_after(access, joiner)
     async with access.one_at_a_time() as connection:
         own = await connection.fetchrow(
-            "SELECT session_name, machine, home FROM sessions "
+            "SELECT session_name, machine, home FROM hooked_sessions "
             "WHERE account_id = $1 AND holder = $2",
             account_id,
             asker.holder,
@@ -137,22 +137,22 @@ async def _uses(
     rows = await connection.fetch(
         """
         SELECT given.session_name, holder, machine, home, is_kept($1, given.name_key),
-            given.name_key = sessions.name_key AND (holder = ANY ($3) OR CASE
+            given.name_key = hooked_sessions.name_key AND (holder = ANY ($3) OR CASE
                 -- One that started after the list was made cannot be in it.
                 WHEN (machine, host) = ($4, $5) THEN listed_at > $6 AND reserved_until > now()
                 ELSE reserved_until > now()
                     OR (SELECT live FROM named_sessions AS named
                         WHERE account_id = $1 AND named.holder = given.holder)
             END)
-        FROM given_names AS given JOIN sessions USING (account_id, holder)
+        FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
         WHERE account_id = $1 AND given.name_key ^@ ANY ($2)
         UNION ALL
-        SELECT session_name, holder, NULL, NULL, false, true FROM sessions
+        SELECT session_name, holder, NULL, NULL, false, true FROM hooked_sessions
         WHERE account_id = $1 AND name_key ^@ ANY ($2) AND machine IS NULL
             AND reserved_until > now()
         UNION ALL
         SELECT open.session_name, holder, NULL, NULL, false, true
-        FROM live_attendance AS open LEFT JOIN sessions USING (account_id, holder)
+        FROM live_attendance AS open LEFT JOIN hooked_sessions USING (account_id, holder)
         WHERE account_id = $1 AND open.name_key ^@ ANY ($2) AND machine IS NULL
         """,
         account_id,
@@ -175,7 +175,7 @@ async def _store(
     machine, folder = joiner.asker.place or (None, None)
     [(project, began_after)] = await connection.fetch(
         """
-        INSERT INTO sessions AS old (
+        INSERT INTO hooked_sessions AS old (
             account_id, holder, name_key, session_name, machine, home, folder, folder_keys,
             project, client, host, began_after, listed_at, reserved_until, touched_at
         ) VALUES (
