@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
-from chatd.connect import installing, jsonc
-from chatd.connect.client import NAMES, TOOLS, client_named
-from chatd.connect.documents import Document
-from chatd.connect.record import Options
+from chatd.agents.clients.client import NAMES, TOOLS, client_named
+from chatd.agents.install import installing, jsonc
+from chatd.agents.install.documents import Document
+from chatd.agents.record import Options
 from chatd.errors import CommandError
 from tests.support.agents import MODERN
 from tests.support.hooks import FakeClaude, hooks_of

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from chatd.connect import installing
-from chatd.connect.client import client_named
-from chatd.connect.record import Options
+from chatd.agents.clients.client import client_named
+from chatd.agents.install import installing
+from chatd.agents.record import Options
 from chatd.errors import CommandError
 from tests.support.processes import free_port
 from tests.support.switches import CASES, CLAUDE, OFF, merge
@@ -21,7 +21,9 @@ def connected(tmp_path, monkeypatch):
             monkeypatch.delenv(variable)
         monkeypatch.setenv("HOME", str(tmp_path))
         monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-        monkeypatch.setattr(f"chatd.connect.{name}.MANAGED", tmp_path / "managed", raising=False)
+        monkeypatch.setattr(
+            f"chatd.agents.clients.{name}.MANAGED", tmp_path / "managed", raising=False
+        )
         for path in ("shop/.git", folder):
             (tmp_path / path).mkdir(parents=True, exist_ok=True)
         monkeypatch.chdir(tmp_path / folder)

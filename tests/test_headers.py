@@ -102,7 +102,7 @@ async def machine(chatd, aiohttp_server):
 @pytest.fixture
 def patient(machine):
     """For a test of what the check finds, which a busy machine must not cut short."""
-    timers = json.dumps({"chatd.connect.headers.PATIENCE_SECONDS": 60})
+    timers = json.dumps({"chatd.agents.headers.PATIENCE_SECONDS": 60})
     script = Path(__file__).with_name("support") / "timers.py"
     return {
         "command": [sys.executable, "-P", script, timers, "hook", "codex", "headers", machine.url]

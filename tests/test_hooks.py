@@ -20,7 +20,7 @@ async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent)
     await agent.send("For whoever has used the chat.")
     await agent.send("For you.", to=["shop"])
     await client.prompt(wake := await client.wake())
-    assert '"next_after_seq":3' in wake
+    assert re.findall('"body":"(.*?)"', wake) == ["For you."]
     await agent.until_state("shop", "working")
 
     arguments = {"session_name": "shop", "after_seq": 0}

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatd.connect.client import NAMES, client_named
-from chatd.hooks.events import Kind, Reply
+from chatd.agents.clients.client import NAMES, client_named
+from chatd.agents.events import Kind, Reply
 from tests.support.hooks import KEEPER, Borrower, FakeClaude, FakeClient, hooks_of
 from tests.support.processes import Shell, eventually
 

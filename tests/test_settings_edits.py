@@ -12,10 +12,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from chatd.connect import installing, jsonc
-from chatd.connect.client import client_named
-from chatd.connect.documents import Document
-from chatd.connect.record import Options
+from chatd.agents.clients.client import client_named
+from chatd.agents.install import installing, jsonc
+from chatd.agents.install.documents import Document
+from chatd.agents.record import Options
 from chatd.errors import CommandError
 from tests.support.settings_files import MINE, jsonc_files, toml_files
 

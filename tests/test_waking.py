@@ -2,7 +2,7 @@
 
 import math
 
-from chatd.client.waking import History, Limits, notice
+from chatd.client.waking import Limits, Watch, news_in, notice
 
 
 def backlog(after_seq, last_for_you, **changes):
@@ -24,10 +24,10 @@ def unconfirmed(after_seq, **changes):
 
 
 def wake_times(backlog_at, seconds, **limits):
-    history, times = History(), []
+    watch, times = Watch(Limits(**limits)), []
     for now in range(seconds):
-        if not history.seconds_until_due(backlog_at(now), Limits(**limits), now):
-            history.record(backlog_at(now), now)
+        if not watch.observe(backlog_at(now), now):
+            watch.history.record(news_in(backlog_at(now)), now)
             times.append(now)
     return times
 
@@ -41,8 +41,8 @@ def test_two_agents_cannot_wake_each_other_more_than_thirty_times_an_hour():
 
 
 def test_only_what_is_for_the_name_wakes_it_and_waiting_holds_nothing_back():
-    assert History().seconds_until_due(backlog(0, 0, unread=5), Limits(), 0) == math.inf
-    assert History().seconds_until_due(backlog(0, 1, waiting=True), Limits(), 0) == 0
+    assert Watch(Limits()).observe(backlog(0, 0, unread=5), 0) == math.inf
+    assert Watch(Limits()).observe(backlog(0, 1, waiting=True), 0) == 0
 
 
 def test_the_owner_is_held_back_neither_by_a_pending_notice_nor_by_the_cap():
@@ -53,10 +53,9 @@ def test_the_owner_is_held_back_neither_by_a_pending_notice_nor_by_the_cap():
     assert wake_times(owner_speaks_twice, 400, wakes_per_hour=1) == [0, 10, 20]
 
 
-def test_an_unconfirmed_page_is_a_pending_notice_for_a_watcher_and_due_for_a_hook():
+def test_an_unconfirmed_page_is_a_pending_notice_for_a_watcher():
     assert wake_times(lambda _: unconfirmed(0), 700) == [300, 600]
     assert wake_times(lambda _: unconfirmed(0, last_from_owner=1), 400) == [300]
-    assert wake_times(lambda _: unconfirmed(0), 100, trust_waits=False) == [0]
 
 
 def test_an_agent_that_goes_from_wait_to_wait_is_never_reminded():
@@ -71,7 +70,7 @@ def test_a_new_message_is_not_held_back_by_an_unconfirmed_page():
 
 
 def test_a_notice_counts_to_a_hundred_and_its_cursor_is_before_what_is_unconfirmed():
-    assert "have 1 unread message. " in notice(unconfirmed(39))
-    assert "after_seq=39," in notice(unconfirmed(39))
-    assert "have 99 unread messages" in notice(backlog(0, 99))
-    assert "have 100 or more unread messages" in notice(backlog(0, 100, unconfirmed=3))
+    assert "have 1 unread message. " in notice(news_in(unconfirmed(39)))
+    assert "after_seq=39," in notice(news_in(unconfirmed(39)))
+    assert "have 99 unread messages" in notice(news_in(backlog(0, 99)))
+    assert "have 100 or more unread messages" in notice(news_in(backlog(0, 100, unconfirmed=3)))

@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from chatd.agents.clients.client import NAMES, Client, client_named
+from chatd.agents.install import installing
+from chatd.agents.install.programs import is_installed
+from chatd.agents.keeper import hook
+from chatd.agents.record import Options, is_signed_out
 from chatd.cli.options import with_server
 from chatd.cli.output import emit, report, tell
 from chatd.cli.watch import limit_options
 from chatd.client.api import Server
 from chatd.client.login import login
 from chatd.client.rendering import inert
-from chatd.connect import installing
-from chatd.connect.client import NAMES, Client, client_named
-from chatd.connect.programs import is_installed
-from chatd.connect.record import Options, is_signed_out
 from chatd.errors import CommandError
 
 clients_argument = click.argument(
@@ -87,6 +88,7 @@ def disconnect(context: click.Context, names: Sequence[str]) -> None:
         if client.name not in installing.connected():
             return [f"{client.title} is not connected."]
         changes = installing.disconnect(client)
+        hook.end_keepers(client)
         return [f"Disconnected {client.title}.", *(f"  {change}" for change in changes)]
 
     if not (names := names or installing.connected()):

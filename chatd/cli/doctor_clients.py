@@ -3,12 +3,12 @@
 import asyncio
 import os
 
+from chatd.agents.clients.client import NAMES, Client, client_named
+from chatd.agents.install import installing
+from chatd.agents.install.programs import is_installed
+from chatd.agents.record import Options, is_signed_out
 from chatd.cli.findings import Findings
 from chatd.client.api import Server, sign_ins_file, stored_sign_in
-from chatd.connect import installing
-from chatd.connect.client import NAMES, Client, client_named
-from chatd.connect.programs import is_installed
-from chatd.connect.record import Options, is_signed_out
 from chatd.errors import CommandError
 
 CHAT_OFF = ", where the owner has turned the chat off"

@@ -3,11 +3,12 @@
 import json
 import os
 import sys
+from typing import Any
 
-from chatd.connect.client import NAMES, Client, client_named
+from chatd.agents.clients.client import NAMES, Client, client_named
+from chatd.agents.events import Kind
+from chatd.agents.keeper import hook
 from chatd.errors import CommandError
-from chatd.hooks import messenger
-from chatd.hooks.events import Kind
 
 JOBS = (*Kind, "approve", "bridge", "headers")
 
@@ -27,11 +28,11 @@ def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
 def _do(client: Client, job: str, detail: str) -> None:
     # Hooks run far more often than these two, and start faster without their imports.
     if job == "bridge":
-        from chatd.connect import bridge
+        from chatd.agents import bridge
 
         bridge.run(client)
     elif job == "headers":
-        from chatd.connect import headers
+        from chatd.agents import headers
 
         print(json.dumps(headers.for_server(client, detail)))
     else:
@@ -39,14 +40,15 @@ def _do(client: Client, job: str, detail: str) -> None:
 
 
 def _hook(client: Client, job: str, detail: str) -> None:
-    raw, pid = messenger.read_input(), int(detail) if detail.isdecimal() else os.getppid()
+    raw, pid = hook.read_input(), int(detail) if detail.isdecimal() else os.getppid()
     if not client.has_sent(raw, pid):
         return
     if job == "approve":
-        output = client.approval(raw)
+        _print(client.approval(raw))
     elif event := client.event(job, raw):
-        output = client.output(raw, event, messenger.deliver(client, pid, event))
-    else:
-        return
+        hook.deliver(client, pid, event, lambda reply: _print(client.output(raw, event, reply)))
+
+
+def _print(output: dict[str, Any]) -> None:
     if output:
-        print(json.dumps(output))
+        print(json.dumps(output), flush=True)

@@ -8,6 +8,7 @@ from chatd.client.api import Server
 from chatd.client.waking import Limits
 from chatd.client.watch import Watcher
 from chatd.common.caller import OWNER_NAME
+from chatd.common.names import name_key
 
 
 def limit_options(command: Command) -> Command:
@@ -46,6 +47,6 @@ def watch(
     No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
     """
     watcher = Watcher(server, command, Limits(max_wakes_per_hour, remind_after), report)
-    if session_name.strip().lower() == OWNER_NAME:
+    if name_key(session_name) == OWNER_NAME:
         watcher.watch_for_owner()
     watcher.watch_for_agent(session_name)

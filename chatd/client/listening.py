@@ -1,9 +1,8 @@
-"""A name's backlog as it changes, from `GET /chat/listen`. Silence costs the server no query."""
+"""The server's streams for watchers and keepers, and the one loop that reconnects them."""
 
 import json
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
@@ -21,12 +20,12 @@ WORTH_REOPENING = {error.code for error in (*TEMPORARY, InvalidToken)}
 
 
 class Stream:
-    """One open stream. Iterating gives backlogs until `close`, which any thread may call."""
+    """One open stream. Iterating gives its events until `close`, which any thread may call."""
 
-    def __init__(self, server: Server, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, server: Server, path: str, arguments: Mapping[str, Any]) -> None:
         self._server = server
         self._closed = False
-        self._response = server.open("/chat/listen", arguments, SILENT_SECONDS)
+        self._response = server.open(path, arguments, SILENT_SECONDS)
         if self._response.headers.get_content_type() != "text/event-stream":
             self._response.close()
             raise server.not_chatd(self._response)
@@ -48,11 +47,10 @@ class Stream:
     def __iter__(self) -> Iterator[Json]:
         try:
             for kind, content in self._events():
-                if kind == "backlog":
-                    yield content
-                elif kind == "error":
+                if kind == "error":
                     refusal = Refusal(content["error"], content["message"])
                     raise Outage(str(refusal)) if refusal.code in WORTH_REOPENING else refusal
+                yield content
             raise Outage(f"{self._server.url} ended the stream.")
         except CommandError:
             if not self._closed:
@@ -72,60 +70,52 @@ class Stream:
 
 
 class Listener:
-    """Keeps a stream open on a thread of its own, through outages, and holds the newest backlog."""
+    """Keeps a stream open on a thread of its own, through outages.
+
+    `heard` gets each event, and None when a stream has ended. `failed` gets what waiting will not
+    mend. Unless that closes the listener, it then tries again.
+    """
 
     def __init__(
-        self, server: Server, arguments: Mapping[str, Any], report: Callable[[str], None]
+        self,
+        open_stream: Callable[[], Stream],
+        heard: Callable[[Json | None], None],
+        failed: Callable[[Exception], None],
+        report: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.closed = False
-        self._server = server
-        self._arguments = arguments
-        self._report = report
+        self._open_stream, self._heard = open_stream, heard
+        self._failed, self._report = failed, report
         self._stream: Stream | None = None
-        self._backlog: Json | None = None
-        self._failure: Exception | None = None
-        self._news = threading.Event()
-        threading.Thread(target=self._run, daemon=True).start()
+        self._is_unwanted = threading.Event()
 
-    def __enter__(self) -> Self:
+    def start(self) -> Self:
+        threading.Thread(target=self._run, daemon=True).start()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.closed = True
-        self._news.set()
+    def reopen(self) -> None:
+        """End the stream, or the one that is being opened, and open the next at once."""
+        self._is_unwanted.set()
         if stream := self._stream:
             stream.close()
 
-    def newest(self, seconds: float | None) -> Json | None:
-        """Wait at most so long for news. While no stream is open, there is no backlog."""
-        if not self.closed and self._news.wait(seconds):
-            self._news.clear()
-        if self._failure:
-            raise self._failure
-        return None if self.closed else self._backlog
+    def close(self) -> None:
+        self.closed = True
+        self.reopen()
 
     def _run(self) -> None:
-        try:
-            while stream := patiently(self._open, self._report):
-                with stream, suppress(Outage):
-                    self._relay(stream)
-                self._backlog = None
-                time.sleep(FIRST_PAUSE_SECONDS)
-        except Exception as failure:
-            # For `newest` to raise, on the thread that can act on it.
-            self._failure = failure
-            self._news.set()
+        while not self.closed:
+            try:
+                if stream := patiently(self._open, self._report):
+                    with stream, suppress(Outage):
+                        for event in () if self._is_unwanted.is_set() else stream:
+                            self._heard(event)
+            except Exception as failure:
+                self._failed(failure)
+            self._heard(None)
+            self._is_unwanted.wait(FIRST_PAUSE_SECONDS)
 
     def _open(self) -> Stream | None:
-        self._stream = None if self.closed else Stream(self._server, self._arguments)
+        self._is_unwanted.clear()
+        self._stream = None if self.closed else self._open_stream()
         return self._stream
-
-    def _relay(self, stream: Stream) -> None:
-        # `close` may have come while the stream was being opened.
-        if not self.closed:
-            for backlog in stream:
-                self._backlog = backlog
-                self._news.set()

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from chatd.common.formats import Json, to_json
+from chatd.common.names import is_in_words
 
 # What could drive a terminal, start a line, or reorder one.
 UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-PLAIN_NAME = re.compile(r"[\w.@/+-]+")
 BODY_PREFIX = "  | "
 # Where the server stops counting unread messages.
 MOST_COUNTED = 100
@@ -21,6 +21,7 @@ SESSION_COLUMNS = (
     "client",
     "host",
     "folder",
+    "project",
 )
 CLAIM_COLUMNS = ("claim", "project", "holder", "state", "expires_at", "note")
 
@@ -35,7 +36,7 @@ def as_json(value: Json) -> str:
 
 
 def name(session_name: str) -> str:
-    if PLAIN_NAME.fullmatch(session_name):
+    if session_name and all(is_in_words(c) or c in "_.@/+-" for c in session_name):
         return session_name
     return inert(to_json(session_name))
 
@@ -52,6 +53,8 @@ def sent(receipt: Json) -> Iterator[str]:
     yield f"Sent #{receipt['seq']} in {receipt['topic']}."
     if states := receipt.get("to"):
         yield f"To {', '.join(f'{name(who)} ({state})' for who, state in states.items())}."
+    if others := receipt.get("other_projects"):
+        yield f"It woke no session in another project ({others} idle). --to all would."
     if unread := receipt.get("unread"):
         yield f"You have {counted(unread, 'unread')}."
 

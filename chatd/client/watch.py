@@ -1,14 +1,17 @@
 """`chatd watch`: run a command whenever a name is due a wake."""
 
+import math
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import NoReturn
 
 from chatd.client import rendering, waking
 from chatd.client.api import Server
-from chatd.client.listening import Listener
+from chatd.client.listening import Listener, Stream
 from chatd.client.patience import patiently
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
@@ -18,6 +21,38 @@ from chatd.errors import CommandError
 SETTLE_SECONDS = 0.5
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 300
+
+
+class Backlogs:
+    """A name's newest backlog, for the thread that acts on it."""
+
+    def __init__(self, server: Server, arguments: Json, report: Callable[[str], None]) -> None:
+        self._newest: Json | None = None
+        self._failure: Exception | None = None
+        self._changed = threading.Event()
+        self._listener = Listener(
+            lambda: Stream(server, "/chat/listen", arguments), self._heard, self._failed, report
+        )
+        self._listener.start()
+
+    def newest(self, seconds: float) -> Json | None:
+        """Wait at most so long for a change. While no stream is open, there is no backlog."""
+        if self._changed.wait(seconds):
+            self._changed.clear()
+        if self._failure:
+            raise self._failure
+        return self._newest
+
+    def close(self) -> None:
+        self._listener.close()
+
+    def _heard(self, backlog: Json | None) -> None:
+        self._newest = backlog
+        self._changed.set()
+
+    def _failed(self, failure: Exception) -> None:
+        self._failure = failure
+        self.close()
 
 
 class Watcher:
@@ -34,14 +69,13 @@ class Watcher:
             )
         self._server = server
         self._command = command
-        self._limits = limits
         self._report = report
-        self._history = waking.History()
+        self._watch = waking.Watch(limits)
 
     def watch_for_agent(self, name: str) -> NoReturn:
-        with Listener(self._server, {"session_name": name}, self._report) as listener:
-            while True:
-                self._wake_once(listener, waking.notice)
+        backlogs = Backlogs(self._server, {"session_name": name}, self._report)
+        while True:
+            self._wake_once(backlogs, lambda backlog: waking.notice(waking.news_in(backlog)))
 
     def watch_for_owner(self) -> NoReturn:
         """A person is told of each message once, so every stream starts after the last notice."""
@@ -49,32 +83,36 @@ class Watcher:
         told = overview["latest_seq"]
         while True:
             arguments = {"session_name": OWNER_NAME, "by_name": True, "after_seq": told}
-            with Listener(self._server, arguments, self._report) as listener:
-                told = self._wake_once(listener, self._notice_for_owner)["last_for_you"]
+            with closing(Backlogs(self._server, arguments, self._report)) as backlogs:
+                told = self._wake_once(backlogs, self._notice_for_owner)["last_for_you"]
 
     def _notice_for_owner(self, backlog: Json) -> str:
         news = rendering.counted(backlog["for_you"], "new")
         return f"chatd: you have {news} from your agents at {self._server.url}/"
 
-    def _wake_once(self, listener: Listener, notice: Callable[[Json], str]) -> Json:
+    def _wake_once(self, backlogs: Backlogs, notice: Callable[[Json], str]) -> Json:
         """Return the backlog that the command has been told of."""
         pause = FIRST_RETRY_SECONDS
         while True:
-            backlog = self._until_settled(listener)
+            backlog = self._until_settled(backlogs)
             if not (failure := _run(self._command, notice(backlog))):
-                self._history.record(backlog, time.time())
+                self._watch.history.record(waking.news_in(backlog), time.time())
                 return backlog
             self._report(f"{self._command[0]} failed ({failure}). Retrying in {pause} s.")
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_RETRY_SECONDS)
 
-    def _until_settled(self, listener: Listener) -> Json:
+    def _until_settled(self, backlogs: Backlogs) -> Json:
+        """Return a backlog that is due a wake, and was so a moment ago too."""
+        seconds, was_due = 0.0, False
         while True:
-            waking.until_due(listener, self._history, self._limits)
-            time.sleep(SETTLE_SECONDS)
-            backlog = listener.newest(0)
-            if backlog and not self._history.seconds_until_due(backlog, self._limits, time.time()):
+            # A timer stands still while a laptop sleeps, so look at the clock now and then.
+            backlog = backlogs.newest(min(seconds, 60))
+            seconds = self._watch.observe(backlog, time.time()) if backlog else math.inf
+            if backlog and was_due and not seconds:
                 return backlog
+            if was_due := not seconds:
+                time.sleep(SETTLE_SECONDS)
 
 
 def _run(command: Sequence[str], notice: str) -> str | None:

@@ -69,7 +69,7 @@ class Machine:
         return [
             process
             for process in self.processes()
-            if {"chatd.hooks.keeper", "chatd-sleeper"} & set(process.info["cmdline"] or ())
+            if {"chatd.agents.keeper.process", "chatd-sleeper"} & set(process.info["cmdline"] or ())
         ]
 
     async def hook_has_heard(self, program=None):

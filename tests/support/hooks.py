@@ -16,7 +16,7 @@ from tests.support.processes import Result, eventually
 
 # It only ends a hang.
 PATIENCE_SECONDS = 30
-KEEPER, SLEEPER = "chatd.hooks.keeper", "chatd-sleeper"
+KEEPER, SLEEPER = "chatd.agents.keeper.process", "chatd-sleeper"
 
 
 def hooks_of(shell, *kinds):

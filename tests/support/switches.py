@@ -5,8 +5,8 @@ import json
 import re
 from typing import NamedTuple
 
-from chatd.connect.client import hooks_in
-from chatd.connect.documents import Document
+from chatd.agents.install.documents import Document
+from chatd.agents.install.settings import hooks_in
 
 OFF, ON = {"disableAllHooks": True}, {"disableAllHooks": False}
 CODEX_OFF, CODEX_ON = ({"features": {"hooks": on}} for on in (False, True))

@@ -65,7 +65,7 @@ async def store(access: Access, report: Report) -> str | None:
     rows = await access.fetch(
         """
         WITH reported AS (
-            UPDATE hooked_sessions SET
+            UPDATE hooked_sessions AS own SET
                 revision = $3, state = $4, touched_at = now(),
                 reserved_until = CASE WHEN NOT $11 THEN reserved_until END,
                 folder = coalesce($5, folder), folder_keys[2] = coalesce($6, folder_keys[2]),
@@ -75,9 +75,9 @@ async def store(access: Access, report: Report) -> str | None:
                 exclude_topics = coalesce($8, exclude_topics),
                 exclude_sessions = coalesce($9, exclude_sessions)
             FROM given_names AS given
-            WHERE hooked_sessions.account_id = $1 AND hooked_sessions.holder = $2 AND revision <= $3
-                AND (given.account_id, given.name_key, given.holder) = ($1, hooked_sessions.name_key, $2)
-            RETURNING hooked_sessions.name_key, hooked_sessions.session_name
+            WHERE own.account_id = $1 AND own.holder = $2 AND revision <= $3
+                AND (given.account_id, given.name_key, given.holder) = ($1, own.name_key, $2)
+            RETURNING own.name_key, own.session_name
         )
         SELECT session_name, acknowledge($1, name_key, $10) FROM reported
         """,

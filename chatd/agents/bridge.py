@@ -1,0 +1,119 @@
+"""MCP on stdio, passed on to the server, for clients that cannot ask a command for their token.
+
+So the token stays out of their settings, and is renewed while they run.
+"""
+
+import json
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from http import HTTPStatus
+from http.client import HTTPResponse
+
+from chatd.agents import bridge_messages as messages
+from chatd.agents.clients.client import Client
+from chatd.agents.install.settings import follow
+from chatd.agents.record import Options
+from chatd.client.api import Server
+from chatd.common.formats import Json
+from chatd.errors import CommandError
+
+# A wait sends a keep-alive well within this.
+SILENT_SECONDS = 60.0
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+# Any real method, tool or version fits. Other values stay in the body, for the server to refuse.
+HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+
+
+def run(client: Client) -> None:
+    Bridge(Options.of(client.name).server()).run()
+
+
+class Bridge:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._token: str | None = None
+        # From the handshake, in the revisions that have one.
+        self._version: object = None
+        self._cancelled: dict[object, threading.Event] = {}
+        self._writing = threading.Lock()
+
+    def run(self) -> None:
+        """Until the client closes stdin. No client starts a bridge again, so no line may end it."""
+        for line in filter(bytes.strip, sys.stdin.buffer):
+            try:
+                self._take(messages.from_client(line), line)
+            except messages.Malformed as malformed:
+                self._write(malformed.reply)
+
+    def _take(self, message: Json, line: bytes) -> None:
+        if "id" in message:
+            cancelled = self._cancelled[message["id"]] = threading.Event()
+            arguments = [message, line, cancelled]
+            threading.Thread(target=self._relay, args=arguments, daemon=True).start()
+        elif message.get("method") == "notifications/cancelled":
+            # Sessions share the token, so at the server this could end another session's wait.
+            request_id = follow(message, ("params", "requestId"))
+            if isinstance(request_id, int | str) and (event := self._cancelled.get(request_id)):
+                event.set()
+
+    def _relay(self, request: Json, line: bytes, cancelled: threading.Event) -> None:
+        try:
+            with self._post(request, line) as response, self._server.transport.explaining():
+                for answer in self._answers(response, request["id"], cancelled):
+                    if request.get("method") == "initialize":
+                        self._version = follow(answer, ("result", "protocolVersion"))
+                    self._write(answer)
+        except CommandError as error:
+            self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, error))
+        except Exception as error:
+            # Without a reply, the client would wait for this call for minutes.
+            advice = f"the call to {self._server.url} failed with {error!r}. Run chatd doctor."
+            self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, advice))
+        finally:
+            self._cancelled.pop(request["id"], None)
+
+    def _post(self, request: Json, body: bytes) -> HTTPResponse:
+        routing = {
+            "Mcp-Method": request.get("method"),
+            "Mcp-Name": follow(request, ("params", "name")),
+            "Mcp-Protocol-Version": follow(request, ("params", "_meta", VERSION_KEY))
+            or self._version,
+        }
+        headers = {
+            name: value
+            for name, value in routing.items()
+            if isinstance(value, str) and HEADER_VALUE.fullmatch(value)
+        }
+        headers["Content-Type"] = "application/json"
+        headers["Accept"] = "application/json, text/event-stream"
+        for _ in range(2):
+            self._token = token = self._token or self._server.access_token()
+            headers["Authorization"] = f"Bearer {token}"
+            response = self._server.transport.open("/mcp", headers, body, SILENT_SECONDS)
+            if response.status != HTTPStatus.UNAUTHORIZED:
+                return response
+            response.close()
+            self._token = None
+        raise CommandError("the sign-in has ended. Ask your user to run chatd connect.")
+
+    def _answers(
+        self, response: HTTPResponse, request_id: object, cancelled: threading.Event
+    ) -> Iterator[Json]:
+        """A wait's progress, then the result. Hanging up ends a wait that was cancelled."""
+        is_stream = response.headers.get_content_type() == "text/event-stream"
+        for line in response if is_stream else [b"data:" + response.read()]:
+            if cancelled.is_set():
+                return
+            if line.startswith(b"data:"):
+                if not (answer := messages.from_server(line.removeprefix(b"data:"), request_id)):
+                    raise self._server.not_chatd(response)
+                yield answer
+                if "id" in answer:
+                    return
+        raise CommandError(f"{self._server.url} ended the call early. Try it again.")
+
+    def _write(self, message: Json) -> None:
+        with self._writing:
+            print(json.dumps(message), flush=True)

@@ -1,0 +1,134 @@
+"""What chatd must know of a coding client. The defaults are the form that most of them share.
+
+Every hook imports this and one client's file, so both stay light.
+"""
+
+import importlib
+import json
+import re
+from typing import ClassVar
+
+from chatd.agents.clients import processes
+from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
+from chatd.agents.install.settings import Connectable, Json, follow
+
+# Each is the client's command, and the module that describes it.
+NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
+TOOLS = (
+    "send_message",
+    "read_messages",
+    "wait_for_messages",
+    "search_messages",
+    "chat_overview",
+    "claim",
+    "release",
+)
+# How a message begins in a result. Inside a body the quotes would be escaped.
+MESSAGE_START = re.compile(r'\{\s*"seq":\s*(\d{1,18}),\s*"topic":\s*"[^"]*",\s*"session_name"')
+# The server refuses a name or exclusions well below this, so the agent's own call has failed.
+LONGEST_ARGUMENTS = 50_000
+
+
+class Client(Connectable):
+    # What stands before a tool's name in the client's events.
+    tool_prefix: ClassVar[str] = "mcp__chatd__"
+    waker: ClassVar[Waker] = Waker.NONE
+    # Agents' text may follow a tool's result only if the client marks it as not the user's words.
+    takes_after_tool: ClassVar[Takes] = Takes.NOTICE
+
+    # In a hook.
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """Whether the event is proved to be this client's. Other programs load its settings too."""
+        raise NotImplementedError
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        """None for one that is not the main agent's own."""
+        if raw.get("agent_id"):
+            return None
+        kind, source = Kind(job), raw.get("source")
+        event = Event(
+            kind,
+            str(raw.get("session_id", "")),
+            folder=str(raw.get("cwd", "")),
+            prompt=str(raw.get("prompt", "")),
+            cleared=source == "clear",
+            resumed=source == "resume",
+            forgot_name=kind is Kind.START,
+            takes=self.takes_after_tool if kind is Kind.CALLED else Takes.NOTICE,
+        )
+        if "error" in raw:
+            return event
+        response = raw.get("tool_response")
+        return self.with_call(event, raw.get("tool_name"), raw.get("tool_input"), response)
+
+    def with_call(self, event: Event, tool: object, arguments: object, response: object) -> Event:
+        """The event, with what it shows of a call to chatd that has succeeded."""
+        own = next((own for own in TOOLS if tool == self.tool_prefix + own), None)
+        if not own or event.kind not in (Kind.CALLED, Kind.USED):
+            return event
+        if '{"error":' in (result := text_in(response)):
+            return event
+        event = event._replace(tool=own, got=messages_in(result))
+        name = follow(arguments, ["session_name"])
+        lists = {
+            key: follow(arguments, [key]) or [] for key in ("exclude_topics", "exclude_sessions")
+        }
+        if type(name) not in (str, int) or len(json.dumps([name, lists])) > LONGEST_ARGUMENTS:
+            return event
+        is_read = own in CHAT_TOOLS and own != "send_message"
+        return event._replace(name=str(name), exclusions=lists if is_read else None)
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        output: Json = {"systemMessage": reply.for_user} if reply.for_user else {}
+        if reply.for_model and event.kind is Kind.STOP:
+            output |= {"decision": "block", "reason": reply.for_model}
+        elif reply.for_model:
+            context = {
+                "hookEventName": raw.get("hook_event_name"),
+                "additionalContext": reply.for_model,
+            }
+            output["hookSpecificOutput"] = context
+        return output
+
+    def approval(self, raw: Json) -> Json:
+        """The answer to a request for permission, where a hook must give it."""
+        return {}
+
+    def keeper_key(self, event: Event, pid: int) -> str:
+        """What outlasts /clear, which changes the session's id."""
+        return str(pid)
+
+    def is_headless(self, pid: int) -> bool:
+        """Whether it runs for one answer, which some program or file is waiting for."""
+        flags = {argument.partition("=")[0] for argument in processes.command_line(pid)}
+        return bool(flags & {"-p", "--prompt"}) or processes.is_redirected(pid)
+
+    # In the keeper.
+
+    def wake_command(self, session: str, text: str) -> list[str] | None:
+        """For a client that is woken by a command, and not by a hook that sleeps."""
+        return None
+
+    def shows_warning(self, event: Event) -> bool:
+        return event.takes is not Takes.NOTHING and event.kind is not Kind.CALLING
+
+
+def client_named(name: str) -> Client:
+    client: Client = importlib.import_module(f"{__package__}.{name}").CLIENT
+    return client
+
+
+def messages_in(result: str) -> tuple[int, ...]:
+    return tuple(map(int, MESSAGE_START.findall(result)))
+
+
+def text_in(response: object) -> str:
+    """Each client wraps a tool's result in lists and objects of its own."""
+    texts, unopened = [], [response]
+    while unopened:
+        if isinstance(part := unopened.pop(), str):
+            texts.append(part)
+        elif isinstance(part, dict | list):
+            unopened += reversed(part.values() if isinstance(part, dict) else part)
+    return "\n".join(texts)

@@ -1,0 +1,140 @@
+"""Codex. `codex queue` wakes it, and what that queues counts as the user's own words."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chatd.agents.clients import processes
+from chatd.agents.clients.client import Client
+from chatd.agents.events import Event, Waker
+from chatd.agents.install.settings import Json, Setting, follow, hooks_in
+from chatd.agents.places import settings_folder
+
+if TYPE_CHECKING:
+    from chatd.agents.install.documents import Document
+
+# Codex allows its hooks on these two events no longer.
+BRIEF_SECONDS = 3
+HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
+# On macOS too.
+MANAGED = Path("/etc/codex")
+
+
+class Codex(Client):
+    name, title = "codex", "Codex"
+    advice = "When Codex next starts, it asks you to review its hooks. Trust chatd's."
+    waker = Waker.BETWEEN_TURNS
+
+    def settings(self, launcher: Path, url: str) -> list[Setting]:
+        folder = self._folder()
+        # It gets no proxy variables: with http_headers_helper_env_vars, Codex takes only a bare
+        # absolute path for it, and refuses to start otherwise. Hooks renew the token too.
+        helper = self.headers_command(launcher, url)
+        server = {"url": f"{url}/mcp", "http_headers_helper": helper}
+
+        def hook(event: str, job: str, **more: object) -> Setting:
+            command = self.command(launcher, job)
+            return self.hook(folder / "hooks.json", event, command, None, **more)
+
+        return [
+            Setting(folder / "config.toml", ("mcp_servers", "chatd"), server),
+            hook("SessionStart", "start"),
+            hook("UserPromptSubmit", "prompt"),
+            hook("PostToolUse", "called"),
+            hook("Stop", "stop"),
+            hook("Interrupt", "halted", timeout=BRIEF_SECONDS),
+            hook("SessionEnd", "end", timeout=BRIEF_SECONDS),
+        ]
+
+    def follow_edits(self, documents: "dict[Path, Document]") -> None:
+        """Codex trusts a hook by its position, so the trust must move with each hook that moves."""
+        [config], [hooks] = (
+            [document for file, document in documents.items() if file.suffix == suffix]
+            for suffix in (".toml", ".json")
+        )
+        if not isinstance(trust := follow(config.content, ("hooks", "state")), dict) or not trust:
+            return
+        for file in _spellings_of(hooks.file):
+            before = dict(_by_position(file, hooks.original))
+            held = [(hook, trust.pop(key)) for key, hook in before.items() if key in trust]
+            for key, hook in _by_position(file, hooks.content):
+                if found := next((entry for entry in held if entry[0] == hook), None):
+                    held.remove(found)
+                    trust[key] = found[1]
+        if config.content["hooks"] == {"state": {}}:
+            del config.content["hooks"]
+
+    def trouble(self) -> str | None:
+        from chatd.agents.install import switches
+
+        config = switches.read(user := self._folder() / "config.toml")
+        folders = switches.project_folders()
+        trust = (follow(config, ("projects", str(folder), "trust_level")) for folder in folders)
+        is_trusted = next(filter(None, trust), None) == "trusted"
+        project = [folder / ".codex/config.toml" for folder in folders if is_trusted]
+        rules = MANAGED / "requirements.toml"
+        files = [rules, MANAGED / "managed_config.toml", *project, user, MANAGED / "config.toml"]
+        found = [
+            *switches.deciding(files, "features.hooks", "features.codex_hooks", off=False),
+            *switches.deciding([rules], "allow_managed_hooks_only", off=True),
+        ]
+        return found[0].explained(MANAGED) if found else self._trouble_with_one_hook(config)
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """It sets no variable. A session that it keeps no record of has no transcript."""
+        if transcript := raw.get("transcript_path"):
+            return bool(re.search(r"/rollout-[^/]*\Z", str(transcript)))
+        return any(Path(word).name.startswith("codex") for word in processes.command_line(pid)[:1])
+
+    def keeper_key(self, event: Event, pid: int) -> str:
+        """One daemon runs the hooks of every terminal."""
+        return event.session
+
+    def is_headless(self, pid: int) -> bool:
+        return not HEADLESS_COMMANDS.isdisjoint(processes.command_line(pid))
+
+    def wake_command(self, session: str, text: str) -> list[str]:
+        return [self.name, "queue", "--thread", session, "--message", text]
+
+    def _trouble_with_one_hook(self, config: Json) -> str | None:
+        from chatd.agents.install import edits, switches
+
+        file = self._folder() / "hooks.json"
+        for event, index, _, number, hook in hooks_in(switches.read(file)):
+            if not (isinstance(hook, dict) and edits.is_ours(hook)):
+                continue
+            keys = (_trust_key(path, event, index, number) for path in _spellings_of(file))
+            states = [follow(config, ("hooks", "state", key)) for key in keys]
+            if any(follow(state, ["enabled"]) is False for state in states):
+                return f"chatd's {event} hook is disabled. Start codex, and enable it in /hooks."
+            # Trust holds only for the hook as it was then.
+            filled = dict(sorted((hook | {"async": False}).items()))
+            digest = switches.digest({"event_name": _label(event), "hooks": [filled]})
+            if f"sha256:{digest}" not in [follow(state, ["trusted_hash"]) for state in states]:
+                return f"it has not been told to trust chatd's {event} hook. Start codex to do so."
+        return None
+
+    def _folder(self) -> Path:
+        return settings_folder("CODEX_HOME", ".codex")
+
+
+def _spellings_of(file: Path) -> set[Path]:
+    return {file, file.parent.resolve() / file.name}
+
+
+def _label(event: str) -> str:
+    return re.sub(r"\B(?=[A-Z])", "_", event).lower()
+
+
+def _trust_key(file: Path, event: str, index: int, number: int) -> str:
+    return f"{file}:{_label(event)}:{index}:{number}"
+
+
+def _by_position(file: Path, content: Json) -> Iterator[tuple[str, object]]:
+    """Each hook under the key of its trust, with all that tells it from another."""
+    for event, index, group, number, hook in hooks_in(content):
+        yield _trust_key(file, event, index, number), (event, group.get("matcher"), hook)
+
+
+CLIENT = Codex()

@@ -1,0 +1,110 @@
+"""Copilot CLI. It hears of messages while it works, and has no stable way to be woken."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from chatd.agents.clients.client import TOOLS, Client
+from chatd.agents.events import Event, Kind, Reply, Takes
+from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
+from chatd.agents.places import settings_folder
+
+JOBS = {
+    "sessionStart": "start",
+    "userPromptSubmitted": "prompt",
+    "permissionRequest": "approve",
+    "postToolUse": "called",
+    "agentStop": "stop",
+}
+MANAGED = managed_folder("github-copilot", "GitHubCopilot")
+# At the top of a repository, the strongest first. It takes Claude Code's for its own.
+PROJECT_SETTINGS = (
+    ".github/copilot/settings.local.json",
+    ".github/copilot/settings.json",
+    ".claude/settings.local.json",
+    ".claude/settings.json",
+)
+
+
+class Copilot(Client):
+    name, title = "copilot", "Copilot CLI"
+    tool_prefix = "chatd-"
+    advice = "Copilot CLI hears of messages while it works. Nothing can wake it when it is idle."
+
+    def settings(self, launcher: Path, url: str) -> list[Setting]:
+        command = {"type": "local", **self.bridge_command(launcher)}
+        file = self._folder() / "mcp-config.json"
+        return [Setting(file, ("mcpServers", "chatd"), command | {"tools": ["*"]})]
+
+    def own_files(self, launcher: Path) -> dict[Path, str]:
+        hooks: dict[str, list[Json]] = {
+            event: [
+                {"type": "command", "bash": self.command(launcher, job), "timeoutSec": HOOK_SECONDS}
+            ]
+            for event, job in JOBS.items()
+        }
+        hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
+        return {self._hooks_file(): as_text({"version": 1, "hooks": hooks})}
+
+    def trouble(self) -> str | None:
+        """In the user's own settings, disableAllHooks spares the folder of hooks."""
+        from chatd.agents.install import switches
+
+        top = switches.project_folders()[-1]
+        project = [top / name for name in PROJECT_SETTINGS]
+        managed = [MANAGED / "managed-settings.json"]
+        if found := [
+            *switches.deciding(managed, "allowManagedHooksOnly", off=True),
+            *switches.deciding(project, "disableAllHooks", off=True),
+        ]:
+            return found[0].explained(MANAGED)
+        for switch in switches.each([self._folder() / "settings.json"], "disabledHooks"):
+            for event, [hook] in switches.read(self._hooks_file())["hooks"].items():
+                if (key := switches.digest(hook, f"{event}\0")) in str(switch.value):
+                    where = f"{switch.key} in {switch.file}"
+                    return f"chatd's {event} hook is disabled. Remove {key} from {where}."
+        return None
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        """VS Code runs these hooks too, and spells that field another way."""
+        return "sessionId" in raw and os.environ.get("COPILOT_CLI") == "1"
+
+    def approval(self, raw: Json) -> Json:
+        """It has no setting that approves a tool in every folder, so a hook does."""
+        is_own = raw.get("toolName") in [f"chatd/{tool}" for tool in TOOLS]
+        return {"behavior": "allow"} if is_own else {}
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        if raw.get("agentId"):
+            return None
+        event = Event(
+            Kind(job),
+            str(raw.get("sessionId", "")),
+            folder=str(raw.get("cwd", "")),
+            resumed=raw.get("source") == "resume",
+            # It has no event for a finished compaction.
+            forgot_name=job == Kind.PROMPT,
+            takes={Kind.START: Takes.NOTHING, Kind.CALLED: Takes.TEXT}.get(Kind(job), Takes.NOTICE),
+        )
+        arguments = raw.get("toolArgs")
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments)
+        return self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        if reply.for_user:
+            return {"type": "progress", "message": reply.for_user}
+        if reply.for_model and event.kind is not Kind.STOP:
+            return {"additionalContext": reply.for_model}
+        return super().output(raw, event, reply)
+
+    def _hooks_file(self) -> Path:
+        return self._folder() / "hooks/chatd.json"
+
+    def _folder(self) -> Path:
+        return settings_folder("COPILOT_HOME", ".copilot")
+
+
+CLIENT = Copilot()

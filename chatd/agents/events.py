@@ -1,0 +1,98 @@
+"""What a hook tells its keeper, whichever client ran it, and what it gets back."""
+
+import json
+from enum import Enum, StrEnum, auto
+from typing import Any, NamedTuple, Self
+
+# How a wake that carries messages begins.
+PAGE_LEAD = "chatd: new chat messages for"
+# A call of one of these under a name is a use of the chat.
+CHAT_TOOLS = ("send_message", "read_messages", "wait_for_messages")
+
+
+class Kind(StrEnum):
+    # The conversation began, or was resumed, cleared or compacted.
+    START = "start"
+    # The client took a prompt, typed or from a wake.
+    PROMPT = "prompt"
+    # The same, from a second hook that the client waits for, where it does not wait for the first.
+    PROMPTING = "prompting"
+    # The model asked for one of chatd's tools.
+    CALLING = "calling"
+    # Any tool has answered.
+    CALLED = "called"
+    # One of chatd's tools has answered. The client did not wait for this hook, so it may be late.
+    USED = "used"
+    # The model ended its turn.
+    STOP = "stop"
+    # The turn ended without an answer from the model.
+    FAILED = "failed"
+    # The user stopped the turn, and the client takes no wake until the next prompt.
+    HALTED = "halted"
+    # A subagent begins whose events will look like its parent's.
+    DELEGATING = "delegating"
+    END = "end"
+    # Nothing happened: the hook came only to sleep.
+    SLEEP = "sleep"
+
+
+class Takes(StrEnum):
+    """What the client would pass on to its model from this hook."""
+
+    NOTHING = "nothing"
+    NOTICE = "notice"
+    TEXT = "text"
+
+
+class Waker(Enum):
+    """How a client can be woken."""
+
+    NONE = auto()
+    # With a notice, which counts as the user's own words.
+    BETWEEN_TURNS = auto()
+    # With the text while it is idle. In a turn it takes a notice, at the next tool call.
+    AT_ANY_TIME = auto()
+
+
+class Event(NamedTuple):
+    kind: Kind
+    # The client's id for the conversation.
+    session: str
+    folder: str = ""
+    # The client's id for the turn, where its hooks may arrive out of order.
+    turn: str = ""
+    prompt: str = ""
+    # The user's name for the conversation.
+    title: str = ""
+    # For a call to chatd: the tool, the session_name and exclusions that were passed, and the
+    # messages in its result.
+    tool: str = ""
+    name: str = ""
+    exclusions: dict[str, Any] | None = None
+    got: tuple[int, ...] = ()
+    # Identifies the subagent that begins with DELEGATING, or has just ended with CALLED.
+    delegate: str = ""
+    # Why it is another conversation than before.
+    cleared: bool = False
+    resumed: bool = False
+    # The model may no longer know its name.
+    forgot_name: bool = False
+    takes: Takes = Takes.NOTICE
+    # Whether the hook stays, to wake the model by exiting.
+    sleeps: bool = False
+
+    def as_line(self) -> bytes:
+        """Without the defaults, so that a keeper of any release understands END."""
+        defaults = self._field_defaults
+        fields = {k: v for k, v in self._asdict().items() if k not in defaults or v != defaults[k]}
+        return json.dumps(fields).encode() + b"\n"
+
+    @classmethod
+    def parse(cls, line: bytes) -> Self:
+        event = cls(**json.loads(line))
+        return event._replace(kind=Kind(event.kind), takes=Takes(event.takes))
+
+
+class Reply(NamedTuple):
+    for_model: str = ""
+    for_user: str = ""

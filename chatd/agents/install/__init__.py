@@ -1,0 +1,1 @@
+"""Editing a coding client's settings, and taking the edits back."""

@@ -1,0 +1,112 @@
+"""Adding a setting to a document, with a receipt by which exactly that can be taken back."""
+
+import re
+from collections.abc import Sequence
+
+from chatd.agents.install.documents import Document
+from chatd.agents.install.settings import Setting, follow, hooks_in
+from chatd.common.formats import Json
+
+# The launcher in any home, or `chatd hook` as it was once set up by hand.
+OWN_COMMAND = re.compile(r"""/chatd/hook(?![\w./-])|(^|[\s/'"])chatd['"]? hook(\s|$)""")
+
+
+def receipt_for(setting: Setting) -> Json:
+    return {
+        "file": str(setting.file),
+        "keys": list(setting.keys),
+        "value": setting.value,
+        "in_list": setting.in_list,
+    }
+
+
+def is_for(receipt: Json, setting: Setting) -> bool:
+    return receipt_for(setting).items() <= receipt.items()
+
+
+def holds(document: Document, setting: Setting) -> bool:
+    found = follow(document.content, setting.keys)
+    if setting.in_list:
+        return isinstance(found, list) and setting.value in found
+    # The user may have added settings of their own to a server's entry.
+    return isinstance(found, dict) and setting.value.items() <= found.items()
+
+
+def is_ours(value: object) -> bool:
+    """Whether a hook or a server's entry runs chatd, even if it came from another machine."""
+    fields = value.values() if isinstance(value, dict) else ()
+    return any(OWN_COMMAND.search(str(field)) for field in fields)
+
+
+def additions(document: Document, setting: Setting) -> Json:
+    """What the user has added to an entry of chatd's."""
+    found = follow(document.content, setting.keys)
+    if not is_ours(found):
+        return {}
+    return {key: value for key, value in found.items() if key not in setting.value}
+
+
+def add(document: Document, setting: Setting) -> Json:
+    """The receipt also says how many of the keys were there, and what was `replaced`."""
+    receipt, parent = receipt_for(setting) | {"existing_keys": 0}, document.content
+    for depth, key in enumerate(setting.keys, 1):
+        is_last = depth == len(setting.keys)
+        receipt["existing_keys"] += key in parent
+        if is_last and not setting.in_list:
+            if is_ours(parent.get(key)):
+                receipt["existing_keys"] = 0
+            elif key in parent:
+                receipt["replaced"] = parent[key]
+            parent[key] = dict(setting.value)
+            break
+        kind = list if is_last else dict
+        if not isinstance(child := parent.setdefault(key, kind()), kind):
+            raise document.unusable(
+                f"{key} is not {'a list' if is_last else 'a group of settings'}"
+            )
+        if isinstance(child, list):
+            child.append(setting.value)
+        else:
+            parent = child
+    return receipt
+
+
+def take_back(document: Document, receipt: Json) -> None:
+    *path, key = keys = receipt["keys"]
+    parent = follow(document.content, path)
+    if not isinstance(parent, dict):
+        return
+    if receipt["in_list"]:
+        if isinstance(parent.get(key), list) and receipt["value"] in parent[key]:
+            parent[key].remove(receipt["value"])
+    elif key in parent and not is_ours(parent[key]):
+        return
+    elif "replaced" in receipt:
+        parent[key] = receipt["replaced"]
+    else:
+        parent.pop(key, None)
+    for depth in range(len(keys), receipt["existing_keys"], -1):
+        if follow(document.content, keys[:depth]) in ({}, []):
+            del follow(document.content, keys[: depth - 1])[keys[depth - 1]]
+
+
+def remove_stray_hooks(document: Document, wanted: Sequence[Setting] = ()) -> bool:
+    """Remove chatd's hooks but for one of each that is wanted. Return whether there were any."""
+    spared = [(setting.keys, setting.value) for setting in wanted if setting.file == document.file]
+    strays = []
+    for event, index, group, number, hook in hooks_in(document.content):
+        if (("hooks", event), group) in spared:
+            spared.remove((("hooks", event), group))
+        elif is_ours(hook):
+            strays.append((event, index, number))
+    for event, index, number in reversed(strays):
+        groups = document.content["hooks"][event]
+        # The user's own hooks may stand in the same group.
+        del groups[index]["hooks"][number]
+        if not groups[index]["hooks"]:
+            del groups[index]
+        if not groups:
+            del document.content["hooks"][event]
+    if strays and not document.content["hooks"]:
+        del document.content["hooks"]
+    return bool(strays)

@@ -1,0 +1,194 @@
+"""Connecting one client, disconnecting it, and checking that it is still connected."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import tomlkit
+
+from chatd.agents import places
+from chatd.agents.install import edits
+from chatd.agents.install.documents import Document, read_bytes, write_bytes
+from chatd.agents.install.programs import chatd_command
+from chatd.agents.install.settings import Connectable, Setting, as_text, follow, in_shell
+from chatd.agents.record import Options, launcher_file, record_file
+from chatd.client import files
+from chatd.client.api import sign_ins_file
+from chatd.common.formats import Json
+from chatd.errors import CommandError
+
+
+def connected() -> list[str]:
+    return list(files.read(record_file()))
+
+
+def connect(client: Connectable, options: Options) -> list[str]:
+    """Return what was changed, a line for each thing."""
+    launcher = launcher_file()
+    settings = client.settings(launcher, str(options.url))
+    # Every file is read and changed in memory first, so one that is unusable stops them all.
+    documents = {setting.file: Document(setting.file) for setting in settings}
+    earlier = files.read(record_file()).get(client.name, {})
+    receipts = list(earlier.get("settings", []))
+    changes = list(_edit(documents, settings, receipts))
+
+    own_files = client.own_files(launcher)
+    entry = {
+        "options": options._asdict(),
+        "settings": receipts,
+        "spellings": {
+            str(file): document.lost_spellings() + earlier.get("spellings", {}).get(str(file), [])
+            for file, document in documents.items()
+        },
+        "files": sorted({*earlier.get("files", []), *map(str, own_files)}),
+        "new_files": sorted(
+            {*earlier.get("new_files", []), *(str(f) for f in documents if not os.path.lexists(f))}
+        ),
+    }
+    # The receipts come first, so that even a run that fails half-way can be taken back.
+    with files.editing(record_file()) as record:
+        record[client.name] = entry
+    if earlier and earlier["options"] != entry["options"]:
+        changes.append(f"updated {_short(record_file())}")
+    changes += _write(launcher, _launcher_text(), 0o700)
+    for file, text in own_files.items():
+        changes += _write(file, text, 0o644)
+    return changes + list(_save(client, documents))
+
+
+def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
+    """What each of the client's files should hold. Only chatd's own folder is written to."""
+    launcher, contents = launcher_file(), dict[Path, Json]()
+    for setting in client.settings(launcher, str(options.url)):
+        *path, key = setting.keys
+        parent = contents.setdefault(setting.file, {})
+        for step in path:
+            parent = parent.setdefault(step, {})
+        parent[key] = [*parent.get(key, []), setting.value] if setting.in_list else setting.value
+    with files.editing(record_file()) as record:
+        entry = record.setdefault(client.name, {"settings": [], "files": [], "new_files": []})
+        entry["options"] = options._asdict()
+    _write(launcher, _launcher_text(), 0o700)
+    texts = {
+        file: tomlkit.dumps(content) if file.suffix == ".toml" else as_text(content)
+        for file, content in contents.items()
+    }
+    return {_short(file): text for file, text in (texts | client.own_files(launcher)).items()}
+
+
+def disconnect(client: Connectable) -> list[str]:
+    entry: Json = files.read(record_file())[client.name]
+    documents = {file: Document(file) for file in (Path(r["file"]) for r in entry["settings"])}
+    for file, document in documents.items():
+        document.spellings = entry.get("spellings", {}).get(str(file), [])
+    for receipt in reversed(entry["settings"]):
+        edits.take_back(documents[Path(receipt["file"])], receipt)
+    for document in documents.values():
+        edits.remove_stray_hooks(document)
+    changes = list(_save(client, documents))
+    emptied = [file for file in entry["new_files"] if not Document(Path(file)).content]
+    with files.editing(record_file()) as record:
+        # On macOS, 0.2.0 put the launcher beside the sign-ins.
+        unused = [launcher_file(), sign_ins_file().with_name("hook")] if len(record) == 1 else []
+        for file in map(Path, [*emptied, *entry["files"], *unused]):
+            if file.exists():
+                file.unlink()
+                changes.append(f"removed {_short(file)}")
+        del record[client.name]
+    if not connected():
+        record_file().unlink()
+    return changes
+
+
+def check(client: Connectable) -> None:
+    """Raises what is amiss with the client's settings."""
+    again, launcher = f"Run {client.sign_in_command()}.", launcher_file()
+    settings = client.settings(launcher, str(Options.of(client.name).url))
+    documents = {setting.file: Document(setting.file) for setting in settings}
+    for setting in settings:
+        if not edits.holds(documents[setting.file], setting):
+            where = f"{'.'.join(setting.keys)} in {setting.file}"
+            raise CommandError(f"{where} lacks what chatd needs. {again}")
+    for file, document in documents.items():
+        if edits.remove_stray_hooks(document, settings):
+            raise CommandError(f"{file} also holds hooks of another copy of chatd. {again}")
+    for file, text in client.own_files(launcher).items():
+        if read_bytes(file) != text.encode():
+            raise CommandError(f"{file} is missing or out of date. {again}")
+    command = re.search(r"(?m)^chatd=(.*)", (read_bytes(launcher) or b"").decode(errors="replace"))
+    program = command and shlex.split(command[1])[0].replace("$HOME", str(Path.home()), 1)
+    if not (program and os.access(launcher, os.X_OK) and shutil.which(program)):
+        raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
+    # A hook that cannot use this folder fails in silence.
+    places.make_sessions_folder()
+    if trouble := client.trouble():
+        raise CommandError(trouble)
+
+
+def _edit(
+    documents: dict[Path, Document], settings: list[Setting], receipts: list[Json]
+) -> Iterator[str]:
+    """Make the documents hold the settings, and `receipts` match. Yields what gave way to them."""
+    additions = {
+        (setting.file, *setting.keys): edits.additions(documents[setting.file], setting)
+        for setting in settings
+    }
+    for receipt in receipts[::-1]:
+        document = documents.get(Path(receipt["file"]))
+        wanted = next((s for s in settings if edits.is_for(receipt, s)), None)
+        if document and not (wanted and edits.holds(document, wanted)):
+            edits.take_back(document, receipt)
+            receipts.remove(receipt)
+    for document in documents.values():
+        if edits.remove_stray_hooks(document, settings):
+            yield f"removed the hooks of another copy of chatd from {_short(document.file)}"
+    for setting in settings:
+        has_receipt = any(edits.is_for(receipt, setting) for receipt in receipts)
+        if not edits.holds(documents[setting.file], setting):
+            receipts.append(edits.add(documents[setting.file], setting))
+            if kept := additions[setting.file, *setting.keys]:
+                follow(documents[setting.file].content, setting.keys).update(kept)
+            if "replaced" in receipts[-1]:
+                yield f"replaced the server named chatd in {_short(setting.file)}"
+        elif not has_receipt and edits.is_ours(setting.value):
+            # It is chatd's own, and came with settings that were copied from another machine.
+            receipts.append(edits.receipt_for(setting) | {"existing_keys": 0})
+
+
+def _write(file: Path, text: str, mode: int) -> list[str]:
+    if read_bytes(file) == text.encode():
+        return []
+    write_bytes(file, text.encode(), mode)
+    return [f"wrote {_short(file)}"]
+
+
+def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]:
+    if documents:
+        client.follow_edits(documents)
+    for file, document in documents.items():
+        if document.content != document.original:
+            client.save(document)
+            keys = [
+                key
+                for key in document.original | document.content
+                if document.original.get(key) != document.content.get(key)
+            ]
+            yield f"changed {' and '.join(keys)} in {_short(file)}"
+
+
+def _launcher_text() -> str:
+    values = {
+        "CONFIG_HOME": sign_ins_file().parents[1],
+        "STATE_HOME": places.state_home(),
+        "SESSIONS": places.sessions_folder().parent,
+        "CHATD": chatd_command(),
+    }
+    template = Path(__file__).with_name("launcher.sh").read_text()
+    return re.sub(r"@([A-Z_]+)@", lambda name: in_shell(values[name[1]]), template)
+
+
+def _short(file: Path) -> str:
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)

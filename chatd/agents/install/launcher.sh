@@ -1,0 +1,49 @@
+#!/bin/sh
+# Coding clients run this as `hook CLIENT JOB`. `chatd connect` wrote it, and writes it anew.
+# Their settings name only this file, so they stay the same when chatd is moved or upgraded.
+export XDG_CONFIG_HOME=@CONFIG_HOME@ XDG_STATE_HOME=@STATE_HOME@
+sessions=@SESSIONS@
+chatd=@CHATD@
+[ -x "$chatd" ] || chatd=chatd
+
+has_note() {
+    set -- "$sessions"/*/"$PPID".*."$1"
+    [ -e "$1" ]
+}
+
+case $2 in
+bridge | headers) exec "$chatd" hook "$@" ;;
+esac
+event=$(cat)
+[ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
+
+# Most tool calls end here, and a subagent's all do. Python starts only if the keeper has left a
+# note, or after a call to chatd. Claude Code reports those by a hook that it does not wait for.
+case $2 in
+calling | called)
+    case $2$event in
+    *'"agent_id":'*) exit 0 ;;
+    called*session_name*) [ "$1" != claude ] || has_note note || exit 0 ;;
+    *) has_note note || exit 0 ;;
+    esac
+    ;;
+prompting) has_note prompt || exit 0 ;;
+esac
+
+# A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake
+# gets through, and whatever else went wrong is left in a file.
+exec 3>&1
+said=$(
+    exec "$chatd" hook "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
+$event
+END
+)
+case $?$said in
+0*) ;;
+'2chatd: '*)
+    printf '%s\n' "$said" >&2
+    exit 2
+    ;;
+*) printf '%s\n' "$said" 2>/dev/null >"$sessions/last-failure" ;;
+esac
+exit 0

@@ -1,0 +1,171 @@
+"""One run of a hook. Clients wait for it, so it imports little and never calls the server."""
+
+import fcntl
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from chatd.agents import places
+from chatd.agents.clients.client import Client
+from chatd.agents.events import Event, Kind, Reply
+from chatd.errors import CommandError
+
+# A keeper answers within two seconds of its start. Clients give up on a hook after ten.
+ANSWER_SECONDS = 8
+# A keeper that ends takes at most one.
+SWEEP_SECONDS = 1.5
+# A keeper of 0.2.0 says no goodbye. Within this time, every instance sees that its name is free.
+HANDOVER_SECONDS = 0.3
+# What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
+# and exits 2, which wakes the model. If the keeper hangs up without a word, it exits 0.
+SLEEPER = """
+status=0
+while IFS= read -r line; do printf '%s\\n' "$line" >&2; status=2; done
+exit $status
+"""
+
+
+def read_input() -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if not sys.stdin.isatty() and isinstance(raw := json.loads(sys.stdin.buffer.read()), dict):
+            return raw
+    raise CommandError("a hook needs its client's JSON on stdin. chatd connect sets hooks up.")
+
+
+def deliver(client: Client, pid: int, event: Event, show: Callable[[Reply], None]) -> None:
+    """Tell the keeper, which is started if there is none. A sleeper does not return."""
+    os.chdir(places.make_sessions_folder())
+    if not (keeper := _reach(client, pid, event)):
+        return
+    with keeper:
+        show(reply := _exchange(keeper, event))
+        if event.sleeps:
+            _sleep(keeper)
+        if reply.for_model:
+            # Only now does the keeper count it as told.
+            with suppress(OSError):
+                keeper.sendall(b"\n")
+
+
+def end_keepers(client: Client) -> None:
+    with suppress(FileNotFoundError), chdir(places.sessions_folder()):
+        for address in places.socket_files(client.name):
+            _end(address)
+
+
+def _reach(client: Client, pid: int, event: Event) -> socket.socket | None:
+    address = places.socket_file(client.name, client.keeper_key(event, pid))
+    if (keeper := _connect(address)) or event.kind is Kind.END:
+        return keeper
+    # Clients run several hooks at once, and only one of them may start a keeper.
+    lock = os.open(".", os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (keeper := _connect(address)):
+            _start_keeper(client, pid, event, address)
+        return keeper or _connect(address)
+    finally:
+        os.close(lock)
+
+
+def _connect(address: Path) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(address))
+    except (FileNotFoundError, ConnectionRefusedError):
+        connection.close()
+        return None
+    return connection
+
+
+def _start_keeper(client: Client, pid: int, event: Event, address: Path) -> None:
+    import subprocess
+
+    from chatd.agents.record import Options
+
+    # Its settings may have come from another machine. This raises if it is not connected on this.
+    Options.of(client.name)
+    if _end(places.earlier_socket_file(client.name, client.keeper_key(event, pid))):
+        time.sleep(HANDOVER_SECONDS)
+    _sweep()
+    inherits = _end_cleared_session(client, event) if event.cleared else None
+    # The hook opens the socket, so that it can connect before the keeper is up.
+    with socket.socket(socket.AF_UNIX) as listening, Path("keepers.log").open("a") as log:
+        listening.bind(str(address))
+        listening.listen()
+        orders = {
+            "client": client.name,
+            "pid": pid,
+            "socket": listening.fileno(),
+            "headless": client.is_headless(pid),
+            "inherits": inherits,
+        }
+        # It shares no stream with the client, which would wait for those to close.
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "chatd.agents.keeper.process", json.dumps(orders)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            pass_fds=[listening.fileno()],
+            start_new_session=True,
+        )
+
+
+def _sweep() -> None:
+    """Keepers whose clients have gone give up their names now. Killed ones left a socket."""
+    for address in Path().glob("*.socket"):
+        if keeper := _connect(address):
+            with keeper, suppress(OSError):
+                keeper.settimeout(SWEEP_SECONDS)
+                keeper.shutdown(socket.SHUT_WR)
+                keeper.recv(1)
+        else:
+            address.unlink(missing_ok=True)
+
+
+def _end_cleared_session(client: Client, event: Event) -> str | None:
+    """Where a client does not say which session was cleared, it is the folder's only one."""
+    from chatd.agents.keeper.identity import Identity
+
+    sessions = [address.suffixes[0][1:] for address in places.socket_files(client.name)]
+    here = [
+        session
+        for session in sessions
+        if (known := Identity.load(client.name, session)) and known.folder == event.folder
+    ]
+    if len(here) != 1:
+        return None
+    _end(places.socket_file(client.name, here[0]))
+    return here[0]
+
+
+def _end(address: Path) -> bool:
+    """Return whether there was a keeper."""
+    if keeper := _connect(address):
+        with keeper:
+            _exchange(keeper, Event(Kind.END, ""))
+    return bool(keeper)
+
+
+def _exchange(keeper: socket.socket, event: Event) -> Reply:
+    """A keeper that is just ending gives no answer. The next hook starts another."""
+    keeper.settimeout(ANSWER_SECONDS)
+    try:
+        keeper.sendall(event.as_line())
+        # Unbuffered, because a wake may follow at once, and belongs to the sleeper.
+        with keeper.makefile("rb", buffering=0) as answer:
+            return Reply(**json.loads(answer.readline()))
+    except (OSError, ValueError):
+        return Reply()
+
+
+def _sleep(keeper: socket.socket) -> NoReturn:
+    keeper.settimeout(None)
+    os.dup2(keeper.fileno(), sys.stdin.fileno())
+    os.execv("/bin/sh", ["sh", "-c", SLEEPER, "chatd-sleeper"])

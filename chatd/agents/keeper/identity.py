@@ -1,0 +1,50 @@
+"""Which session a client's conversation is. It is saved, so that a resumed one is the same."""
+
+import json
+import os
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Self
+
+from chatd.agents import places
+from chatd.client import files
+from chatd.errors import CommandError
+
+FORGET_SECONDS = 90 * 86_400
+
+
+@dataclass(frozen=True)
+class Identity:
+    folder: str
+    # Its id on the server, and the name that it last had there.
+    holder: str = field(default_factory=lambda: secrets.token_hex(8))
+    name: str = ""
+    # 0.2.0 saved these two in place of a holder: the last message that the session had dealt
+    # with, and whether it had used the chat.
+    floor: int | None = None
+    active: bool = False
+
+    @classmethod
+    def load(cls, client: str, conversation: str) -> Self | None:
+        """It may have been saved in another container, or by 0.2.0 under a host's name."""
+        found = Path("..").glob(f"*/{places.identity_file(client, conversation)}")
+        with suppress(CommandError, OSError, TypeError, ValueError):
+            saved = files.read(max(found, key=os.path.getmtime))
+            return cls(**{f.name: saved[f.name] for f in fields(cls) if f.name in saved})
+        return None
+
+    def save(self, client: str, conversation: str) -> None:
+        """If this is lost, a resumed session only starts afresh."""
+        with suppress(OSError):
+            places.identity_file(client, conversation).write_text(json.dumps(asdict(self)))
+
+
+def forget_old_sessions() -> None:
+    for file in Path("..").glob("*/*"):
+        with suppress(FileNotFoundError):
+            is_old = file.stat().st_mtime < time.time() - FORGET_SECONDS
+            if is_old and file.suffix in (".json", ".note", ".prompt"):
+                file.unlink()

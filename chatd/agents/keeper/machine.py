@@ -1,0 +1,74 @@
+"""This machine as the server knows it: its id, and which of its sessions are running.
+
+A running session holds a lock on a file, which the system gives up however its keeper ends.
+"""
+
+import os
+import secrets
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from chatd.agents import places
+from chatd.client import files
+
+# A lock's file that was left by a crash is deleted after this long.
+STALE_SECONDS = 86_400
+
+
+def machine_id() -> str:
+    with files.editing(places.state_folder() / "machine.json") as stored:
+        return str(stored.setdefault("id", secrets.token_hex(8)))
+
+
+class Lock:
+    def __init__(self, file: Path) -> None:
+        """Raises OSError if another process has it."""
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        self._file, self._descriptor = file, os.open(file, os.O_CREAT | os.O_RDWR, 0o600)
+        os.utime(self._descriptor)
+        os.lockf(self._descriptor, os.F_TLOCK, 0)
+
+    def release(self) -> None:
+        self._file.unlink(missing_ok=True)
+        os.close(self._descriptor)
+
+
+def hold(holder: str) -> Lock | None:
+    """Mark the session as running, unless it already is."""
+    with suppress(BlockingIOError, PermissionError):
+        return Lock(_folder() / f"{holder}.session")
+    return None
+
+
+def is_first_with(chosen_name: str) -> bool:
+    """Whether no running session has this CHATD_SESSION. From now on, this process has.
+
+    Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
+    """
+    with suppress(BlockingIOError, PermissionError):
+        return bool(Lock(_folder() / f"{zlib.crc32(os.fsencode(chosen_name)):08x}.name"))
+    return False
+
+
+def running(but: str) -> list[str]:
+    """A process must not open the file of its own lock, since closing that would release it."""
+    files = (file for file in _folder().glob("*.session") if file.stem != but)
+    return [file.stem for file in files if _is_locked(file)]
+
+
+def _is_locked(file: Path) -> bool:
+    with suppress(FileNotFoundError), file.open("r+") as opened:
+        try:
+            os.lockf(opened.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+        if file.stat().st_mtime < time.time() - STALE_SECONDS:
+            file.unlink()
+    return False
+
+
+def _folder() -> Path:
+    """Beside the machine's id, so that all who share the id see the same locks."""
+    return places.state_folder() / "running"

@@ -1,0 +1,170 @@
+"""The keeper's process. A hook starts it, and it ends with its client.
+
+One lock guards everything. Threads wait for hooks and for the server, and take it to report.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from chatd.agents.clients import processes
+from chatd.agents.clients.client import client_named
+from chatd.agents.events import Event, Kind, Reply
+from chatd.agents.keeper import machine, wording
+from chatd.agents.keeper.identity import Identity, forget_old_sessions
+from chatd.agents.keeper.session import Host, Session
+from chatd.agents.keeper.signals import Printed, Signal, Tick, WakeFailed, WakerIs
+from chatd.common.formats import Json
+
+# How often it looks whether its client still runs, and whether a timer is up.
+TICK_SECONDS = 0.5
+# A hook prints its answer as soon as it has it.
+PRINT_SECONDS = 2.0
+
+
+class Keeper:
+    def __init__(self, orders: Json) -> None:
+        self._client, self._lock = client_named(orders["client"]), threading.Condition()
+        self._socket = socket.socket(fileno=orders["socket"])
+        # The conversation that was cleared to begin this one, where each has a keeper of its own.
+        self._inherits: str | None = orders["inherits"]
+        chosen = os.environ.get("CHATD_SESSION", "").strip()
+        is_named = bool(chosen) and machine.is_first_with(chosen)
+        self._host = Host(
+            self._client,
+            orders["pid"],
+            orders["headless"],
+            chosen,
+            is_named,
+            self._lock,
+            self._wake,
+        )
+        self._session: Session | None = None
+        self._conversation = ""
+        self._sleeper: socket.socket | None = None
+
+    def run(self) -> NoReturn:
+        self._socket.settimeout(TICK_SECONDS)
+        while True:
+            with suppress(TimeoutError):
+                hook, _ = self._socket.accept()
+                threading.Thread(target=self._serve, args=[hook], daemon=True).start()
+            with self._lock:
+                self._end_without_client()
+                self._signal(Tick())
+
+    def _serve(self, hook: socket.socket) -> None:
+        with hook, hook.makefile("rb") as lines, suppress(OSError):
+            line = lines.readline()
+            with self._lock:
+                self._end_without_client()
+                if not line.endswith(b"\n"):
+                    return
+                self._answer(hook, Event.parse(line))
+                if self._sleeper is not hook:
+                    return
+            # This returns when either side hangs up.
+            with suppress(ConnectionError):
+                lines.read()
+            with self._lock:
+                if self._sleeper is hook:
+                    self._replace_sleeper(None)
+                    self._signal_waker()
+
+    def _answer(self, hook: socket.socket, event: Event) -> None:
+        if event.kind is Kind.END:
+            self._end()
+        session = self._session_for(event)
+        telling = session.answer(event)
+        reply = Reply(telling.text if telling else "")
+        if session.link.must_warn and self._client.shows_warning(event):
+            warning = wording.warning(session.link.warn(), self._client.sign_in_command())
+            reply = reply._replace(for_user=warning)
+        with suppress(ConnectionError, TimeoutError):
+            hook.sendall(json.dumps(reply._asdict()).encode() + b"\n")
+            if event.sleeps:
+                self._replace_sleeper(hook)
+                self._signal_waker()
+            elif telling:
+                # The lock stays held, so that hooks which run side by side do not all tell this.
+                hook.settimeout(PRINT_SECONDS)
+                if hook.recv(1):
+                    session.handle(Printed(telling))
+
+    def _session_for(self, event: Event) -> Session:
+        """After /clear it is the same session, and after /resume the one that was resumed."""
+        session = self._session
+        # Any other hook may be a late one from the conversation before.
+        is_new = event.kind in (Kind.START, Kind.PROMPT) and event.session != self._conversation
+        if session and not is_new:
+            return session
+        known = Identity.load(self._client.name, self._inherits or event.session)
+        self._conversation, self._inherits = event.session, None
+        if session and (known.holder == session.identity.holder if known else not event.resumed):
+            session.go_on_as(event.session)
+            return session
+        if session:
+            session.close()
+        self._session = Session(self._host, known, event)
+        self._signal_waker()
+        return self._session
+
+    def _signal(self, signal: Signal) -> None:
+        if self._session:
+            self._session.handle(signal)
+
+    def _signal_waker(self) -> None:
+        means = self._sleeper or self._client.wake_command(self._conversation, "")
+        self._signal(WakerIs(bool(means) and not self._host.is_headless))
+
+    def _wake(self, text: str) -> None:
+        if command := self._client.wake_command(self._conversation, text):
+            threading.Thread(target=self._run, args=[command], daemon=True).start()
+        elif self._sleeper:
+            with suppress(OSError):
+                self._sleeper.sendall(f"{text}\n".encode())
+            self._replace_sleeper(None)
+            self._signal_waker()
+
+    def _run(self, command: list[str]) -> None:
+        try:
+            subprocess.run(command, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            with self._lock:
+                self._signal(WakeFailed())
+
+    def _replace_sleeper(self, newer: socket.socket | None) -> None:
+        """Only the newest sleeps on, because two that fired would give two turns."""
+        if self._sleeper:
+            with suppress(OSError):
+                self._sleeper.shutdown(socket.SHUT_RDWR)
+        self._sleeper = newer
+
+    def _end_without_client(self) -> None:
+        if not processes.is_running(self._host.pid):
+            self._end()
+
+    def _end(self) -> NoReturn:
+        if self._session:
+            self._session.close()
+        Path(self._socket.getsockname()).unlink(missing_ok=True)
+        os._exit(0)
+
+
+def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
+    """Half a keeper would look alive and tell nothing. The next hook starts a whole one."""
+    traceback.print_exception(failure.exc_value)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.excepthook = _crash
+    forget_old_sessions()
+    Keeper(json.loads(sys.argv[1])).run()

@@ -1,0 +1,141 @@
+"""One session in a keeper: its rules, its link to the server, and the files that it keeps."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from chatd.agents import places
+from chatd.agents.clients.client import Client
+from chatd.agents.events import Event
+from chatd.agents.keeper import machine
+from chatd.agents.keeper.identity import Identity
+from chatd.agents.keeper.link import Link, label
+from chatd.agents.keeper.projects import project_of
+from chatd.agents.keeper.rules import Rules
+from chatd.agents.keeper.signals import (
+    Answer,
+    Asked,
+    Hold,
+    Joined,
+    Note,
+    Rejoin,
+    Report,
+    Signal,
+    Telling,
+    Wake,
+)
+from chatd.agents.record import Options
+from chatd.common.names import plain
+
+# The most that a server which does not answer can add to a hook.
+SETTLE_SECONDS = 1.0
+
+
+class Host(NamedTuple):
+    """The client's process, which may run one session after another."""
+
+    client: Client
+    pid: int
+    is_headless: bool
+    # CHATD_SESSION, and whether the user meant it for this process and not for its parent.
+    chosen_name: str
+    is_named: bool
+    lock: threading.Condition
+    wake: Callable[[str], None]
+
+
+class Session:
+    """Call it with the host's lock held."""
+
+    def __init__(self, host: Host, known: Identity | None, event: Event) -> None:
+        self._host, self._conversation = host, event.session
+        self.identity = known or Identity(event.folder)
+        # The same conversation may be open in another terminal, which stays the session.
+        while not (running := machine.hold(self.identity.holder)):
+            self.identity = Identity(event.folder)
+        self._running = running
+        client = host.client
+        self._rules = Rules(
+            client.waker,
+            Options.of(client.name).limits(),
+            keeps_its_answer=host.is_headless and not host.is_named,
+        )
+        folder = Path(os.path.realpath(label(event.folder) or "/"))
+        session = {
+            "holder": self.identity.holder,
+            "machine": machine.machine_id(),
+            "folder": label(str(folder)),
+            "project": project_of(folder),
+            "client": client.title,
+            "after_seq": self.identity.floor,
+        }
+        self.link = Link(
+            host.lock,
+            lambda: Options.of(client.name).server(),
+            session,
+            self._first_choice(event),
+            self.handle,
+        )
+        self.link.report(Report("offline", active=self.identity.active))
+        self.go_on_as(event.session)
+
+    def go_on_as(self, conversation: str) -> None:
+        """A client gives its conversation a new id at /clear."""
+        self._conversation = conversation
+        self.identity.save(self._host.client.name, conversation)
+
+    def answer(self, event: Event) -> Telling | None:
+        if isinstance(outcome := self.handle(event), Hold):
+            self._host.lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
+            outcome = self.handle(Asked(event))
+        assert isinstance(outcome, Answer)
+        return outcome.telling
+
+    def handle(self, signal: Signal) -> Answer | Hold | None:
+        """Carry out what the rules decide, and return what concerns a hook that is waiting."""
+        if isinstance(signal, Joined):
+            self.identity = Identity(self.identity.folder, self.identity.holder, signal.name)
+            self.go_on_as(self._conversation)
+            chosen = self._host.chosen_name
+            signal = signal._replace(
+                is_users=chosen in (signal.name, signal.name.rpartition("-")[0]) and bool(chosen)
+            )
+        outcome = None
+        for action in self._rules.handle(signal, time.time()):
+            match action:
+                case Report():
+                    self.link.report(action)
+                case Rejoin():
+                    self.link.rejoin(action)
+                case Note():
+                    # A warning for the user needs a hook too.
+                    self._leave(
+                        action._replace(tool_calls=action.tool_calls or self.link.must_warn)
+                    )
+                case Wake(text):
+                    self._host.wake(text)
+                case _:
+                    outcome = action
+        return outcome
+
+    def close(self) -> None:
+        self.link.close(SETTLE_SECONDS)
+        self._leave(Note(False, False))
+        self._running.release()
+
+    def _first_choice(self, event: Event) -> Rejoin:
+        if self._host.chosen_name:
+            return Rejoin(self._host.chosen_name, "chosen" if self._host.is_named else "inherited")
+        if title := plain(event.title):
+            return Rejoin(title, "chosen")
+        return Rejoin(self.identity.name, "remembered")
+
+    def _leave(self, note: Note) -> None:
+        for file, is_wanted in zip(places.note_files(self._host.pid), note, strict=True):
+            if not is_wanted:
+                file.unlink(missing_ok=True)
+            elif not file.exists():
+                file.touch()

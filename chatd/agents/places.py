@@ -1,0 +1,71 @@
+"""Where the clients' settings are, and the files by which hooks find their keepers."""
+
+import os
+import re
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from chatd.errors import CommandError
+
+
+def settings_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).absolute()
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+
+
+def state_folder() -> Path:
+    return state_home() / "chatd"
+
+
+def sessions_folder() -> Path:
+    """One for each set of process ids, since machines and containers may share a home.
+
+    The host's name would not do: macOS changes it between networks.
+    """
+    marks = b""
+    with suppress(OSError):
+        marks += bytes(Path("/proc/self/ns/pid").readlink())
+        marks += Path("/etc/machine-id").read_bytes()
+    return state_folder() / f"sessions/{zlib.crc32(marks):08x}"
+
+
+def make_sessions_folder() -> Path:
+    folder = sessions_folder()
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise CommandError(f"its hooks cannot use {folder}. Check its owner, and the disk.")
+    return folder
+
+
+# The paths below are relative to that folder, because a socket's path must be short.
+
+
+def socket_file(client: str, key: str) -> Path:
+    return Path(f"{client}.{_plain(key)}.socket")
+
+
+def earlier_socket_file(client: str, key: str) -> Path:
+    """Where a keeper of 0.2.0 listens, which may have outlived an upgrade."""
+    return Path("..", _plain(os.uname().nodename), socket_file(client, key))
+
+
+def socket_files(client: str) -> list[Path]:
+    return list(Path().glob(f"{client}.*.socket"))
+
+
+def identity_file(client: str, session: str) -> Path:
+    return Path(f"{client}.{_plain(session)}.json")
+
+
+def note_files(client_pid: int) -> list[Path]:
+    """While they exist, this keeper wants to hear of tool calls, and of prompts."""
+    return [Path(f"{client_pid}.{os.getpid()}.{suffix}") for suffix in ("note", "prompt")]
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)[:64]
