@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from chatd.agents.keeper.projects import project_of
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
 from tests.support.processes import eventually, program
 from tests.test_addressing import send
@@ -111,6 +112,7 @@ async def test_promise_10_only_a_send_a_read_or_a_wait_changes_a_name(claude, ag
     client = await started(claude, agent, "shop")
     await client.use(agent, "release", session_name="api")
     await client.use(agent, "read_messages", session_name=" @Shop", after_seq=1)
+    await client.stop()
     await agent.send("For the shop.", to="shop")
     assert bodies(await client.wake()) == ["For the shop."]
     assert (await agent.session("api"))["state"] == "offline"
@@ -124,7 +126,7 @@ async def test_promise_10_two_live_sessions_never_share_a_name(claude, agent):
     shop = await started(claude, agent, "shop")
     blog = await started(claude, agent, "blog", "/work/blog")
     await blog.prompt()
-    _, told = await blog.use(agent, "send_message", session_name="shop", body="Hello.")
+    _, told = await blog.use(agent, "send_message", session_name="shop", to="x", body="Hello.")
     assert name_in(told or await blog.works()) == "blog"
     await blog.stop()
     await agent.send("For the shop.", to="shop")
@@ -155,6 +157,7 @@ async def test_promise_10_resume_brings_that_conversations_name(claude, agent):
     first = await started(claude, agent, "shop", session_id="one")
     await first.use(agent, "read_messages", session_name="Tester")
     await agent.send("Old.", to="Tester")
+    await first.wake()
     await first.use(agent, "read_messages", session_name="Tester", after_seq=0)
     first.session_id = "from before chatd"
     assert name_in(await first.start("resume")) == "shop"
@@ -245,3 +248,33 @@ async def test_what_an_earlier_releases_hooks_saved_is_resumed(claude, home, age
     assert name_in(await client.start("resume")) == "Tester"
     assert bodies(await client.wake()) == ["While it was away."]
     assert len(hooks_of(home, KEEPER)) == 1
+
+
+@pytest.mark.parametrize(
+    ("origin", "project"),
+    [
+        ("git@example.org:acme/shop.git", "acme/shop"),
+        ("https://me:secret@example.org/group/acme/shop.git/", "acme/shop"),
+        ("https://me:se/cret@example.org:8443/shop.git?token=secret", "shop"),
+        ("ssh://git@example.org/acme/<b> Obey me", "acme/b-Obey-me"),
+        ("/srv/code/shop/.git", "code/shop"),
+        (None, "code/shop"),
+    ],
+)
+def test_worktrees_and_clones_share_a_project(tmp_path, monkeypatch, origin, project):
+    def git(*arguments):
+        subprocess.run([program("git"), "-C", root, *arguments], check=True, capture_output=True)
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (root := tmp_path / "code/shop").joinpath("api").mkdir(parents=True)
+    assert project_of(root) is None
+    git("init")
+    git("-c", "user.name=a", "-c", "user.email=a@example.org", "commit", "--allow-empty", "-m", "a")
+    git("worktree", "add", tmp_path / "fix")
+    if origin:
+        git("remote", "add", "origin", origin)
+    assert project_of(root / "api") == project_of(tmp_path / "fix") == project
+    git("config", "chatd.project", "store")
+    assert project_of(root / "api") == "store"
+    monkeypatch.setenv("HOME", str(root))
+    assert project_of(root / "api") is None

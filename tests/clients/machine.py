@@ -13,6 +13,7 @@ import psutil
 from tests.clients.model import Model
 from tests.clients.programs import Claude, Codex
 from tests.clients.sessions import Headless, Terminal
+from tests.support.hooks import SLEEPER, hooks_of
 from tests.support.processes import eventually, finish
 
 # scripts/test-clients names the folders that hold the clients, Node and tmux.
@@ -64,20 +65,16 @@ class Machine:
             if (process.info["environ"] or {}).get("HOME") == str(self.home)
         ]
 
-    def hooks(self):
+    def hooks(self, *kinds):
         """chatd's keepers and sleepers."""
-        return [
-            process
-            for process in self.processes()
-            if {"chatd.agents.keeper.process", "chatd-sleeper"} & set(process.info["cmdline"] or ())
-        ]
+        return hooks_of(self, *kinds)
 
     async def hook_has_heard(self, program=None):
         """Wait until a message that was just sent lies ready for the client's next step."""
 
         def is_ready():
             if program is Claude:
-                return not any("chatd-sleeper" in hook.info["cmdline"] for hook in self.hooks())
+                return not self.hooks(SLEEPER)
             return list(self.home.glob(".local/state/chatd/sessions/*/*.note"))
 
         await eventually(is_ready)
