@@ -10,6 +10,7 @@ from bench.ceiling import ceiling
 from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
 from bench.rig import Rig
+from bench.sessions import sessions
 from bench.under_load import cleanup, flood, hooked, idle, search
 from chatd.server.sockets import raise_descriptor_limit
 
@@ -17,7 +18,7 @@ MEASURES = {
     m.__name__: m
     for m in (
         *(sends, wake, crowd),
-        *(large, claims, idle, hooked, cleanup, flood, shares, search, long_search),
+        *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
         *(reader, page, ceiling),
     )
 }

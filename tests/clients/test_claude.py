@@ -126,3 +126,23 @@ async def test_wakes_that_follow_each_other_stay_under_its_own_limit(connect, ma
         request = await woken_by(client, agent, f"Number {number}.")
         await agent.until_state("shop", "working")
         request.say()
+
+
+async def test_promise_10_its_own_name_for_a_session_and_resume_in_the_same_terminal(
+    connect, machine, agent
+):
+    await connect(Claude)
+    first = await machine.terminal(Claude, "--name", "cart")
+    (await woken_by(first, agent, "By its title.", "cart")).say("The first answer.")
+    await first.shows("The first answer.")
+    await first.type("/exit")
+    await eventually(lambda: not machine.hooks())
+
+    client = await machine.terminal(Claude)
+    request = await client.chat(await client.prompt(), "read_messages", session_name="Tester")
+    request.say("The second answer.")
+    await agent.until_state("Tester", "idle")
+    await client.type("/resume cart")
+    await client.shows("The first answer.")
+    (await woken_by(client, agent, "After resume.", "cart")).say()
+    assert (await agent.session("Tester"))["state"] == "offline"

@@ -7,6 +7,7 @@ import pytest
 from chatd.client import files
 from tests.clients import hostile
 from tests.clients.programs import PROGRAMS, Claude, Codex, Copilot, Gemini, OpenCode
+from tests.support.keepers import Keepers
 from tests.support.processes import eventually
 
 NOTICE = "chatd: you have 1 unread message."
@@ -222,3 +223,23 @@ async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
     await agent.send("The second.", to=["shop"])
     request = await client.request()
     assert re.search("2 unread messages|The second", request.text)
+
+
+@each_client
+async def test_another_projects_message_is_told_at_the_next_prompt(
+    program, connect, machine, agent
+):
+    await connect(program)
+    await machine.run("git", "init")
+    client = await machine.terminal(program)
+    request = await client.chat(await client.prompt(), "read_messages", session_name="shop")
+    assert "pass project=home/shop." in request.whole_text
+    request.say("The first answer.")
+    await client.shows("The first answer.")
+    async with Keepers(agent) as keepers:
+        await keepers.start("blog")
+        await agent.send("Rebase.", "blog")
+    await eventually(lambda: list(machine.home.glob(".local/state/chatd/sessions/*/*.prompt")))
+    request = await client.prompt("Go on.")
+    assert "Go on." in request.text
+    assert NOTICE in request.text

@@ -1,0 +1,757 @@
+-- Today's schema, for reading. tests/test_schema.py writes it from the migrations.
+
+TABLE access_tokens (
+    hash text NOT NULL,
+    connection_id text NOT NULL,
+    expires_at timestamp with time zone,
+    FOREIGN KEY (connection_id) REFERENCES connections(id) ON DELETE CASCADE,
+    PRIMARY KEY (hash),
+    INDEX (connection_id)
+);
+
+TABLE accounts (
+    id bigint NOT NULL,
+    name text NOT NULL,
+    name_key text NOT NULL,
+    password_hash text NOT NULL,
+    chat_enabled boolean NOT NULL,
+    latest_seq bigint NOT NULL,
+    expired_through bigint NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    password_set_at timestamp with time zone NOT NULL,
+    PRIMARY KEY (id),
+    UNIQUE (name_key)
+);
+
+TABLE addressed (
+    account_id bigint NOT NULL,
+    seq bigint NOT NULL,
+    name_key text NOT NULL,
+    FOREIGN KEY (account_id, seq) REFERENCES messages(account_id, seq) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, seq, name_key),
+    INDEX (account_id, name_key, seq)
+);
+
+TABLE attendance (
+    lease uuid NOT NULL,
+    entry bigint NOT NULL,
+    account_id bigint NOT NULL,
+    name_key text NOT NULL,
+    connection_id text NOT NULL,
+    session_name text NOT NULL,
+    state session_state NOT NULL,
+    holder text,
+    client text,
+    host text,
+    folder text,
+    FOREIGN KEY (lease) REFERENCES leases(id) ON DELETE CASCADE,
+    PRIMARY KEY (lease, entry),
+    INDEX (account_id, name_key)
+);
+
+TABLE authorization_codes (
+    hash text NOT NULL,
+    client_id text NOT NULL,
+    account_id bigint NOT NULL,
+    redirect_uri text NOT NULL,
+    code_challenge text NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    connection_id text,
+    label text,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    FOREIGN KEY (client_id) REFERENCES clients(id) ON DELETE CASCADE,
+    PRIMARY KEY (hash)
+);
+
+TABLE claims (
+    account_id bigint NOT NULL,
+    key text NOT NULL,
+    project text NOT NULL,
+    name_key text NOT NULL,
+    session_name text NOT NULL,
+    note text,
+    expires_at timestamp with time zone NOT NULL,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, key, project, name_key),
+    INDEX (account_id, expires_at),
+    INDEX (account_id, name_key)
+);
+
+TABLE cleanup_state (
+    only_row boolean NOT NULL,
+    retention_days double precision,
+    finished_at timestamp with time zone,
+    CHECK (only_row),
+    PRIMARY KEY (only_row)
+);
+
+TABLE clients (
+    id text NOT NULL,
+    name text NOT NULL,
+    redirect_uris text[] NOT NULL,
+    secret_hash text,
+    approved boolean NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    grant_types text[] NOT NULL,
+    PRIMARY KEY (id)
+);
+
+TABLE connections (
+    id text NOT NULL,
+    account_id bigint NOT NULL,
+    label text NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    last_used_at timestamp with time zone,
+    client_id text,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    FOREIGN KEY (client_id) REFERENCES clients(id),
+    PRIMARY KEY (id),
+    INDEX (account_id, id),
+    INDEX (client_id)
+);
+
+TABLE device_codes (
+    hash text NOT NULL,
+    user_code_hash text NOT NULL,
+    client_id text NOT NULL,
+    account_id bigint,
+    allowed boolean,
+    expires_at timestamp with time zone NOT NULL,
+    label text,
+    connection_id text,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    FOREIGN KEY (client_id) REFERENCES clients(id) ON DELETE CASCADE,
+    PRIMARY KEY (hash),
+    UNIQUE (user_code_hash)
+);
+
+TABLE ended_connections (
+    account_id bigint NOT NULL,
+    id text NOT NULL,
+    label text NOT NULL,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, id)
+);
+
+TABLE given_names (
+    account_id bigint NOT NULL,
+    name_key text NOT NULL,
+    session_name text NOT NULL,
+    holder text NOT NULL,
+    acknowledged bigint NOT NULL,
+    skipped bigint[] NOT NULL,
+    FOREIGN KEY (account_id, holder) REFERENCES hooked_sessions(account_id, holder) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, name_key),
+    INDEX (account_id, holder)
+);
+
+TABLE hooked_sessions (
+    account_id bigint NOT NULL,
+    holder text NOT NULL,
+    name_key text NOT NULL,
+    session_name text NOT NULL,
+    machine text,
+    home text,
+    project text,
+    client text,
+    host text,
+    folder text,
+    folder_keys text[] NOT NULL,
+    state session_state NOT NULL,
+    revision bigint NOT NULL,
+    began_after bigint NOT NULL,
+    hears_after bigint,
+    exclude_topics text[] NOT NULL,
+    exclude_sessions text[] NOT NULL,
+    listed_at double precision,
+    reserved_until timestamp with time zone,
+    touched_at timestamp with time zone NOT NULL,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, holder)
+);
+
+TABLE leases (
+    id uuid NOT NULL,
+    version bigint NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    PRIMARY KEY (id)
+);
+
+TABLE messages (
+    account_id bigint NOT NULL,
+    seq bigint NOT NULL,
+    reply_to bigint,
+    thread bigint NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    topic text NOT NULL,
+    session_name text NOT NULL,
+    connection_id text NOT NULL,
+    idempotency_key text,
+    body text NOT NULL,
+    folded_body text,
+    sender text NOT NULL,
+    recipients text[],
+    audience text[],
+    project text,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, seq),
+    INDEX (account_id, seq) WHERE (audience IS NULL),
+    INDEX (account_id, topic, seq) WHERE (topic <> ''::text),
+    INDEX (thread, account_id, seq) WHERE (reply_to IS NOT NULL),
+    UNIQUE INDEX (idempotency_key, session_name, account_id) WHERE (idempotency_key IS NOT NULL)
+);
+
+TABLE numbering (
+    only_row boolean NOT NULL,
+    origin text NOT NULL,
+    moved_at timestamp with time zone,
+    CHECK (only_row),
+    PRIMARY KEY (only_row)
+);
+
+TABLE presence (
+    account_id bigint NOT NULL,
+    name_key text NOT NULL,
+    connection_id text NOT NULL,
+    session_name text NOT NULL,
+    last_seen timestamp with time zone NOT NULL,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, name_key, connection_id)
+);
+
+TABLE readers (
+    account_id bigint NOT NULL,
+    name_key text NOT NULL,
+    session_name text NOT NULL,
+    touched_at timestamp with time zone NOT NULL,
+    active boolean NOT NULL,
+    appeared_after bigint,
+    read_through bigint,
+    seen_through bigint,
+    read_at timestamp with time zone,
+    exclude_topics text[],
+    exclude_sessions text[],
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (account_id, name_key)
+);
+
+TABLE refresh_tokens (
+    hash text NOT NULL,
+    connection_id text NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    spent_at timestamp with time zone,
+    FOREIGN KEY (connection_id) REFERENCES connections(id) ON DELETE CASCADE,
+    PRIMARY KEY (hash),
+    INDEX (connection_id)
+);
+
+TABLE setup_links (
+    hash text NOT NULL,
+    PRIMARY KEY (hash)
+);
+
+TABLE sign_ins (
+    hash text NOT NULL,
+    account_id bigint NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
+    PRIMARY KEY (hash),
+    INDEX (account_id)
+);
+
+-- Records that the model behind a given name has got these messages, and tells its stream.
+CREATE FUNCTION acknowledge(account bigint, name text, got bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    latest bigint;
+BEGIN
+    PERFORM FROM given_names WHERE account_id = account AND name_key = name FOR NO KEY UPDATE;
+    -- A name whose session has taken another keeps what it has until it is given again.
+    IF NOT EXISTS (SELECT FROM named_sessions WHERE account_id = account AND name_key = name) THEN
+        RETURN;
+    END IF;
+    latest := (SELECT latest_seq FROM accounts WHERE id = account);
+    UPDATE given_names SET acknowledged = latest, skipped = ARRAY(
+        SELECT seq FROM pending(account, as_session(account, name), latest, NULL)
+        WHERE seq <> ALL (got) ORDER BY seq
+    ) WHERE account_id = account AND name_key = name;
+    PERFORM pg_notify('chatd', account || ' reader ' || name);
+END
+$$;
+
+-- Stores the drafts in order, under the account's row lock, and reports on each. A draft that is
+-- refused or repeated takes no number and does not disturb the others.
+--
+-- `live` is the part of `credentials` that is valid at this commit. Whatever withdraws access
+-- takes the same lock, so the answer holds until the messages are visible.
+CREATE FUNCTION append_messages(
+    account bigint,
+    drafts json,
+    credentials text[],
+    OUT enabled boolean,
+    OUT live text[],
+    OUT latest bigint,
+    OUT expired bigint,
+    OUT stored_at timestamptz,
+    OUT results json
+) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    draft record;
+    other record;
+    outcome text;
+    its_seq bigint;
+    its_thread bigint;
+    its_topic text;
+    its_audience text[];
+    its_project text;
+    reports json[];
+    newcomers boolean := false;
+    wanted int := json_array_length(drafts);
+    earlier bigint;
+BEGIN
+    -- Take the lock and a number for every draft in one step. Unused numbers go back below.
+    UPDATE accounts SET latest_seq = latest_seq + wanted WHERE id = account
+    RETURNING chat_enabled, latest_seq - wanted, expired_through INTO enabled, earlier, expired;
+    latest := earlier;
+    live := ARRAY(
+        SELECT id FROM live_credentials WHERE account_id = account AND id = ANY (credentials)
+    );
+    stored_at := clock_timestamp();
+
+    FOR draft IN SELECT * FROM json_to_recordset(drafts) AS (
+        credential text, connection_id text, session_name text, sender text, topic text,
+        reply_to bigint, recipients text[], audience text[], idempotency_key text, body text,
+        folded_body text, is_ambiguous boolean
+    ) LOOP
+        outcome := 'stored';
+        its_seq := latest + 1;
+        its_thread := its_seq;
+        its_topic := draft.topic;
+        its_audience := draft.audience;
+
+        IF enabled IS NOT TRUE OR draft.credential <> ALL (live) THEN
+            outcome := 'denied';
+        ELSIF draft.idempotency_key IS NOT NULL THEN
+            SELECT seq, topic, reply_to, recipients, audience, body INTO other FROM messages
+            WHERE account_id = account AND session_name = draft.session_name
+                AND idempotency_key = draft.idempotency_key;
+            IF FOUND THEN
+                its_seq := other.seq;
+                its_topic := other.topic;
+                its_audience := other.audience;
+                outcome := 'conflict';
+                IF other.body = draft.body AND other.reply_to IS NOT DISTINCT FROM draft.reply_to
+                    AND other.recipients IS NOT DISTINCT FROM draft.recipients
+                    AND (draft.reply_to IS NOT NULL OR other.topic = draft.topic) THEN
+                    outcome := 'duplicate';
+                END IF;
+            END IF;
+        END IF;
+
+        IF outcome = 'stored' AND draft.is_ambiguous THEN
+            outcome := 'ambiguous';
+        ELSIF outcome = 'stored' AND draft.reply_to IS NOT NULL THEN
+            SELECT topic, thread, sender, audience INTO other FROM messages
+            WHERE account_id = account AND seq = draft.reply_to;
+            IF NOT FOUND THEN
+                outcome := 'no_parent';
+            ELSE
+                its_topic := other.topic;
+                its_thread := other.thread;
+                IF draft.recipients IS NULL THEN
+                    its_audience := reply_audience(other.sender, other.audience, draft.sender);
+                END IF;
+            END IF;
+        END IF;
+
+        IF outcome = 'stored' THEN
+            latest := its_seq;
+            its_project := (
+                SELECT project FROM given_names JOIN hooked_sessions USING (account_id, holder)
+                WHERE account_id = account AND given_names.name_key = draft.sender
+            );
+            INSERT INTO messages VALUES (
+                account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,
+                draft.session_name, draft.connection_id, draft.idempotency_key, draft.body,
+                draft.folded_body, draft.sender, draft.recipients, its_audience, its_project
+            );
+            IF its_audience IS NOT NULL THEN
+                INSERT INTO addressed SELECT account, its_seq, unnest(its_audience);
+            END IF;
+            newcomers := newcomers OR draft.sender <> 'owner' AND NOT EXISTS (
+                SELECT FROM readers
+                WHERE account_id = account AND name_key = draft.sender AND active
+            );
+        END IF;
+
+        reports := reports || json_build_object(
+            'outcome', outcome, 'seq', its_seq, 'thread', its_thread, 'topic', its_topic,
+            'audience', its_audience, 'project', its_project
+        );
+    END LOOP;
+    results := array_to_json(reports);
+
+    -- In this commit, so that the very next message for everyone is for a new sender too.
+    IF newcomers THEN
+        FOR other IN
+            SELECT sender, min(session_name) AS session_name, min(seq) - 1 AS after FROM messages
+            WHERE account_id = account AND seq > earlier AND sender <> 'owner'
+            -- Every writer of readers goes in this order, so none can deadlock with another.
+            GROUP BY sender ORDER BY sender
+        LOOP
+            INSERT INTO readers AS old VALUES (
+                account, other.sender, other.session_name, stored_at, true, least(other.after, (
+                    SELECT min(began_after)
+                    FROM live_attendance JOIN hooked_sessions USING (account_id, name_key, holder)
+                    WHERE account_id = account AND name_key = other.sender
+                ))
+            ) ON CONFLICT (account_id, name_key) DO UPDATE SET
+                active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
+            PERFORM pg_notify('chatd', account || ' reader ' || other.sender);
+        END LOOP;
+    END IF;
+    IF latest < earlier + wanted THEN
+        UPDATE accounts SET latest_seq = latest WHERE id = account;
+    END IF;
+    IF latest > earlier THEN
+        PERFORM pg_notify('chatd', account || ' message ' || latest);
+    END IF;
+END
+$$;
+
+-- A name as a watcher follows it, by its own reads and whatever a hook has acknowledged.
+CREATE FUNCTION as_reader(account bigint, name text, floor bigint, by_name boolean)
+RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT (
+            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN 0 END,
+            exclude_topics, exclude_sessions, greatest(seen, floor, acknowledged),
+            ARRAY(SELECT seq FROM unnest(skipped) AS seq WHERE seq > greatest(seen, floor))
+        )::recipient
+        FROM place_of(account, name)
+        LEFT JOIN given_names ON account_id = account AND name_key = name
+    );
+END
+$$;
+
+-- A name as its hook follows it. Its exclusions end with its session, and being addressed counts
+-- as having used the chat.
+CREATE FUNCTION as_session(account bigint, name text) RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT (
+            name, true, project, began_after,
+            coalesce(hears_after, (
+                SELECT min(seq) FROM addressed
+                WHERE account_id = account AND name_key = name AND seq > began_after
+            )),
+            CASE WHEN live THEN exclude_topics ELSE '{}' END,
+            CASE WHEN live THEN exclude_sessions ELSE '{}' END,
+            acknowledged, skipped
+        )::recipient
+        FROM named_sessions JOIN given_names USING (account_id, name_key)
+        WHERE account_id = account AND name_key = name
+    );
+END
+$$;
+
+-- The one rule of whom a message is for. It is null for a message that is not, and otherwise:
+--   excluded  it would be, but the recipient has excluded it
+--   earlier   it was addressed to the name before the session began
+--   quiet     it is for everyone and from another project, so it starts no turn
+--   waking    any other
+CREATE FUNCTION bearing(r recipient, m messages) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN m.sender = r.name_key COLLATE "C" OR NOT coalesce(
+            r.name_key = ANY (m.audience),
+            m.seq > r.began_after AND (
+                m.seq > r.hears_after
+                -- A message for everyone has recipients only if `all` is among them.
+                OR r.is_session AND m.sender = 'owner' AND m.recipients IS NOT NULL
+            ),
+            false
+        ) THEN NULL
+        WHEN m.topic = ANY (r.exclude_topics) OR m.session_name = ANY (r.exclude_sessions)
+            THEN 'excluded'
+        WHEN m.seq <= r.began_after THEN 'earlier'
+        WHEN m.audience IS NULL AND m.recipients IS NULL AND NOT same_project(m.project, r.project)
+            THEN 'quiet'
+        ELSE 'waking'
+    END
+$$;
+
+-- Counts others' messages in a range of numbers, less the excluded ones, and stops at `most`.
+CREATE FUNCTION count_unread(
+    account bigint, name text, after bigint, through bigint, topics text[], names text[], most int
+) RETURNS bigint LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM (
+        SELECT FROM messages
+        WHERE account_id = account AND seq > after AND seq <= through AND sender <> name
+            AND topic <> ALL (topics) AND session_name <> ALL (names)
+        LIMIT most
+    ) AS unread);
+END
+$$;
+
+-- Differs between a database and any copy of it that can take writes: a promoted standby, a
+-- recovery to a point in time, a branch, or a loaded dump.
+CREATE FUNCTION database_origin() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    database oid := (SELECT oid FROM pg_database WHERE datname = current_database());
+    -- Null anywhere but on Neon, which format() writes as nothing.
+    branch text := ', branch ' || current_setting('neon.timeline_id', true);
+BEGIN
+    -- A WAL file's name starts with the timeline. pg_control's own lags behind a promotion.
+    RETURN format(
+        'cluster %s, timeline %s, database %s%s',
+        (pg_control_system()).system_identifier,
+        left(pg_walfile_name(pg_current_wal_insert_lsn()), 8),
+        database,
+        branch
+    );
+EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR object_not_in_prerequisite_state THEN
+    -- A hosted service may withhold those functions. `chatd doctor` says so.
+    RETURN format('database %s%s', database, branch);
+END
+$$;
+
+-- Whether either of a session's two folders ends so.
+CREATE FUNCTION is_in_folder(folders text[], ending text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ending IN (right(folders[1], length(ending)), right(folders[2], length(ending)))
+$$;
+
+-- Whether a name has anything that must stay with its place.
+CREATE FUNCTION is_kept(account bigint, name text) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM readers WHERE account_id = account AND name_key = name)
+        OR EXISTS (SELECT FROM addressed WHERE account_id = account AND name_key = name)
+        OR EXISTS (SELECT FROM claims WHERE account_id = account AND name_key = name);
+END
+$$;
+
+CREATE FUNCTION keep_label() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    -- Selects nothing when the connection goes with its account.
+    INSERT INTO ended_connections SELECT id, OLD.id, OLD.label FROM accounts WHERE id = OLD.account_id
+    ON CONFLICT DO NOTHING;
+    RETURN NULL;
+END
+$$;
+
+-- What is open now. A session's stream shows what the session last reported.
+CREATE VIEW live_attendance AS
+    SELECT open.account_id, open.name_key, entry, connection_id, open.session_name, open.holder,
+        coalesce(named.state, open.state) AS state, coalesce(named.client, open.client) AS client,
+        coalesce(named.host, open.host) AS host, coalesce(named.folder, open.folder) AS folder,
+        project
+    FROM attendance AS open JOIN leases ON id = lease
+    LEFT JOIN named_sessions AS named USING (account_id, name_key, holder)
+    WHERE expires_at > now();
+
+CREATE VIEW live_credentials AS
+    SELECT account_id, id FROM connections
+    UNION ALL
+    SELECT account_id, hash FROM sign_ins WHERE expires_at > now();
+
+-- In a copy, moves every counter past the numbers that the original or another copy may have
+-- given out, and returns true. Every pooled connection calls this before anything else.
+CREATE FUNCTION move_numbering() RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    -- More than the original can have stored since the copy was made.
+    gap CONSTANT bigint := 1000000;
+    -- Copies cannot see each other, but they share a clock, so a later one starts further on.
+    -- This is more than an account sends on average, and adds only ten digits in a year.
+    per_second CONSTANT bigint := 100;
+    here text;
+    since timestamptz;
+BEGIN
+    -- A connection outlives a promotion, and would then send without having come through here.
+    IF pg_is_in_recovery() THEN
+        RAISE read_only_sql_transaction;
+    END IF;
+    here := database_origin();
+    IF EXISTS (SELECT FROM numbering WHERE origin = here) THEN
+        RETURN false;
+    END IF;
+    -- Of several that arrive at once, the others wait here and then find no row.
+    SELECT moved_at INTO since FROM numbering WHERE origin <> here FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    UPDATE accounts SET latest_seq = latest_seq + gap + greatest(
+        0, per_second * extract(epoch FROM clock_timestamp() - greatest(created_at, since))
+    );
+    UPDATE numbering SET origin = here, moved_at = clock_timestamp();
+    RETURN true;
+END
+$$;
+
+-- The sessions that have their name. One is `live` while its stream is open.
+CREATE VIEW named_sessions AS
+    SELECT hooked_sessions.*, EXISTS (
+        SELECT FROM attendance AS open JOIN leases ON id = lease
+        WHERE expires_at > now() AND open.account_id = hooked_sessions.account_id
+            AND open.name_key = hooked_sessions.name_key AND open.holder = hooked_sessions.holder
+    ) AS live
+    FROM hooked_sessions JOIN given_names USING (account_id, name_key, holder);
+
+-- The messages up to `through` that are for a recipient and that it has yet to get. It looks at
+-- no more than the newest `most` of the addressed ones, and of those for everyone.
+CREATE FUNCTION pending(account bigint, r recipient, through bigint, most int)
+RETURNS TABLE (seq bigint, bearing text, from_owner boolean, size int) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY SELECT seq, kind, connection_id = 'browser', octet_length(body) FROM (
+        (SELECT seq, bearing(r, m) AS kind, connection_id, body
+        FROM addressed JOIN messages AS m USING (account_id, seq)
+        WHERE account_id = account AND name_key = r.name_key
+            AND seq > r.acknowledged AND seq <= through AND bearing(r, m) <> 'excluded'
+        ORDER BY seq DESC LIMIT most)
+        UNION ALL
+        (SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
+        WHERE account_id = account AND audience IS NULL
+            AND (r.is_session OR r.hears_after IS NOT NULL)
+            AND seq > greatest(r.acknowledged, r.began_after) AND seq <= through
+            AND bearing(r, m) <> 'excluded'
+        ORDER BY seq DESC LIMIT most)
+        UNION ALL
+        SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
+        WHERE account_id = account AND seq = ANY (r.skipped) AND seq <= through
+            AND bearing(r, m) <> 'excluded'
+    ) AS found;
+END
+$$;
+
+-- Where a name stands, even one that has never appeared. It has seen all through `seen`, and
+-- nothing through `handed` counts as unread.
+CREATE FUNCTION place_of(account bigint, name text) RETURNS TABLE (
+    active boolean, read_through bigint, seen bigint, handed bigint, read_at timestamptz,
+    exclude_topics text[], exclude_sessions text[]
+) LANGUAGE sql STABLE AS $$
+    SELECT active, read_through, seen, greatest(seen, read_through, expired_through), read_at,
+        coalesce(exclude_topics, '{}'), coalesce(exclude_sessions, '{}')
+    FROM accounts
+    LEFT JOIN readers ON account_id = $1 AND readers.name_key = $2,
+    coalesce(seen_through, least(
+        (SELECT min(seq) - 1 FROM addressed WHERE account_id = $1 AND name_key = $2),
+        appeared_after,
+        latest_seq
+    )) AS seen
+    WHERE id = $1
+$$;
+
+-- All that decides whether a message is for someone. The fields are as in `hooked_sessions` and
+-- `given_names`.
+CREATE TYPE recipient AS (
+    name_key text, is_session boolean, project text, began_after bigint, hears_after bigint,
+    exclude_topics text[], exclude_sessions text[], acknowledged bigint, skipped bigint[]
+);
+
+-- Whoever would hear of a message for this name now, or else the next to have the name.
+CREATE FUNCTION recipient_of(account bigint, name text) RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM named_sessions WHERE account_id = account AND name_key = name
+            AND (live OR state_of(account, name) = 'offline')
+    ) THEN
+        RETURN as_session(account, name);
+    END IF;
+    RETURN as_reader(account, name, 0, name = 'owner');
+END
+$$;
+
+-- Whom a reply without `to` is for.
+CREATE FUNCTION reply_audience(parent_sender text, parent_audience text[], sender text)
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN parent_sender <> sender THEN ARRAY[parent_sender] ELSE parent_audience END
+$$;
+
+-- `shop` and `acme/shop` are the same. It is null where either is.
+CREATE FUNCTION same_project(one text, other text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT lower(right('/' || one, length(other) + 1) COLLATE "C") = lower('/' || other COLLATE "C")
+        OR lower(right('/' || other, length(one) + 1) COLLATE "C") = lower('/' || one COLLATE "C")
+$$;
+
+-- A name's state is the least of those of its entries.
+CREATE TYPE session_state AS ENUM ('waiting', 'working', 'idle', 'offline');
+
+CREATE FUNCTION state_of(account bigint, name text) RETURNS text
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT min(state)::text FROM live_attendance
+            WHERE account_id = account AND name_key = name),
+        (SELECT 'offline' FROM readers WHERE account_id = account AND name_key = name AND active),
+        (SELECT 'offline' FROM presence WHERE account_id = account AND name_key = name LIMIT 1),
+        (SELECT 'offline' FROM given_names WHERE account_id = account AND name_key = name),
+        CASE name WHEN 'owner' THEN 'offline' ELSE 'unknown' END
+    );
+END
+$$;
+
+-- Gives a name all of `keys` or none, under the account's row lock. `covering` holds the keys
+-- and every folder above them, with and without a slash. If the caller is `allowed`, and there is
+-- neither `granted_until` nor `held`, the account has too many.
+CREATE FUNCTION take_claims(
+    account bigint, credential text, name text, spelling text, keys text[], covering text[],
+    its_project text, its_note text, seconds float, most int,
+    OUT allowed boolean,
+    OUT granted_until timestamptz,
+    OUT held claims[]
+) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    moment timestamptz;
+    renewed int;
+BEGIN
+    PERFORM FROM accounts WHERE id = account AND chat_enabled FOR NO KEY UPDATE;
+    allowed := FOUND AND EXISTS (
+        SELECT FROM live_credentials WHERE account_id = account AND id = credential
+    );
+    IF NOT allowed THEN
+        RETURN;
+    END IF;
+    moment := clock_timestamp();
+    DELETE FROM claims WHERE account_id = account AND expires_at <= moment;
+
+    SELECT array_agg(claim ORDER BY (claim).key) INTO held FROM (
+        SELECT claims AS claim FROM claims WHERE account_id = account AND key = ANY (covering)
+        UNION
+        -- All that starts with "a/" sorts from there to just before "a0".
+        SELECT claims FROM unnest(keys) AS wanted, rtrim(wanted, '/') AS folder, claims
+        WHERE account_id = account AND key > folder || '/' AND key < folder || '0'
+    ) AS overlapping
+    WHERE (claim).name_key <> name
+        AND ('' IN (its_project, (claim).project) OR same_project(its_project, (claim).project));
+    IF held IS NOT NULL THEN
+        RETURN;
+    END IF;
+
+    SELECT count(*) INTO renewed FROM claims
+    WHERE account_id = account AND key = ANY (keys) AND project = its_project;
+    IF (SELECT count(*) FROM claims WHERE account_id = account) + cardinality(keys) - renewed > most
+    THEN
+        RETURN;
+    END IF;
+
+    granted_until := moment + make_interval(secs => seconds);
+    INSERT INTO claims AS old
+    SELECT account, unnest(keys), its_project, name, spelling, its_note, granted_until
+    ON CONFLICT (account_id, key, project, name_key) DO UPDATE SET
+        session_name = spelling, note = coalesce(its_note, old.note), expires_at = granted_until;
+    -- A renewal can bring an expiry forward, which those who wait for it must learn.
+    IF renewed > 0 THEN
+        PERFORM pg_notify('chatd', account || ' claims');
+    END IF;
+END
+$$;
