@@ -1,7 +1,6 @@
 """The hooks and the keeper as processes. tests/clients runs them under the real clients."""
 
 import asyncio
-import json
 import re
 
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
@@ -75,17 +74,68 @@ async def test_disconnect_ends_the_keepers_and_sleepers(claude, home, agent):
     await eventually(lambda: not hooks_of(home))
 
 
-async def test_an_ordinary_tool_call_starts_no_python(claude, home):
+async def test_an_ordinary_tool_call_starts_python_only_while_the_keeper_has_news(
+    claude, home, agent
+):
+    client = claude(attended=False)
+    await client.start()
+    await client.prompt()
     launcher = home.home / ".config/chatd/hook"
-    launcher.write_text(re.sub("(?m)^chatd=.*", "chatd=/bin/echo", launcher.read_text()))
+    real = launcher.read_text()
 
-    async def reaches_chatd(**event):
-        stdin = json.dumps(event)
-        return bool(await home.ok("codex", "called", command=[launcher], stdin=stdin))
+    async def reaches_chatd(job="called", client_name="claude", **event):
+        launcher.write_text(re.sub("(?m)^chatd=.*", "chatd=/bin/echo", real))
+        result = await client.run(f"exec {launcher} {client_name} {job}", event)
+        launcher.write_text(real)
+        return bool(result.out)
 
+    own_call = {"tool_input": {"session_name": "shop"}}
     assert not await reaches_chatd(tool_name="Read", tool_response="x" * 200_000)
-    assert not await reaches_chatd(agent_id="sub", tool_input={"session_name": "helper"})
-    assert await reaches_chatd(tool_input={"session_name": "shop"})
+    assert not await reaches_chatd(**own_call)
+    assert await reaches_chatd(client_name="codex", **own_call)
+    await agent.send(to=["shop"])
+    await eventually(reaches_chatd)
+    assert not await reaches_chatd(agent_id="sub", **own_call)
+    assert not await reaches_chatd("prompting")
+    assert "1 unread" in await client.works()
+    await client.use(agent, "read_messages", session_name="shop")
+    assert not await reaches_chatd(tool_name="Read")
+
+
+async def test_mail_that_a_report_has_overtaken_is_not_told(claude, agent, db, account):
+    """The report waits for its row, so the next event still lists what the model has just read."""
+    client = claude(attended=False)
+    await client.start()
+    await client.prompt()
+    await agent.until_state("shop", "working")
+    await agent.send("Read.", to=["shop"])
+    async with db.transaction() as connection:
+        lock = "SELECT FROM hooked_sessions WHERE account_id = $1 FOR UPDATE"
+        await connection.execute(lock, account.id)
+        await client.use(agent, "read_messages", session_name="shop")
+        await agent.send("Unread.", to=["shop"])
+        assert await client.works() is None
+    assert "1 unread" in await eventually(client.works)
+
+
+async def test_a_resumed_session_is_woken_by_what_came_while_it_was_away(claude, agent):
+    with claude() as client:
+        await client.start()
+    await agent.send("Meanwhile.", to=["shop"])
+    client = claude(session_id=client.session_id)
+    await client.start("resume")
+    assert "Meanwhile." in await client.wake()
+
+
+async def test_what_a_hook_could_not_print_is_told_again(claude, agent):
+    client = claude(attended=False)
+    await client.start()
+    await client.prompt()
+    await agent.send(to="shop")
+    await client.noted()
+    assert await client.works(is_heard=False) is None
+    assert "1 unread" in await client.works()
+    assert await client.works() is None
 
 
 async def test_a_message_that_comes_before_the_session_could_join_wakes_it(home, serve, agent):

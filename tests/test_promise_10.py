@@ -197,17 +197,6 @@ async def test_a_cursor_that_is_passed_under_its_name_acknowledges_nothing(claud
     assert bodies(await resumed.wake()) == ["For the parent."]
 
 
-async def test_what_a_hook_could_not_print_is_told_again(claude, agent):
-    client = claude(attended=False)
-    await client.start()
-    await client.prompt()
-    await agent.send(to="shop")
-    await client.noted()
-    assert await client.works(is_heard=False) is None
-    assert "1 unread" in await client.works()
-    assert await client.works() is None
-
-
 async def test_the_overview_follows_a_session_into_a_worktree(claude, agent):
     client = await started(claude, agent, "shop")
     client.folder = "/work/shop/.claude/worktrees/fix"
