@@ -18,7 +18,8 @@ DEFINITION = re.compile(
 TABLES = """
     SELECT relname, line FROM pg_class AS tables, LATERAL (
         SELECT attnum, concat(
-            attname, ' ', format_type(atttypid, atttypmod), CASE WHEN attnotnull THEN ' NOT NULL' END
+            attname, ' ', format_type(atttypid, atttypmod),
+            CASE WHEN attnotnull THEN ' NOT NULL' END
         ) FROM pg_attribute WHERE attrelid = tables.oid AND attnum > 0 AND NOT attisdropped
         UNION ALL
         SELECT 1000, pg_get_constraintdef(oid) FROM pg_constraint
