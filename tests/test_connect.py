@@ -375,3 +375,65 @@ async def test_a_token_goes_only_to_the_server_that_it_is_for(reader):
     assert reader.env["CHATD_TOKEN"] in await reader.ok("-c", helper, command=["/bin/sh"])
     stale = helper.replace(reader.env["CHATD_URL"], "http://127.0.0.1:9")
     assert "chatd connect" in await reader.fails("-c", stale, command=["/bin/sh"])
+
+
+def test_promise_11_the_users_hooks_that_only_mention_chatd_are_kept(home):
+    mine = [
+        {"command": "~/bin/deny-writes ~/.ssh ~/.config/chatd/hook"},
+        {"type": "prompt", "prompt": "Block it if it edits the chatd hook settings"},
+        {"command": "~/bin/guard.sh && chatd hook"},
+    ]
+    put(home / ".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": mine}]}}))
+    before = contents(home)
+    connect("claude")
+    disconnect("claude")
+    assert contents(home) == before
+
+
+def test_one_read_only_file_leaves_all_untouched(home, monkeypatch):
+    connect("codex")
+    before = contents(home)
+    # Root may write to any file.
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).name != "hooks.json")
+    with pytest.raises(CommandError, match=r"cannot write .*hooks\.json"):
+        disconnect("codex")
+    assert contents(home) == before
+
+
+def test_two_homes_of_one_client_are_both_disconnected(home, monkeypatch):
+    connect("codex")
+    monkeypatch.setenv("CODEX_HOME", str(home / "work"))
+    connect("codex")
+    disconnect("codex")
+    assert not contents(home)
+
+
+def test_a_file_that_connect_made_stays_if_the_user_wrote_a_comment_in_it(home):
+    connect("codex")
+    file = home / ".codex/config.toml"
+    file.write_text('# model = "o9"\n\n' + file.read_text())
+    disconnect("codex")
+    assert file.read_text().strip() == '# model = "o9"'
+
+
+def test_printing_changes_no_connection_and_disconnect_says_what_was_printed(home):
+    connect("claude")
+    before = contents(home)
+    with pytest.raises(CommandError, match="connected with other options"):
+        installing.settings_to_merge(client_named("claude"), OPTIONS._replace(url="http://other"))
+    assert contents(home) == before
+    installing.settings_to_merge(client_named("copilot"), OPTIONS)
+    assert "~/.copilot/mcp-config.json and ~/.copilot/hooks/chatd.json" in disconnect("copilot")[-1]
+
+
+def test_doctor_finds_why_hooks_would_be_silent(home, monkeypatch):
+    connect("gemini")
+    monkeypatch.setenv("CHATD_HOOK", "off")
+    with pytest.raises(CommandError, match="CHATD_HOOK"):
+        installing.check(client_named("gemini"))
+    monkeypatch.delenv("CHATD_HOOK")
+    put(broken := home / "chatd", "#!/gone/python\n").chmod(0o755)
+    launcher = home / ".config/chatd/hook"
+    launcher.write_text(re.sub("(?m)^chatd=.*", f"chatd={broken}", launcher.read_text()))
+    with pytest.raises(CommandError, match="--version` failed"):
+        installing.check(client_named("gemini"))

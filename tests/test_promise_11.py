@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from chatd.agents.clients.client import NAMES, client_named
 from chatd.agents.events import Kind, Reply
-from tests.support.hooks import KEEPER, Borrower, FakeClaude, FakeClient, hooks_of
+from tests.support.hooks import KEEPER, SLEEPER, Borrower, FakeClaude, FakeClient, hooks_of
 from tests.support.processes import Shell, eventually
 
 SILENCE = (0, "", "")
@@ -209,3 +209,40 @@ async def test_a_new_host_name_starts_no_second_keeper(claude, home, agent):
     assert len(hooks_of(home, KEEPER)) == 1
     await agent.send("Still there?", to=["shop"])
     assert "Still there?" in await client.wake()
+
+
+async def test_a_warning_on_stderr_does_not_stop_a_wake(claude, home, agent):
+    (home.home / "sitecustomize.py").write_text(
+        "import sys\nif 'hook' in sys.orig_argv: print('A warning.', file=sys.stderr)"
+    )
+    client = claude(PYTHONPATH=str(home.home))
+    await client.start()
+    await agent.until_state("shop", "idle")
+    await agent.send("Wake up.", to=["shop"])
+    assert "Wake up." in await client.wake(10)
+
+
+async def test_a_session_whose_sleeping_hook_was_ended_is_not_idle(claude, home, agent):
+    client = claude()
+    await client.start()
+    await agent.until_state("shop", "idle")
+    [sleeper] = hooks_of(home, SLEEPER)
+    sleeper.parent().terminate()
+    await agent.until_state("shop", "offline")
+    with pytest.raises(AssertionError, match="-15"):
+        await client.wake()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "is_headless"),
+    [
+        ("codex", "--yolo exec Go.", True),
+        ("codex", "--no-daemon --profile review", False),
+        ("opencode", "--agent plan run Go.", True),
+        ("opencode", "--agent run", False),
+    ],
+)
+async def test_a_headless_run_is_known_by_its_command(home, name, arguments, is_headless):
+    with FakeClient(home, *arguments.split()) as client:
+        await client.run("true", {})
+        assert client_named(name).is_headless(client.pid) == is_headless

@@ -80,6 +80,8 @@ class Event(NamedTuple):
     takes: Takes = Takes.NOTICE
     # Whether the hook stays, to wake the model by exiting.
     sleeps: bool = False
+    # The process that passes its exit on to the client.
+    parent: int = 0
 
     def as_line(self) -> bytes:
         """Without the defaults, so that a keeper of any release understands END."""

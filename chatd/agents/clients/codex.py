@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Codex allows its hooks on these two events no longer.
 BRIEF_SECONDS = 3
 HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
+OPTIONS_WITH_NAMES = ("-p", "--profile", "-m", "--model", "-C", "--cd", "--add-dir")
 # On macOS too.
 MANAGED = Path("/etc/codex")
 
@@ -49,21 +50,11 @@ class Codex(Client):
 
     def follow_edits(self, documents: "dict[Path, Document]") -> None:
         """Codex trusts a hook by its position, so the trust must move with each hook that moves."""
-        [config], [hooks] = (
-            [document for file, document in documents.items() if file.suffix == suffix]
-            for suffix in (".toml", ".json")
-        )
-        if not isinstance(trust := follow(config.content, ("hooks", "state")), dict) or not trust:
-            return
-        for file in _spellings_of(hooks.file):
-            before = dict(_by_position(file, hooks.original))
-            held = [(hook, trust.pop(key)) for key, hook in before.items() if key in trust]
-            for key, hook in _by_position(file, hooks.content):
-                if found := next((entry for entry in held if entry[0] == hook), None):
-                    held.remove(found)
-                    trust[key] = found[1]
-        if config.content["hooks"] == {"state": {}}:
-            del config.content["hooks"]
+        for file, config in documents.items():
+            if file.name == "config.toml" and (
+                hooks := documents.get(file.with_name("hooks.json"))
+            ):
+                _move_trust(config, hooks)
 
     def trouble(self) -> str | None:
         from chatd.agents.install import switches
@@ -92,7 +83,7 @@ class Codex(Client):
         return event.session
 
     def is_headless(self, pid: int) -> bool:
-        return not HEADLESS_COMMANDS.isdisjoint(processes.command_line(pid))
+        return not HEADLESS_COMMANDS.isdisjoint(processes.words(pid, OPTIONS_WITH_NAMES))
 
     def wake_command(self, session: str, text: str) -> list[str]:
         return [self.name, "queue", "--thread", session, "--message", text]
@@ -117,6 +108,20 @@ class Codex(Client):
 
     def _folder(self) -> Path:
         return settings_folder("CODEX_HOME", ".codex")
+
+
+def _move_trust(config: "Document", hooks: "Document") -> None:
+    if not isinstance(trust := follow(config.content, ("hooks", "state")), dict) or not trust:
+        return
+    for file in _spellings_of(hooks.file):
+        before = dict(_by_position(file, hooks.original))
+        held = [(hook, trust.pop(key)) for key, hook in before.items() if key in trust]
+        for key, hook in _by_position(file, hooks.content):
+            if found := next((entry for entry in held if entry[0] == hook), None):
+                held.remove(found)
+                trust[key] = found[1]
+    if config.content["hooks"] == {"state": {}}:
+        del config.content["hooks"]
 
 
 def _spellings_of(file: Path) -> set[Path]:

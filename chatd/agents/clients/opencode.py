@@ -50,7 +50,7 @@ class OpenCode(Client):
         return f"{pid}-{zlib.crc32(event.folder.encode(errors='replace'))}"
 
     def is_headless(self, pid: int) -> bool:
-        return "run" in processes.command_line(pid)
+        return "run" in processes.words(pid, ("--agent", "--prompt", "-s", "--session"))
 
 
 CLIENT = OpenCode()

@@ -1,7 +1,9 @@
 """What chatd needs to know of a client's process. Importing psutil is too slow for every hook."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 
@@ -11,6 +13,11 @@ def command_line(pid: int) -> list[str]:
     with suppress(psutil.Error):
         return psutil.Process(pid).cmdline()
     return []
+
+
+def words(pid: int, options: Collection[str]) -> list[str]:
+    """Its arguments, but for the values of these options, which may look like a subcommand."""
+    return [word for before, word in pairwise(command_line(pid)) if before not in options]
 
 
 def is_redirected(pid: int) -> bool:

@@ -39,6 +39,10 @@ class Document:
             f"cannot understand {self.file} ({reason}), so it is untouched. Mend it, and try again."
         )
 
+    def is_blank(self) -> bool:
+        """It holds no setting, and no comment either."""
+        return "".join(self._text.split()) in ("", "{}")
+
     def lost_spellings(self) -> Spellings:
         """What a save would cost the text, beyond what putting the values back can restore."""
         plain = self._edited(self._edited(self._text, self.content), self.original)
@@ -90,17 +94,24 @@ def read_bytes(file: Path) -> bytes | None:
 
 def write_bytes(file: Path, data: bytes, new_mode: int = 0o600) -> None:
     """All at once, so that neither a client nor a full disk meets half a file."""
+    require_writable(file)
     target = Path(os.path.realpath(file))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists() and not os.access(target, os.W_OK):
-            raise PermissionError(0, "it is read-only")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".chatd-") as folder:
             draft = Path(folder, target.name)
             draft.write_bytes(data)
             draft.chmod(target.stat().st_mode if target.exists() else new_mode)
             draft.replace(target)
     except OSError as error:
-        raise CommandError(
-            f"cannot write {file}: {error.strerror}. Make it writable, and try again."
-        ) from None
+        raise _unwritable(file, error.strerror) from None
+
+
+def require_writable(file: Path) -> None:
+    target = Path(os.path.realpath(file))
+    if not all(os.access(path, os.W_OK) for path in (target, target.parent) if path.exists()):
+        raise _unwritable(file, "it is read-only")
+
+
+def _unwritable(file: Path, reason: str | None) -> CommandError:
+    return CommandError(f"cannot write {file}: {reason}. Make it writable, and try again.")

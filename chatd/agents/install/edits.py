@@ -7,8 +7,14 @@ from chatd.agents.install.documents import Document
 from chatd.agents.install.settings import Setting, follow, hooks_in
 from chatd.common.formats import Json
 
-# The launcher in any home, or `chatd hook` as it was once set up by hand.
-OWN_COMMAND = re.compile(r"""/chatd/hook(?![\w./-])|(^|[\s/'"])chatd['"]? hook(\s|$)""")
+WORD = r"""(?:[^\s'";&|]|'[^']*'|"(?:[^"\\]|\\.)*")+"""
+LAUNCHER = rf"""{WORD}(?:(?<=/chatd/hook)|(?<=/chatd/hook['"]))"""
+# What any release has written, for any home: a call of the launcher, or of `chatd hook` by hand.
+OWN_COMMAND = re.compile(
+    rf"(test -x {LAUNCHER} && )?(exec )?{LAUNCHER}( {WORD})+(; cat >/dev/null)?"
+    rf"""|(\w+={WORD} )*(exec )?({WORD} (-P )?-m chatd|{WORD}(?:(?<=chatd)|(?<=chatd['"])))"""
+    rf" hook( {WORD})*"
+)
 
 
 def receipt_for(setting: Setting) -> Json:
@@ -33,9 +39,17 @@ def holds(document: Document, setting: Setting) -> bool:
 
 
 def is_ours(value: object) -> bool:
-    """Whether a hook or a server's entry runs chatd, even if it came from another machine."""
-    fields = value.values() if isinstance(value, dict) else ()
-    return any(OWN_COMMAND.search(str(field)) for field in fields)
+    """Whether a hook, a group or a server's entry runs chatd, even if it is another machine's."""
+    match value:
+        case {"hooks": [*hooks]}:
+            return any(map(is_ours, hooks))
+        case {"command": str(launcher), "args": [_, "bridge"]}:
+            return launcher.endswith("/chatd/hook")
+        case {"args": ["-c", line]} | {"command": line} | {"bash": line}:
+            return bool(OWN_COMMAND.fullmatch(str(line)))
+        case {"headersHelper": line} | {"http_headers_helper": line}:
+            return bool(OWN_COMMAND.fullmatch(str(line)))
+    return False
 
 
 def additions(document: Document, setting: Setting) -> Json:

@@ -11,8 +11,8 @@ import tomlkit
 
 from chatd.agents import places
 from chatd.agents.install import edits
-from chatd.agents.install.documents import Document, read_bytes, write_bytes
-from chatd.agents.install.programs import chatd_command
+from chatd.agents.install.documents import Document, read_bytes, require_writable, write_bytes
+from chatd.agents.install.programs import chatd_command, run
 from chatd.agents.install.settings import Connectable, Setting, as_text, follow, in_shell
 from chatd.agents.record import Options, launcher_file, record_file
 from chatd.client import files
@@ -68,15 +68,23 @@ def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
         for step in path:
             parent = parent.setdefault(step, {})
         parent[key] = [*parent.get(key, []), setting.value] if setting.in_list else setting.value
-    with files.editing(record_file()) as record:
-        entry = record.setdefault(client.name, {"settings": [], "files": [], "new_files": []})
-        entry["options"] = options._asdict()
-    _write(launcher, _launcher_text(), 0o700)
     texts = {
         file: tomlkit.dumps(content) if file.suffix == ".toml" else as_text(content)
         for file, content in contents.items()
     }
-    return {_short(file): text for file, text in (texts | client.own_files(launcher)).items()}
+    printed = {_short(file): text for file, text in (texts | client.own_files(launcher)).items()}
+    with files.editing(record_file()) as record:
+        entry = record.get(client.name)
+        if not entry or "printed" in entry:
+            unedited: Json = {"settings": [], "files": [], "new_files": []}
+            record[client.name] = unedited | {"options": options._asdict(), "printed": [*printed]}
+        elif Options.of(client.name) != options:
+            raise CommandError(
+                "it is connected with other options, which these settings would replace. Pass the "
+                f"same ones, or run chatd disconnect {client.name} first."
+            )
+    _write(launcher, _launcher_text(), 0o700)
+    return printed
 
 
 def disconnect(client: Connectable) -> list[str]:
@@ -89,7 +97,7 @@ def disconnect(client: Connectable) -> list[str]:
     for document in documents.values():
         edits.remove_stray_hooks(document)
     changes = list(_save(client, documents))
-    emptied = [file for file in entry["new_files"] if not Document(Path(file)).content]
+    emptied = [file for file in entry["new_files"] if Document(Path(file)).is_blank()]
     with files.editing(record_file()) as record:
         # On macOS, 0.2.0 put the launcher beside the sign-ins.
         unused = [launcher_file(), sign_ins_file().with_name("hook")] if len(record) == 1 else []
@@ -100,6 +108,8 @@ def disconnect(client: Connectable) -> list[str]:
         del record[client.name]
     if not connected():
         record_file().unlink()
+    if printed := entry.get("printed"):
+        changes.append(f"left what you merged by hand. Remove it from {' and '.join(printed)}")
     return changes
 
 
@@ -122,8 +132,11 @@ def check(client: Connectable) -> None:
     program = command and shlex.split(command[1])[0].replace("$HOME", str(Path.home()), 1)
     if not (program and os.access(launcher, os.X_OK) and shutil.which(program)):
         raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
-    # A hook that cannot use this folder fails in silence.
+    # Hooks say nothing of any of these.
+    run(program, "--version")
     places.make_sessions_folder()
+    if os.environ.get("CHATD_HOOK") == "off":
+        raise CommandError("CHATD_HOOK is off, so its hooks do nothing. Unset it.")
     if trouble := client.trouble():
         raise CommandError(trouble)
 
@@ -166,17 +179,19 @@ def _write(file: Path, text: str, mode: int) -> list[str]:
 
 
 def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]:
-    if documents:
-        client.follow_edits(documents)
-    for file, document in documents.items():
-        if document.content != document.original:
-            client.save(document)
-            keys = [
-                key
-                for key in document.original | document.content
-                if document.original.get(key) != document.content.get(key)
-            ]
-            yield f"changed {' and '.join(keys)} in {_short(file)}"
+    client.follow_edits(documents)
+    changed = {f: d for f, d in documents.items() if d.content != d.original}
+    # A client's files belong together, so one that is read-only stops them all.
+    for file in changed:
+        require_writable(file)
+    for file, document in changed.items():
+        client.save(document)
+        keys = [
+            key
+            for key in document.original | document.content
+            if document.original.get(key) != document.content.get(key)
+        ]
+        yield f"changed {' and '.join(keys)} in {_short(file)}"
 
 
 def _launcher_text() -> str:

@@ -30,20 +30,20 @@ calling | called)
 prompting) has_note prompt || exit 0 ;;
 esac
 
-# A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake
-# gets through, and whatever else went wrong is left in a file.
+# A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake,
+# which has a status of its own, gets through. Whatever else went wrong is left in a file.
 exec 3>&1
 said=$(
     exec "$chatd" hook "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
 $event
 END
 )
-case $?$said in
-0*) ;;
-'2chatd: '*)
+case $? in
+0) ;;
+75)
     printf '%s\n' "$said" >&2
     exit 2
     ;;
-*) printf '%s\n' "$said" 2>/dev/null >"$sessions/last-failure" ;;
+*) (umask 077 && printf '%s\n' "$said" >"$sessions/last-failure") 2>/dev/null ;;
 esac
 exit 0

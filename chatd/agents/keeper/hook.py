@@ -23,12 +23,14 @@ SWEEP_SECONDS = 1.5
 # A keeper of 0.2.0 says no goodbye. Within this time, every instance sees that its name is free.
 HANDOVER_SECONDS = 0.3
 # What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
-# and exits 2, which wakes the model. If the keeper hangs up without a word, it exits 0.
+# and exits with the status in $1. If the keeper hangs up without a word, it exits 0.
 SLEEPER = """
 status=0
-while IFS= read -r line; do printf '%s\\n' "$line" >&2; status=2; done
+while IFS= read -r line; do printf '%s\\n' "$line" >&2; status=$1; done
 exit $status
 """
+# The client takes 2 for a wake. So does the launcher 75, since a broken chatd may exit with 2.
+WAKE_FOR_CLIENT, WAKE_FOR_LAUNCHER = 2, 75
 
 
 def read_input() -> dict[str, Any]:
@@ -44,9 +46,11 @@ def deliver(client: Client, pid: int, event: Event, show: Callable[[Reply], None
     if not (keeper := _reach(client, pid, event)):
         return
     with keeper:
-        show(reply := _exchange(keeper, event))
+        if not (reply := _exchange(keeper, event._replace(parent=os.getppid()))):
+            return
+        show(reply)
         if event.sleeps:
-            _sleep(keeper)
+            _sleep(keeper, WAKE_FOR_CLIENT if os.getppid() == pid else WAKE_FOR_LAUNCHER)
         if reply.for_model:
             # Only now does the keeper count it as told.
             with suppress(OSError):
@@ -153,7 +157,7 @@ def _end(address: Path) -> bool:
     return bool(keeper)
 
 
-def _exchange(keeper: socket.socket, event: Event) -> Reply:
+def _exchange(keeper: socket.socket, event: Event) -> Reply | None:
     """A keeper that is just ending gives no answer. The next hook starts another."""
     keeper.settimeout(ANSWER_SECONDS)
     try:
@@ -162,10 +166,10 @@ def _exchange(keeper: socket.socket, event: Event) -> Reply:
         with keeper.makefile("rb", buffering=0) as answer:
             return Reply(**json.loads(answer.readline()))
     except (OSError, ValueError):
-        return Reply()
+        return None
 
 
-def _sleep(keeper: socket.socket) -> NoReturn:
+def _sleep(keeper: socket.socket, status: int) -> NoReturn:
     keeper.settimeout(None)
     os.dup2(keeper.fileno(), sys.stdin.fileno())
-    os.execv("/bin/sh", ["sh", "-c", SLEEPER, "chatd-sleeper"])
+    os.execv("/bin/sh", ["sh", "-c", SLEEPER, "chatd-sleeper", str(status)])

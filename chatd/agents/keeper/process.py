@@ -49,6 +49,7 @@ class Keeper:
         self._session: Session | None = None
         self._conversation = ""
         self._sleeper: socket.socket | None = None
+        self._sleepers_parent = 0
 
     def run(self) -> NoReturn:
         self._socket.settimeout(TICK_SECONDS)
@@ -58,6 +59,8 @@ class Keeper:
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
                 self._end_without_client()
+                if self._sleeper and not processes.is_running(self._sleepers_parent):
+                    self._replace_sleeper(None)
                 self._signal(Tick())
 
     def _serve(self, hook: socket.socket) -> None:
@@ -76,7 +79,6 @@ class Keeper:
             with self._lock:
                 if self._sleeper is hook:
                     self._replace_sleeper(None)
-                    self._signal_waker()
 
     def _answer(self, hook: socket.socket, event: Event) -> None:
         if event.kind is Kind.END:
@@ -90,8 +92,8 @@ class Keeper:
         with suppress(ConnectionError, TimeoutError):
             hook.sendall(json.dumps(reply._asdict()).encode() + b"\n")
             if event.sleeps:
+                self._sleepers_parent = event.parent
                 self._replace_sleeper(hook)
-                self._signal_waker()
             elif telling:
                 # The lock stays held, so that hooks which run side by side do not all tell this.
                 hook.settimeout(PRINT_SECONDS)
@@ -131,7 +133,6 @@ class Keeper:
             with suppress(OSError):
                 self._sleeper.sendall(f"{text}\n".encode())
             self._replace_sleeper(None)
-            self._signal_waker()
 
     def _run(self, command: list[str]) -> None:
         try:
@@ -146,6 +147,7 @@ class Keeper:
             with suppress(OSError):
                 self._sleeper.shutdown(socket.SHUT_RDWR)
         self._sleeper = newer
+        self._signal_waker()
 
     def _end_without_client(self) -> None:
         if not processes.is_running(self._host.pid):
