@@ -38,6 +38,9 @@ BEGIN
         -- All that starts with "a/" sorts from there to just before "a0".
         SELECT claims FROM unnest(keys) AS wanted, rtrim(wanted, '/') AS folder, claims
         WHERE account_id = account AND key > folder || '/' AND key < folder || '0'
+        UNION
+        SELECT claims FROM claims
+        WHERE account_id = account AND keys && '{.,./}' AND left(key, 1) <> '/'
     ) AS overlapping
     WHERE (claim).name_key <> name
         AND ('' IN (its_project, (claim).project) OR same_project(its_project, (claim).project));

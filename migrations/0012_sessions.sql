@@ -32,6 +32,8 @@ CREATE TABLE hooked_sessions (
     hears_after bigint,
     exclude_topics text[] NOT NULL DEFAULT '{}',
     exclude_sessions text[] NOT NULL DEFAULT '{}',
+    -- Messages that were for it under its last name, and that it has yet to get.
+    carried bigint[] NOT NULL DEFAULT '{}',
     -- When it last listed the sessions that run on its machine, by that machine's clock.
     listed_at float,
     -- It counts as live until then without a stream, since it has only just joined.
@@ -107,7 +109,8 @@ $$;
 -- `given_names`.
 CREATE TYPE recipient AS (
     name_key text, is_session boolean, project text, began_after bigint, hears_after bigint,
-    exclude_topics text[], exclude_sessions text[], acknowledged bigint, skipped bigint[]
+    exclude_topics text[], exclude_sessions text[], acknowledged bigint, skipped bigint[],
+    carried bigint[]
 );
 
 -- A name as its hook follows it. Its exclusions end with its session, and being addressed counts
@@ -124,7 +127,7 @@ BEGIN
             )),
             CASE WHEN live THEN exclude_topics ELSE '{}' END,
             CASE WHEN live THEN exclude_sessions ELSE '{}' END,
-            acknowledged, skipped
+            acknowledged, skipped, carried
         )::recipient
         FROM named_sessions JOIN given_names USING (account_id, name_key)
         WHERE account_id = account AND name_key = name
@@ -132,16 +135,17 @@ BEGIN
 END
 $$;
 
--- A name as a watcher follows it, by its own reads and whatever a hook has acknowledged.
+-- A name as a watcher follows it, by its own reads. Of the addressed messages, those that a hook has
+-- acknowledged are done with too.
 CREATE FUNCTION as_reader(account bigint, name text, floor bigint, by_name boolean)
 RETURNS recipient LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT (
-            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN 0 END,
+            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN greatest(seen, floor) END,
             exclude_topics, exclude_sessions, greatest(seen, floor, acknowledged),
-            ARRAY(SELECT seq FROM unnest(skipped) AS seq WHERE seq > greatest(seen, floor))
+            ARRAY(SELECT seq FROM unnest(skipped) AS seq WHERE seq > greatest(seen, floor)), '{}'
         )::recipient
         FROM place_of(account, name)
         LEFT JOIN given_names ON account_id = account AND name_key = name
@@ -170,7 +174,7 @@ $$;
 --   waking    any other
 CREATE FUNCTION bearing(r recipient, m messages) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
-        WHEN m.sender = r.name_key COLLATE "C" OR NOT coalesce(
+        WHEN m.sender = r.name_key COLLATE "C" OR m.seq <> ALL (r.carried) AND NOT coalesce(
             r.name_key = ANY (m.audience),
             m.seq > r.began_after AND (
                 m.seq > r.hears_after
@@ -181,7 +185,7 @@ CREATE FUNCTION bearing(r recipient, m messages) RETURNS text LANGUAGE sql IMMUT
         ) THEN NULL
         WHEN m.topic = ANY (r.exclude_topics) OR m.session_name = ANY (r.exclude_sessions)
             THEN 'excluded'
-        WHEN m.seq <= r.began_after THEN 'earlier'
+        WHEN m.seq <= r.began_after AND m.seq <> ALL (r.carried) THEN 'earlier'
         WHEN m.audience IS NULL AND m.recipients IS NULL AND NOT same_project(m.project, r.project)
             THEN 'quiet'
         ELSE 'waking'
@@ -189,49 +193,77 @@ CREATE FUNCTION bearing(r recipient, m messages) RETURNS text LANGUAGE sql IMMUT
 $$;
 
 -- The messages up to `through` that are for a recipient and that it has yet to get. It looks at
--- no more than the newest `most` of the addressed ones, and of those for everyone.
-CREATE FUNCTION pending(account bigint, r recipient, through bigint, most int)
-RETURNS TABLE (seq bigint, bearing text, from_owner boolean, size int) LANGUAGE plpgsql STABLE
+-- no more than the newest `most` of the addressed ones, and of those for everyone. An exclusion
+-- only holds an addressed message back, and `held_back` adds those.
+CREATE FUNCTION pending(
+    account bigint, r recipient, through bigint, most int, held_back boolean DEFAULT false
+) RETURNS TABLE (seq bigint, bearing text, from_owner boolean, size int) LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
+DECLARE
+    unless text := CASE WHEN held_back THEN '' ELSE 'excluded' END;
+    for_everyone_after bigint := CASE
+        WHEN r.is_session THEN greatest(r.acknowledged, r.began_after) ELSE r.hears_after
+    END;
 BEGIN
-    RETURN QUERY SELECT seq, kind, connection_id = 'browser', octet_length(body) FROM (
-        (SELECT seq, bearing(r, m) AS kind, connection_id, body
-        FROM addressed JOIN messages AS m USING (account_id, seq)
-        WHERE account_id = account AND name_key = r.name_key
-            AND seq > r.acknowledged AND seq <= through AND bearing(r, m) <> 'excluded'
-        ORDER BY seq DESC LIMIT most)
-        UNION ALL
-        (SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
-        WHERE account_id = account AND audience IS NULL
-            AND (r.is_session OR r.hears_after IS NOT NULL)
-            AND seq > greatest(r.acknowledged, r.began_after) AND seq <= through
-            AND bearing(r, m) <> 'excluded'
-        ORDER BY seq DESC LIMIT most)
-        UNION ALL
-        SELECT seq, bearing(r, m), connection_id, body FROM messages AS m
-        WHERE account_id = account AND seq = ANY (r.skipped) AND seq <= through
-            AND bearing(r, m) <> 'excluded'
-    ) AS found;
+    RETURN QUERY
+    (SELECT seq, bearing(r, m), sender = 'owner', octet_length(body)
+    FROM addressed JOIN messages AS m USING (account_id, seq)
+    WHERE account_id = account AND name_key = r.name_key
+        AND seq > r.acknowledged AND seq <= through AND bearing(r, m) <> unless
+    ORDER BY seq DESC LIMIT most)
+    UNION
+    (SELECT seq, bearing(r, m), sender = 'owner', octet_length(body) FROM messages AS m
+    WHERE account_id = account AND audience IS NULL
+        AND seq > for_everyone_after AND seq <= through AND bearing(r, m) <> 'excluded'
+    ORDER BY seq DESC LIMIT most)
+    UNION
+    SELECT seq, bearing(r, m), sender = 'owner', octet_length(body)
+    FROM unnest(r.skipped || r.carried) AS listed (number), LATERAL (
+        SELECT messages AS m, seq, sender, body FROM messages
+        WHERE account_id = account AND seq = number LIMIT 1
+    ) AS found
+    WHERE seq <= through AND bearing(r, m) <> unless;
 END
 $$;
 
--- Records that the model behind a given name has got these messages, and tells its stream.
-CREATE FUNCTION acknowledge(account bigint, name text, got bigint[]) RETURNS void
+-- Records that the model behind a given name has got these messages, and tells its stream. With
+-- `is_use`, its session has used the chat.
+CREATE FUNCTION acknowledge(account bigint, name text, got bigint[], is_use boolean) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    latest bigint;
+    -- Every look reads the whole list.
+    most_skipped CONSTANT int := 1000;
+    its_holder text;
+    r recipient;
+    through bigint;
 BEGIN
-    PERFORM FROM given_names WHERE account_id = account AND name_key = name FOR NO KEY UPDATE;
-    -- A name whose session has taken another keeps what it has until it is given again.
-    IF NOT EXISTS (SELECT FROM named_sessions WHERE account_id = account AND name_key = name) THEN
+    -- Whoever changes a given name has locked its session's row first.
+    SELECT holder INTO its_holder FROM hooked_sessions AS own
+    JOIN given_names USING (account_id, name_key, holder)
+    WHERE account_id = account AND name_key = name FOR NO KEY UPDATE OF own;
+    PERFORM FROM given_names
+    WHERE account_id = account AND name_key = name AND holder = its_holder FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
         RETURN;
     END IF;
-    latest := (SELECT latest_seq FROM accounts WHERE id = account);
-    UPDATE given_names SET acknowledged = latest, skipped = ARRAY(
-        SELECT seq FROM pending(account, as_session(account, name), latest, NULL)
-        WHERE seq <> ALL (got) ORDER BY seq
+    r := as_session(account, name);
+    r.hears_after := coalesce(r.hears_after, CASE WHEN is_use THEN r.acknowledged END);
+    through := (SELECT latest_seq FROM accounts WHERE id = account);
+    -- A long backlog stays ahead of the cursor, unless the model has itself read past it.
+    IF (SELECT count(*) FROM pending(account, r, through, most_skipped, true)) >= most_skipped THEN
+        through := greatest(
+            r.acknowledged, (SELECT max(seq) FROM unnest(got) AS seq WHERE seq <= through)
+        );
+    END IF;
+    UPDATE given_names SET acknowledged = through, skipped = ARRAY(
+        SELECT seq FROM pending(account, r, through, NULL, true) WHERE seq <> ALL (got)
+        ORDER BY bearing IN ('quiet', 'excluded'), seq DESC LIMIT most_skipped
     ) WHERE account_id = account AND name_key = name;
+    UPDATE hooked_sessions SET
+        hears_after = r.hears_after,
+        carried = ARRAY(SELECT unnest(carried) EXCEPT SELECT unnest(got))
+    WHERE account_id = account AND holder = its_holder;
     PERFORM pg_notify('chatd', account || ' reader ' || name);
 END
 $$;
@@ -263,6 +295,7 @@ DECLARE
     its_thread bigint;
     its_topic text;
     its_audience text[];
+    its_session record;
     its_project text;
     reports json[];
     newcomers boolean := false;
@@ -326,10 +359,17 @@ BEGIN
 
         IF outcome = 'stored' THEN
             latest := its_seq;
-            its_project := (
-                SELECT project FROM given_names JOIN hooked_sessions USING (account_id, holder)
-                WHERE account_id = account AND given_names.name_key = draft.sender
-            );
+            SELECT holder, project, hears_after INTO its_session
+            FROM given_names JOIN hooked_sessions USING (account_id, holder)
+            WHERE account_id = account AND given_names.name_key = draft.sender;
+            its_project := its_session.project;
+            -- No hook sees a send from the command line.
+            IF FOUND AND its_session.hears_after IS NULL THEN
+                UPDATE hooked_sessions
+                SET hears_after = coalesce((as_session(account, name_key)).hears_after, its_seq)
+                WHERE account_id = account AND holder = its_session.holder;
+                PERFORM pg_notify('chatd', account || ' reader ' || draft.sender);
+            END IF;
             INSERT INTO messages VALUES (
                 account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,
                 draft.session_name, draft.connection_id, draft.idempotency_key, draft.body,

@@ -6,7 +6,7 @@ from tests.test_claims import held, release
 
 SPELLINGS = [
     *("./src/büro.py", "src//büro.py", "src/./büro.py", "lib/../src/büro.py", " src/büro.py "),
-    *("src/bu\u0308ro.py", "src", "src/", "./src//", "src/**", "src/*.py", "src/b*/x"),
+    *("src/bu\u0308ro.py", "src", "src/", "./src//", "src/**", "src/*.py", "src/b*/x", ".", "./"),
 ]
 
 

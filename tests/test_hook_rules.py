@@ -238,6 +238,9 @@ def test_a_name_that_an_agent_chose_is_repeated_only_if_it_is_plain(name, repeat
     play.event(Kind.CALLED, tool="send_message", name=name)
     greeting = play.prompt(forgot_name=True)
     assert ("session_name" in greeting, f" {name}." in greeting) == (True, repeated)
+    play.event(Kind.STOP)
+    play.send()
+    assert (f" {name}." in play.wake(), "says: push" in greeting) == (repeated, False)
 
 
 def test_the_server_hears_only_of_changes():

@@ -172,6 +172,20 @@ async def test_promise_10_resume_brings_that_conversations_name(claude, agent):
     assert name_in(await first.start("clear")) == "Tester"
 
 
+async def test_promise_10_a_hook_of_another_conversation_does_not_rename_this_one(claude, agent):
+    client = await started(claude, agent, "shop", session_id="one")
+    client.session_id = "two"
+    await client.use(agent, "read_messages", session_name="cart")
+    client.session_id = "one"
+    assert name_in(await client.start("compact")) == "shop"
+
+
+async def test_promise_10_a_conversation_that_was_open_twice_keeps_its_name(claude, agent):
+    with await started(claude, agent, "shop", session_id="one"):
+        (await started(claude, agent, "shop-2", session_id="one")).quit()
+    assert name_in(await claude(session_id="one").start("resume")) == "shop"
+
+
 async def test_the_clients_own_name_for_a_session_is_its_name(claude, agent):
     client = claude()
     assert name_in(await client.start(session_title="Fix the cart")) == "Fix-the-cart"
@@ -214,13 +228,15 @@ async def test_a_turn_opens_no_stream(claude, agent, db, account):
     assert await db.fetchval(streams, account.id) == before
 
 
-async def test_a_report_that_the_database_has_lost_is_made_again(claude, agent, db, account):
+@pytest.mark.parametrize("revision", [0, 500], ids=["lost", "overtaken by an earlier keeper's"])
+async def test_a_report_is_made_again(claude, agent, db, account, revision):
     client = await started(claude, agent, "shop")
     await client.prompt()
     await agent.until_state("shop", "working")
     await db.execute(
-        "UPDATE hooked_sessions SET state = 'offline', revision = 0 WHERE account_id = $1",
+        "UPDATE hooked_sessions SET state = 'offline', revision = $2 WHERE account_id = $1",
         account.id,
+        revision,
     )
     await db.execute("SELECT pg_notify('chatd', $1)", f"{account.id} reader shop")
     await agent.until_state("shop", "working")

@@ -166,7 +166,8 @@ def test_claims_conflict_exactly_when_their_keys_overlap(agent, first, second):
         return json.loads(request(agent, "POST", f"/chat/{path}", body))
 
     def covers(folder, key):
-        return f"{key}/".startswith(folder.rstrip("/") + "/")
+        top = "" if key.startswith("/") else "./"
+        return any(f"{start}{key}/".startswith(folder.rstrip("/") + "/") for start in ("", top))
 
     in_the_way = {a for a in first[0] for b in second[0] if covers(a, b) or covers(b, a)}
     if first[1] and second[1] and first[1] != second[1]:

@@ -246,7 +246,7 @@ async def test_exclusions_end_with_their_session(keepers, agent):
     session = await keepers.start("shop")
     assert (await send(agent, "me", to="shop", topic="ci"))["to"] == {"shop": "idle"}
     mail = await session.mail(for_you=1)
-    assert (seqs(mail), mail["earlier"], mail["earlier_after_seq"]) == ([3], 1, 1)
+    assert (seqs(mail), mail["earlier"], mail["earlier_after_seq"]) == ([3], 2, 0)
 
 
 async def test_a_message_for_everyone_wakes_only_its_own_project(keepers, agent):
@@ -380,3 +380,73 @@ async def test_a_hook_of_an_earlier_release_rejoins_under_its_name_beside_its_ow
     await asyncio.sleep(0.3)
     assert (await join(agent, "shop", "first"))["session_name"] == "shop"
     wait.cancel()
+
+
+async def test_a_session_takes_what_it_has_not_got_along_to_its_new_name(keepers, agent):
+    session = await keepers.start("shop", active=True)
+    await agent.send("An order.", to="shop")
+    await agent.send("Got.")
+    await session.report(messages=[2])
+    await agent.send("For everyone.")
+    await agent.send("For both.", to=["shop", "tester"])
+    await session.join(session_name="Tester", source="passed")
+    assert await session.told() == ["An order.", "For everyone.", "For both."]
+    assert (await session.report(messages=[1, 3, 4]))["for_you"] == 0
+
+
+async def test_a_session_that_reads_nothing_leaves_a_watcher_its_backlog(keepers, agent):
+    await agent.read(session_name="shop")
+    await agent.send()
+    await (await keepers.start("shop")).end()
+    assert (await agent.backlog("shop"))["for_you"] == 1
+
+
+@pytest.mark.parametrize("command", [["read"], ["send", "--to", "x", "Hello."]])
+async def test_the_command_line_is_a_use_of_the_chat(keepers, agent, reader, command):
+    session = await keepers.start("shop")
+    await reader.ok(*command, "--session", "shop")
+    await agent.send("For everyone.")
+    assert await session.told() == ["For everyone."]
+
+
+async def test_a_page_that_may_not_have_arrived_acknowledges_nothing(keepers, agent):
+    session = await keepers.start("shop")
+    await agent.send("An order.", to="shop")
+    await agent.get(session_name="shop", timeout_seconds=0)
+    assert await session.told() == ["An order."]
+
+
+async def test_promise_10_a_resume_keeps_the_number_of_a_chosen_name(keepers):
+    chosen = {"session_name": "reviewer", "exact": True}
+    shop, blog = await keepers.start("shop", **chosen), await keepers.start("blog", **chosen)
+    await shop.end()
+    await blog.end()
+    assert await blog.join() == "reviewer-2"
+
+
+async def test_an_exclusion_only_holds_an_addressed_message_back(keepers, agent):
+    session = await keepers.start("shop", active=True)
+    await agent.send("An order.", to="shop", topic="ci")
+    await agent.send("Noise.", topic="ci")
+    assert (await session.report(exclude_topics=["ci"]))["for_you"] == 0
+    assert seqs(await session.report(exclude_topics=[])) == [1]
+
+
+async def test_a_name_that_was_left_behind_is_still_refused_from_elsewhere(keepers, agent):
+    shop = await keepers.start("shop/api")
+    await agent.read(session_name="api")
+    await names(keepers, "blog/api", "blog/web")
+    await shop.join(session_name="Backend", source="passed")
+    assert (await send(agent, "web", to="api"))["error"] == "ambiguous_name"
+    assert (await send(agent, "web", to="shop/api"))["to"] == {"Backend": "idle"}
+
+
+async def test_a_long_backlog_is_kept_whole_and_is_not_listed(keepers, agent, db, account):
+    session = await keepers.start("shop", active=True)
+    await agent.send_many(1100)
+    skipped = "SELECT cardinality(skipped) FROM given_names WHERE account_id = $1"
+    assert (await session.report())["after_seq"] == 0
+    assert (await session.report(messages=[*range(1, 51)]))["after_seq"] == 50
+    assert await db.fetchval(skipped, account.id) == 0
+    await session.report(messages=[1100])
+    assert await db.fetchval(skipped, account.id) == 1000

@@ -5,7 +5,7 @@ import unicodedata
 
 from chatd.chat.arguments import Arguments, check_line, quoted
 from chatd.common.caller import OWNER_NAME
-from chatd.common.names import name_key
+from chatd.common.names import bare, name_key
 from chatd.errors import InvalidArgument
 
 # For topics, session names and idempotency keys.
@@ -51,10 +51,10 @@ def read_recipients(arguments: Arguments) -> tuple[str, ...]:
     """The names in `to`, each once, without padding or a leading @."""
     found: dict[str, str] = {}
     for entry in arguments.texts("to", most=MAX_RECIPIENTS, skip_empty=False):
-        name = check_line("An entry of to", entry.strip().removeprefix("@"), MAX_NAME_LENGTH)
+        name = check_line("An entry of to", bare(entry), MAX_NAME_LENGTH)
         if not name_key(name):
             raise InvalidArgument("An entry of to is blank. Give session names, or leave to out.")
-        found.setdefault(name_key(name), name.strip())
+        found.setdefault(name_key(name), name)
     return tuple(found.values())
 
 

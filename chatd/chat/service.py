@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 
 from chatd.chat.access import Gate
@@ -33,7 +33,7 @@ from chatd.common.names import name_key
 from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
-from chatd.errors import TEMPORARY, CursorAhead, RateLimited
+from chatd.errors import CursorAhead, RateLimited
 
 # A sender that retries in a tight loop would otherwise fill the event loop with its refusals.
 REFUSAL_PAUSE_SECONDS = 0.25
@@ -76,12 +76,11 @@ class Chat:
         """Use as `with chat.wait(...) as wait`. The query must have a cursor."""
         return Wait(self.hub, self._gate, self.presence, caller, query)
 
-    async def with_cursor(self, caller: Caller, query: Query) -> Query:
-        """Where a stream starts by default: at the end, unless that would pass a name's unseen."""
-        if query.session_name:
-            found = await self.backlog(caller, query.session_name)
-            return replace(query, after_seq=found.after_seq)
-        return replace(query, after_seq=(await self._gate.admit(caller)).latest_seq)
+    async def start(self, caller: Caller, name: str | None, *, past_own: bool = False) -> int:
+        """Where following the chat starts: at the end, unless that would pass a name's unseen."""
+        await self.presence.flush()
+        access = await self._gate.admit(caller)
+        return (await reading.default_start(access, name, past_own=past_own))[0]
 
     def everything(self, caller: Caller) -> AsyncIterator[Message]:
         return reading.everything(self._gate, caller)
@@ -133,9 +132,7 @@ class Chat:
 
     async def acknowledge(self, caller: Caller, session_name: str, seqs: Sequence[int]) -> None:
         """The command line has shown these. Hooks cannot see that, so it counts for a session."""
-        # If this is lost, the session only hears of them again.
-        with suppress(*TEMPORARY):
-            await reports.acknowledge(await self._gate.admit(caller), name_key(session_name), seqs)
+        await reports.acknowledge(await self._gate.admit(caller), name_key(session_name), seqs)
 
     async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()

@@ -1,7 +1,6 @@
 """The chat from a terminal. These commands talk HTTP only."""
 
 import uuid
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from chatd.cli.output import emit, read_stdin, report, show, tell
 from chatd.client import login as sign_in
 from chatd.client import rendering
 from chatd.client.api import Server
-from chatd.client.following import Follower
+from chatd.client.following import Follower, confirm
 from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
 from chatd.common.formats import Json
 from chatd.errors import CommandError
@@ -66,6 +65,7 @@ def read(server: Server, as_json: bool, limit: int | None, **query: Any) -> None
     while True:
         page = server.get("/chat", query)
         show(page, rendering.page, as_json)
+        _confirm(server, query, page)
         if limit or not page["has_more"]:
             break
         query["after_seq"] = page["next_after_seq"]
@@ -92,10 +92,7 @@ def wait(server: Server, as_json: bool, timeout: float | None, **query: Any) -> 
     _show_cursor(page, as_json)
     if not page["messages"]:
         return SILENCE
-    try:
-        follower.confirm(page)
-    except CommandError as error:
-        report(f"these messages may come again, since they could not be confirmed: {error}")
+    _confirm(server, query, page)
     return 0
 
 
@@ -111,9 +108,7 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
     try:
         while True:
             show(page := follower.next_page(), rendering.page, as_json)
-            # The next poll meets the same trouble, and deals with it.
-            with suppress(CommandError):
-                follower.confirm(page)
+            _confirm(server, query, page)
     finally:
         if follower.cursor is not None and not as_json:
             emit([rendering.continuation(follower.cursor)])
@@ -174,6 +169,13 @@ def search(server: Server, words: tuple[str, ...], as_json: bool, **filters: Any
             break
         query["before_seq"] = found["next_before_seq"]
     show({**found, "messages": messages}, rendering.found, as_json)
+
+
+def _confirm(server: Server, query: Json, page: Json) -> None:
+    try:
+        confirm(server, query["session_name"], page)
+    except CommandError as error:
+        report(f"these messages may come again, since they could not be confirmed: {error}")
 
 
 def _show_cursor(page: Json, as_json: bool) -> None:

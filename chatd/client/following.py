@@ -36,24 +36,20 @@ class Follower:
             if "expired_through" in page:
                 expired = {"expired_through": page["expired_through"]}
 
-    def confirm(self, page: Json) -> None:
-        """Say that the last page has been written out."""
-        if name := self._query["session_name"]:
-            got = {"after_seq": self.cursor, "messages": [each["seq"] for each in page["messages"]]}
-            self._server.post("/chat/seen", {"session_name": name, **got})
-
     def _default_start(self) -> int:
-        if not (name := self._query["session_name"]):
-            return int(self._server.get("/chat/overview", {})["latest_seq"])
-        backlog = self._server.backlog(name)
-        if backlog["read_through"] is not None:
-            return int(backlog["after_seq"])
-        # A name that has only sent so far is waiting for an answer, and not for its own words.
-        # This look passes no name, so it marks nothing as read.
-        look = {"after_seq": backlog["after_seq"], "exclude_session": name, "timeout_seconds": 0}
-        page = self._server.get("/chat", {**look, "limit": 1})
-        return int(page["messages"][0]["seq"] - 1 if page["messages"] else page["next_after_seq"])
+        name = {"session_name": self._query["session_name"]}
+        return int(self._server.get("/chat/start", name)["after_seq"])
 
     def _poll(self) -> Json:
         position = {"after_seq": self.cursor, "timeout_seconds": self._deadline.next_poll()}
         return self._server.get("/chat", {**self._query, **position})
+
+
+def confirm(server: Server, name: str | None, page: Json) -> None:
+    """Say that a page has been written out. If that fails, its messages only come again."""
+    if name:
+        got = {
+            "after_seq": page["next_after_seq"],
+            "messages": [m["seq"] for m in page["messages"]],
+        }
+        server.post("/chat/seen", {"session_name": name, **got})

@@ -20,9 +20,23 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i").replace("ı", "i"))
 
 
+def bare(name: str) -> str:
+    """Without padding, or the @ by which people address a name."""
+    return name.strip().removeprefix("@").lstrip()
+
+
 def name_key(name: str) -> str:
-    """Two names are the same if their keys are. `to` ignores a leading @, so this does too."""
-    return fold(name).strip().removeprefix("@").lstrip()
+    """Two names are the same if their keys are."""
+    return bare(fold(name))
+
+
+def is_form_of(name: str, base: str) -> bool:
+    """Whether it is that name, perhaps with the number that a second session gets."""
+    return name_key(base) in (name_key(name), name_key(without_number(name)))
+
+
+def without_number(name: str) -> str:
+    return re.sub(r"-[0-9]{1,4}\Z", "", name)
 
 
 def is_in_words(character: str) -> bool:

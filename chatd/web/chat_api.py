@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
-from chatd.chat import model
+from chatd.chat import model, names
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.messages.search import Search
@@ -37,14 +38,17 @@ async def poll(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
     arguments = Arguments(_values(request), model.WAIT_ARGUMENTS)
     query, seconds = Query.parse(arguments), model.read_timeout(arguments, MAX_POLL_SECONDS)
-    if seconds:
-        with chat.wait(caller, model.require_cursor(query)) as wait:
-            page, has_slept = await wait.one_page(seconds), wait.has_slept
-    else:
-        page, has_slept = await chat.read(caller, query), False
-    if query.session_name and page.messages and not has_slept:
-        await chat.acknowledge(caller, query.session_name, [each.seq for each in page.messages])
-    return respond(page.as_dict())
+    if not seconds:
+        return respond((await chat.read(caller, query)).as_dict())
+    with chat.wait(caller, model.require_cursor(query)) as wait:
+        return respond((await wait.one_page(seconds)).as_dict())
+
+
+@routes.get("/chat/start")
+async def start(request: web.Request) -> web.Response:
+    chat, caller = await enter(request)
+    name = names.optional_session_name(Arguments(request.query, ["session_name"]))
+    return respond({"after_seq": await chat.start(caller, name, past_own=True)})
 
 
 @routes.get("/chat/stream", allow_head=False)
@@ -93,7 +97,9 @@ async def follow(
 ) -> web.StreamResponse:
     """Stream pages until the reader leaves. The next is fetched only once the last is written."""
     chat = request.app[SERVICES].chat
-    start = query if query.after_seq is not None else await chat.with_cursor(caller, query)
+    start = query
+    if query.after_seq is None:
+        start = replace(query, after_seq=await chat.start(caller, query.session_name))
     with chat.wait(caller, start) as wait:
         page = await wait.first_page()
         async with await open_event_stream(request) as events, ending_on_error(events):

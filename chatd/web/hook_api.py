@@ -62,13 +62,14 @@ async def report(request: web.Request) -> web.Response:
 @routes.post("/chat/seen")
 async def seen(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    arguments = Arguments(await read_json(request), ("session_name", "after_seq", "messages"))
+    values = await read_json(request)
+    arguments = Arguments(values, ("session_name", "after_seq", "messages"))
     name, through = names.required_session_name(arguments), arguments.integer("after_seq")
     if through is None:
         raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
     messages = read_messages(arguments)
     await chat.confirm(caller, name, through)
-    if messages:
+    if "messages" in values:
         await chat.acknowledge(caller, name, messages)
     return respond({})
 

@@ -149,8 +149,9 @@ class Link:
                 self._echoed, self._is_down = self._revision, False
                 self._report["messages"] = []
                 self._signal(Heard(Mail.parse(event)))
-            elif self._echoed == self._revision:
-                # The database has lost the report, as in a restore.
+            elif self._echoed == self._revision or event["revision"] > self._revision:
+                # A restore has undone the report, or a late one of an earlier keeper's has.
+                self._revision = max(self._revision, event["revision"])
                 self._revise()
 
     def _failed(self, failure: Exception) -> None:

@@ -9,6 +9,7 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from chatd.agents import places
 from chatd.client import files
@@ -22,24 +23,18 @@ def machine_id() -> str:
         return str(stored.setdefault("id", secrets.token_hex(8)))
 
 
-class Lock:
-    def __init__(self, file: Path) -> None:
-        """Raises OSError if another process has it."""
-        file.parent.mkdir(mode=0o700, exist_ok=True)
-        self._file, self._descriptor = file, os.open(file, os.O_CREAT | os.O_RDWR, 0o600)
-        os.utime(self._descriptor)
-        os.lockf(self._descriptor, os.F_TLOCK, 0)
+class Lock(NamedTuple):
+    file: Path
+    descriptor: int
 
     def release(self) -> None:
-        self._file.unlink(missing_ok=True)
-        os.close(self._descriptor)
+        self.file.unlink(missing_ok=True)
+        os.close(self.descriptor)
 
 
 def hold(holder: str) -> Lock | None:
     """Mark the session as running, unless it already is."""
-    with suppress(BlockingIOError, PermissionError):
-        return Lock(_folder() / f"{holder}.session")
-    return None
+    return _lock(_folder() / f"{holder}.session")
 
 
 def is_first_with(chosen_name: str) -> bool:
@@ -47,15 +42,24 @@ def is_first_with(chosen_name: str) -> bool:
 
     Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
     """
-    with suppress(BlockingIOError, PermissionError):
-        return bool(Lock(_folder() / f"{zlib.crc32(os.fsencode(chosen_name)):08x}.name"))
-    return False
+    return bool(_lock(_folder() / f"{zlib.crc32(os.fsencode(chosen_name)):08x}.name"))
 
 
 def running(but: str) -> list[str]:
     """A process must not open the file of its own lock, since closing that would release it."""
     files = (file for file in _folder().glob("*.session") if file.stem != but)
     return [file.stem for file in files if _is_locked(file)]
+
+
+def _lock(file: Path) -> Lock | None:
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    file.touch(0o600)
+    descriptor = os.open(file, os.O_RDWR)
+    with suppress(BlockingIOError, PermissionError):
+        os.lockf(descriptor, os.F_TLOCK, 0)
+        return Lock(file, descriptor)
+    os.close(descriptor)
+    return None
 
 
 def _is_locked(file: Path) -> bool:

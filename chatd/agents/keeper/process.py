@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from chatd.agents.clients import processes
 from chatd.agents.clients.client import client_named
-from chatd.agents.events import Event, Kind, Reply
+from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, wording
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
 from chatd.agents.keeper.session import Host, Session
@@ -84,6 +84,11 @@ class Keeper:
         if event.kind is Kind.END:
             self._end()
         session = self._session_for(event)
+        if event.session not in ("", self._conversation):
+            # It is late from the last conversation, or early from the next.
+            event = Event(
+                Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parent=event.parent
+            )
         telling = session.answer(event)
         reply = Reply(telling.text if telling else "")
         if session.link.must_warn and self._client.shows_warning(event):
@@ -103,7 +108,6 @@ class Keeper:
     def _session_for(self, event: Event) -> Session:
         """After /clear it is the same session, and after /resume the one that was resumed."""
         session = self._session
-        # Any other hook may be a late one from the conversation before.
         is_new = event.kind in (Kind.START, Kind.PROMPT) and event.session != self._conversation
         if session and not is_new:
             return session

@@ -205,7 +205,7 @@ class Rules:
             self._report, self._known_as = self._report._replace(active=True), name_key(event.name)
             if self._joined and self._known_as != name_key(self._joined.name):
                 self._mail = None
-                return [Rejoin(event.name.strip().removeprefix("@").lstrip(), "passed")]
+                return [Rejoin(event.name, "passed")]
         return []
 
     def _run(self, event: Event, now: float) -> None:

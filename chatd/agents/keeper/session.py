@@ -28,7 +28,7 @@ from chatd.agents.keeper.signals import (
     Wake,
 )
 from chatd.agents.record import Options
-from chatd.common.names import plain
+from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
 SETTLE_SECONDS = 1.0
@@ -53,9 +53,10 @@ class Session:
     def __init__(self, host: Host, known: Identity | None, event: Event) -> None:
         self._host, self._conversation = host, event.session
         self.identity = known or Identity(event.folder)
-        # The same conversation may be open in another terminal, which stays the session.
+        # A conversation that is open in another terminal stays that one's, so this is not saved.
+        self._borrowed = ""
         while not (running := machine.hold(self.identity.holder)):
-            self.identity = Identity(event.folder)
+            self.identity, self._borrowed = Identity(event.folder), event.session
         self._running = running
         client = host.client
         self._rules = Rules(
@@ -85,7 +86,8 @@ class Session:
     def go_on_as(self, conversation: str) -> None:
         """A client gives its conversation a new id at /clear."""
         self._conversation = conversation
-        self.identity.save(self._host.client.name, conversation)
+        if conversation != self._borrowed:
+            self.identity.save(self._host.client.name, conversation)
 
     def answer(self, event: Event) -> Telling | None:
         if isinstance(outcome := self.handle(event), Hold):
@@ -99,10 +101,7 @@ class Session:
         if isinstance(signal, Joined):
             self.identity = Identity(self.identity.folder, self.identity.holder, signal.name)
             self.go_on_as(self._conversation)
-            chosen = self._host.chosen_name
-            signal = signal._replace(
-                is_users=chosen in (signal.name, signal.name.rpartition("-")[0]) and bool(chosen)
-            )
+            signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
         outcome = None
         for action in self._rules.handle(signal, time.time()):
             match action:

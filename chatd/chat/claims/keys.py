@@ -56,7 +56,8 @@ class ClaimRequest:
     def covering(self) -> list[str]:
         """The keys, and every folder above them: a claim on any of these is in the way."""
         folders = {key[:i] for key in self.keys for i, c in enumerate(f"{key}/") if c == "/"}
-        return in_both_spellings(folders)
+        top = {"." for key in self.keys if not key.startswith("/")}
+        return in_both_spellings(folders | top)
 
 
 @dataclass(frozen=True)

@@ -39,17 +39,27 @@ async def audiences(fetch: Fetch, account_id: int, drafts: Sequence[Draft]) -> l
         return [Audience(None)] * len(drafts)
     rows = await fetch(
         """
-        SELECT sender, entry, state_of($1, entry) <> 'unknown', other.name_key, other.session_name,
-            other.machine, other.home, other.live, is_in_folder(other.folder_keys, folder_end),
+        WITH own AS (
+            SELECT *, substring(home, '(.*)/') AS parent FROM named_sessions
+            WHERE account_id = $1 AND name_key = ANY ($2)
+        )
+        SELECT sender, entry, state_of($1, entry) <> 'unknown',
+            other.name_key, other.session_name, other.machine, other.home, other.live, is_inside,
             coalesce(same_project(own.project, other.project), false) OR coalesce(
                 own.machine = other.machine
-                AND substring(other.home, '(.*)/') IN (own.home, substring(own.home, '(.*)/')),
-                false
+                AND substring(other.home, '(.*)/') IN (own.home, own.parent), false
             )
         FROM unnest($2::text[], $3::text[], $4::text[]) AS entries (sender, entry, folder_end)
-        LEFT JOIN named_sessions AS own ON own.account_id = $1 AND own.name_key = sender
-        LEFT JOIN named_sessions AS other ON other.account_id = $1 AND other.name_key <> sender
-            AND (other.name_key = entry OR is_in_folder(other.folder_keys, folder_end))
+        LEFT JOIN own ON own.name_key = sender
+        LEFT JOIN LATERAL (
+            SELECT name_key, session_name, machine, home, project, live, true AS is_inside
+            FROM named_sessions WHERE account_id = $1 AND is_in_folder(folder_keys, folder_end)
+            UNION ALL
+            -- The name has a place even if its session has taken another name.
+            SELECT given.name_key, given.session_name, machine, home, project, false, false
+            FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
+            WHERE account_id = $1 AND given.name_key = entry
+        ) AS other ON other.name_key <> sender
         """,
         account_id,
         *zip(*((sender, key, _folder_end(key)) for sender, key in entries), strict=True),

@@ -20,7 +20,9 @@ BULK_BYTES = 1_000_000
 async def read(gate: Gate, caller: Caller, query: Query) -> Page:
     """Go on, a step at a time, until the page is full or the chat is at its end."""
     if query.after_seq is None:
-        cursor, has_earlier = await _default_start(await gate.admit(caller), query.session_name)
+        cursor, has_earlier = await default_start(
+            await gate.admit(caller), query.session_name, RECENT_MESSAGES
+        )
         page = await read(gate, caller, replace(query, after_seq=cursor))
         return replace(page, has_earlier=has_earlier)
     state = await gate.snapshot(caller, query, MAX_RESULT_BYTES)
@@ -60,22 +62,33 @@ async def everything(gate: Gate, caller: Caller) -> AsyncIterator[Message]:
         cursor = end if state.complete else state.through
 
 
-async def _default_start(access: Access, name: str | None) -> tuple[int, bool]:
-    """Where a read without a cursor starts, and whether messages come before that."""
+async def default_start(
+    access: Access, name: str | None, recent: int = 0, *, past_own: bool = False
+) -> tuple[int, bool]:
+    """Where to start without a cursor, and whether messages come before that.
+
+    It is `recent` messages before the end, or after what the name has seen if that is earlier. With
+    `past_own`, a name that has only sent so far starts at the first message of another's.
+    """
     [(start, has_earlier)] = await access.fetch(
         """
         SELECT start, start >= (SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > $3)
         FROM least(
             -- Counted in messages, since a restore leaves a gap in the numbers.
-            coalesce((
+            CASE WHEN $4 = 0 THEN $6 ELSE coalesce((
                 SELECT seq FROM messages WHERE account_id = $1 AND seq > $3
                 ORDER BY seq DESC OFFSET $4 LIMIT 1
-            ), $3),
-            (SELECT seen FROM place_of($1, $2))
+            ), $3) END,
+            (SELECT CASE WHEN $5 AND read_through IS NULL THEN (
+                SELECT min(seq) - 1 FROM messages
+                WHERE account_id = $1 AND seq > seen AND sender <> $2
+            ) ELSE seen END FROM place_of($1, $2))
         ) AS start
         """,
         name and name_key(name),
         access.expired_through,
-        RECENT_MESSAGES,
+        recent,
+        past_own,
+        access.latest_seq,
     )
     return start, bool(has_earlier)

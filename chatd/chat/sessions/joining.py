@@ -8,10 +8,11 @@ from chatd.chat import names
 from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.sessions import naming
+from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.chat.sessions.naming import Asker, Place, Source, Use
 from chatd.chat.snapshot import STEP_MESSAGES
 from chatd.common.formats import Json
-from chatd.common.names import fold, name_key
+from chatd.common.names import bare, fold, name_key
 from chatd.config import MAX_SECONDS
 from chatd.db.listener import CHANNEL
 from chatd.db.pool import Connection
@@ -85,7 +86,7 @@ def _read_asker(arguments: Arguments) -> Asker:
     if arguments.flag("exact"):
         source = Source.CHOSEN
     # A name that is only asked for may be "owner". It gets a number, like any that is taken.
-    name = (arguments.line("session_name", names.MAX_NAME_LENGTH) or "").strip()
+    name = bare(arguments.line("session_name", names.MAX_NAME_LENGTH) or "")
     if source is Source.CHOSEN or not (name or machine):
         name = names.required_session_name(arguments)
     return Asker(holder, Place(machine, folder) if machine and folder else None, name, source)
@@ -174,7 +175,7 @@ async def _store(
     """Return the session's project and where it began, which a rejoin leaves as they were."""
     machine, folder = joiner.asker.place or (None, None)
     [(project, began_after)] = await connection.fetch(
-        """
+        f"""
         INSERT INTO hooked_sessions AS old (
             account_id, holder, name_key, session_name, machine, home, folder, folder_keys,
             project, client, host, began_after, listed_at, reserved_until, touched_at
@@ -185,6 +186,11 @@ async def _store(
             name_key = $3, session_name = $4, client = $9, host = $10, listed_at = $12,
             revision = 0, reserved_until = excluded.reserved_until, touched_at = now(),
             -- Under another name it goes on from where it was, so nothing old wakes it.
+            carried = CASE WHEN old.name_key = $3 THEN old.carried ELSE ARRAY(
+                SELECT seq FROM named_sessions AS own, accounts,
+                    pending($1, as_session($1, own.name_key), latest_seq, {MAX_COUNT})
+                WHERE own.account_id = $1 AND own.holder = $2 AND id = $1 AND bearing <> 'earlier'
+            ) END,
             began_after = greatest(old.began_after, (
                 SELECT acknowledged FROM given_names
                 WHERE account_id = $1 AND name_key = old.name_key AND name_key <> $3

@@ -1,13 +1,13 @@
 """Which name a session gets. Nothing here does I/O."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import chain, count, islice, repeat
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from chatd.chat.names import MAX_NAME_LENGTH, is_reserved
-from chatd.common.names import EVERYONE, LONGEST_PLAIN_NAME, name_key, plain
+from chatd.common.names import EVERYONE, LONGEST_PLAIN_NAME, is_form_of, name_key, plain
 
 # A number may replace the end of a long name, but never this much of it.
 PREFIX_LENGTH = 80
@@ -50,6 +50,23 @@ class Use(NamedTuple):
     is_live: bool
 
 
+class Keys(NamedTuple):
+    """The keys of the names that are in the way, by how much."""
+
+    # Given to the asker's own place.
+    here: set[str]
+    # Another session has it now.
+    live: set[str]
+    # It is live, or another place keeps it.
+    taken: set[str]
+    # It is taken, or a wait or a watcher has it. Under a name that it knows, that may be its own.
+    busy: set[str]
+
+
+# A name, and the keys that rule it out.
+Choice = tuple[str, set[str]]
+
+
 def prefixes(asker: Asker, own: str | None) -> list[str]:
     """How the key of every name that `choose` may consider begins."""
     names = [asker.name, own, *(_folder_names(asker.place) if asker.place else ())]
@@ -62,50 +79,55 @@ def choose(asker: Asker, own: str | None, uses: Sequence[Use]) -> str:
     here = {name_key(use.name) for use in uses if use.place and use.place == asker.place}
     live = {name_key(use.name) for use in others if use.holder and use.is_live}
     taken = live | {name_key(use.name) for use in uses if use.is_kept} - here
-    # A wait or a watcher may be this very session's, unless the name is new to it.
     busy = taken | {name_key(use.name) for use in others if use.is_live} - here
-
-    def candidates() -> Iterator[tuple[str, set[str]]]:
-        """The names in order of preference, each with the keys that rule it out."""
-        if not asker.place:
-            if asker.source is Source.CHOSEN:
-                yield asker.name, set()
-            if own and (len(others) < len(uses) or name_key(own) == name_key(asker.name)):
-                yield own, taken
-            yield from ((name, busy) for name in numbered(asker.name))
-            return
-        if asker.source in (Source.CHOSEN, Source.PASSED):
-            yield asker.name, live if asker.source is Source.CHOSEN else taken
-        if former := own or (asker.source is Source.REMEMBERED and asker.name):
-            yield former, taken
-        if asker.source in (Source.CHOSEN, Source.INHERITED):
-            yield from ((name, busy) for name in itertools.islice(numbered(asker.name), 1, None))
-        short, long = _folder_names(asker.place)
-        kept = [use.name for use in uses if use.is_kept and use.place == asker.place]
-        for name in sorted(kept, key=lambda name: (len(name), name)):
-            if _is_numbered(name, short) or _is_numbered(name, long):
-                yield name, live
-        has_short = name_key(short) in here or here.isdisjoint([name_key(long)])
-        base = short if has_short and name_key(short) not in busy - here else long
-        yield from ((name, busy) for name in numbered(base))
-
+    keys = Keys(here, live, taken, busy)
+    if asker.place:
+        choices = chain(_asked_for(asker, own, keys), _of_folder(asker.place, uses, keys))
+    else:
+        # A hook without a place keeps its name while it listens, or if it asks for it again.
+        has_own = own and (len(others) < len(uses) or name_key(own) == name_key(asker.name))
+        choices = chain(
+            [(asker.name, set[str]())] if asker.source is Source.CHOSEN else [],
+            [(own, taken)] if own and has_own else [],
+            zip(numbered(asker.name), repeat(busy)),
+        )
     return next(
         name
-        for name, ruled_out in candidates()
-        if name_key(name) not in (EVERYONE, *ruled_out) and not is_reserved(name)
+        for name, ruled_out in choices
+        if name_key(name) not in ruled_out and name_key(name) != EVERYONE and not is_reserved(name)
     )
+
+
+def _asked_for(asker: Asker, own: str | None, keys: Keys) -> Iterator[Choice]:
+    if asker.source is Source.CHOSEN:
+        if own and is_form_of(own, asker.name):
+            yield own, keys.taken
+        yield asker.name, keys.live
+    if asker.source is Source.PASSED:
+        yield asker.name, keys.taken
+    if former := own or (asker.source is Source.REMEMBERED and asker.name):
+        yield former, keys.taken
+    if asker.source in (Source.CHOSEN, Source.INHERITED):
+        yield from zip(islice(numbered(asker.name), 1, None), repeat(keys.busy))
+
+
+def _of_folder(place: Place, uses: Sequence[Use], keys: Keys) -> Iterator[Choice]:
+    """First a name that has something waiting here, and then the place's own form, numbered."""
+    short, long = _folder_names(place)
+    kept = [use.name for use in uses if use.is_kept and use.place == place]
+    for name in sorted(kept, key=lambda name: (len(name), name)):
+        if is_form_of(name, short) or is_form_of(name, long):
+            yield name, keys.live
+    is_free = name_key(short) not in keys.busy and name_key(long) not in keys.here
+    base = short if is_free or name_key(short) in keys.here else long
+    yield from zip(numbered(base), repeat(keys.busy))
 
 
 def numbered(name: str) -> Iterator[str]:
     """shop, shop-2, shop-3…"""
     yield name
-    for number in itertools.count(2):
+    for number in count(2):
         yield f"{name[: MAX_NAME_LENGTH - len(f'-{number}')]}-{number}"
-
-
-def _is_numbered(name: str, base: str) -> bool:
-    stem, _, number = name_key(name).rpartition("-")
-    return name_key(base) in (name_key(name), number.isdecimal() and stem)
 
 
 def _folder_names(place: Place) -> tuple[str, str]:

@@ -69,9 +69,6 @@ async def store(access: Access, report: Report) -> str | None:
                 revision = $3, state = $4, touched_at = now(),
                 reserved_until = CASE WHEN NOT $11 THEN reserved_until END,
                 folder = coalesce($5, folder), folder_keys[2] = coalesce($6, folder_keys[2]),
-                hears_after = coalesce(
-                    (as_session($1, given.name_key)).hears_after, CASE WHEN $7 THEN acknowledged END
-                ),
                 exclude_topics = coalesce($8, exclude_topics),
                 exclude_sessions = coalesce($9, exclude_sessions)
             FROM given_names AS given
@@ -79,7 +76,7 @@ async def store(access: Access, report: Report) -> str | None:
                 AND (given.account_id, given.name_key, given.holder) = ($1, own.name_key, $2)
             RETURNING own.name_key, own.session_name
         )
-        SELECT session_name, acknowledge($1, name_key, $10) FROM reported
+        SELECT session_name, acknowledge($1, name_key, $10, $7) FROM reported
         """,
         report.holder,
         report.revision,
@@ -96,7 +93,7 @@ async def store(access: Access, report: Report) -> str | None:
 
 
 async def acknowledge(access: Access, key: str, messages: Sequence[int]) -> None:
-    await access.fetch("SELECT acknowledge($1, $2, $3)", key, messages)
+    await access.fetch("SELECT acknowledge($1, $2, $3, true)", key, messages)
 
 
 async def end(access: Access, holder: str) -> None:

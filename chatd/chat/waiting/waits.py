@@ -29,7 +29,7 @@ class Wait(Seat):
         self._gate = gate
         self._presence = presence
         self._query = query
-        self.has_slept = False
+        self._is_shown = False
 
     async def one_page(self, seconds: float) -> Page:
         """A whole wait: the first messages, or an empty page after `seconds`."""
@@ -53,10 +53,10 @@ class Wait(Seat):
 
     async def _await_page(self, deadline: float) -> Page:
         # Only now that a read has admitted the caller: a refused call leaves no trace.
-        if self._query.session_name and not self.has_slept:
+        if self._query.session_name and not self._is_shown:
             entry = Entry(self.caller, self._query.session_name)
             self.until_exit.enter_context(self._presence.showing(entry))
-        self.has_slept = True
+            self._is_shown = True
         while not self._page.messages and await self.sleep(deadline):
             if not (self._page.messages or self.ended):
                 await self._catch_up()
