@@ -1,8 +1,11 @@
 -- Lets chatd tell which of two copies of a database knows better, and notice a restore on Neon.
 -- depends: 0006_numbering 0007_pages
 
--- A restore keeps the password that was set later.
-ALTER TABLE accounts ADD COLUMN password_set_at timestamptz NOT NULL DEFAULT now();
+-- A restore keeps the password that was set later, so one of unknown age is as old as it can be.
+-- The restore of an earlier release's backup has already added the column, with the dates it knew.
+ALTER TABLE accounts ADD COLUMN IF NOT EXISTS password_set_at timestamptz;
+UPDATE accounts SET password_set_at = created_at WHERE password_set_at IS NULL;
+ALTER TABLE accounts ALTER password_set_at SET NOT NULL, ALTER password_set_at SET DEFAULT now();
 
 -- Neon restores to a new branch, which has PostgreSQL's old timeline and a new one of Neon's.
 UPDATE numbering

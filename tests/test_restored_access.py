@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from chatd.auth import accounts, clients, device_grant, passwords
-from chatd.auth.connections import id_for
+from chatd.auth.connections import create_static, id_for
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.agents import Agent, seqs
@@ -245,3 +245,84 @@ async def test_going_back_to_an_earlier_release_and_returning(
         assert await client.agent(tokens).send()
         await (await visitor(server.url)).sign_in(account.name, NEW_PASSWORD)
     assert (await client.refresh(tokens)).status == 200
+
+
+@pytest.fixture
+async def earlier(release, postgres, chatd):
+    """A database of an earlier release, which is also in the backup `release`."""
+    was = json.loads(release.with_suffix(".json").read_text())
+    url = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    load(release, url)
+    await chatd.ok("backup", "release")
+    return SimpleNamespace(url=url, name=was["page"]["account"], token=was["static_token"])
+
+
+async def upgrade_and_renew(earlier):
+    """Sets NEW_PASSWORD, and returns a new token."""
+    await migrate(earlier.url)
+    async with Database(earlier.url) as db:
+        account = await accounts.named(db, earlier.name)
+        await accounts.set_password(db, account, NEW_PASSWORD)
+        return await create_static(db, account, "new")
+
+
+async def opens(url, name, password):
+    async with Database(url) as db:
+        return bool(await accounts.check_password(db, name, password))
+
+
+async def is_connected(url, token):
+    return id_for(token) in await sql(url, "SELECT array_agg(id) FROM connections")
+
+
+@pytest.mark.parametrize("release", FIXTURES, ids=lambda path: path.stem)
+async def test_an_upgrade_does_not_make_an_old_backup_the_later_side(
+    release, earlier, chatd, postgres
+):
+    token = await upgrade_and_renew(earlier)
+    await chatd.ok("backup", "friday")
+    copy = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    await chatd.ok("restore", "release")
+    await chatd.ok("restore", "friday", "--replace")
+    assert await opens(copy, earlier.name, NEW_PASSWORD)
+    # A database that was at 0.1.0 when the token was made may have revoked it without a record.
+    assert await is_connected(copy, token) == (release.stem != "0.1.0")
+
+
+@pytest.mark.parametrize("release", FIXTURES, ids=lambda path: path.stem)
+async def test_a_revocation_from_before_an_upgrade_holds(earlier, chatd):
+    await sql(earlier.url, f"DELETE FROM connections WHERE id = '{id_for(earlier.token)}'")
+    await migrate(earlier.url)
+    for _ in range(2):
+        await chatd.ok("restore", "release", "--replace")
+        assert not await is_connected(earlier.url, earlier.token)
+
+
+@pytest.mark.parametrize("release", FIXTURES, ids=lambda path: path.stem)
+async def test_a_password_keeps_its_date_through_an_undated_backup(earlier, chatd):
+    await upgrade_and_renew(earlier)
+    await chatd.ok("backup", "leaked")
+    await chatd.ok("account", "passwd", earlier.name, "--password-stdin", stdin=PASSWORD + " 3")
+    for name in ("release", "leaked"):
+        await chatd.ok("restore", name, "--replace")
+        assert await opens(earlier.url, earlier.name, PASSWORD + " 3")
+
+
+@pytest.mark.parametrize("release", FIXTURES, ids=lambda path: path.stem)
+async def test_what_was_withdrawn_between_going_back_and_upgrading_again_stays_so(earlier, chatd):
+    await migrate(earlier.url)
+    async with Database(earlier.url) as db:
+        account = await accounts.named(db, earlier.name)
+        await accounts.set_password(db, account, NEW_PASSWORD)
+        await chatd.ok("backup", "monday")
+        token = await create_static(db, account, "leaked")
+    await chatd.ok("backup", "friday")
+    await chatd.ok("restore", "release", "--replace", "--keep-schema")
+    new_hash = await passwords.hash_password(PASSWORD + " 3")
+    await sql(earlier.url, f"UPDATE accounts SET password_hash = '{new_hash}'")
+    await sql(earlier.url, f"DELETE FROM connections WHERE id = '{id_for(token)}'")
+    await migrate(earlier.url)
+    for name in ("monday", "friday"):
+        await chatd.ok("restore", name, "--replace")
+        assert await opens(earlier.url, earlier.name, PASSWORD + " 3")
+        assert not await is_connected(earlier.url, token)

@@ -69,8 +69,10 @@ _ACCOUNTS = f"""
 CREATE TEMPORARY TABLE known AS
 SELECT id, fields->>'password_hash' AS password_hash,
     (fields->>'chat_enabled')::boolean AS chat_enabled,
-    -- Without the date of its password, the replaced database counts as the later side.
-    coalesce((fields->>'password_set_at')::timestamptz, now()) AS password_set_at
+    -- A release that does not date its passwords counts as the later side.
+    CASE WHEN '0009_restores' IN (SELECT migration_id FROM pg_temp.saved(NULL::_yoyo_migration))
+        THEN (fields->>'password_set_at')::timestamptz ELSE now()
+    END AS password_set_at
 FROM accounts JOIN replaced ON source = 'accounts'
     AND id = (fields->>'id')::bigint AND created_at = (fields->>'created_at')::timestamptz;
 
@@ -93,24 +95,29 @@ WHERE id <= (TABLE given_out) AND id NOT IN (SELECT id FROM known);
 
 UPDATE accounts SET chat_enabled = false FROM known
 WHERE known.id = accounts.id AND NOT known.chat_enabled;
-UPDATE accounts SET password_hash = known.password_hash FROM known
-WHERE known.id = accounts.id AND known.password_set_at
-    >= coalesce((to_jsonb(accounts)->>'password_set_at')::timestamptz, '-infinity');
-DO $$ BEGIN
-    UPDATE accounts SET password_set_at = greatest(accounts.password_set_at, known.password_set_at)
-    FROM known WHERE known.id = accounts.id;
-EXCEPTION WHEN undefined_column THEN
-END $$;
+-- Earlier releases ignore the column, and the migration that adds it keeps its dates.
+ALTER TABLE accounts ADD COLUMN IF NOT EXISTS password_set_at timestamptz;
+UPDATE accounts SET password_hash = known.password_hash, password_set_at = known.password_set_at
+FROM known WHERE known.id = accounts.id
+    AND known.password_set_at >= coalesce(accounts.password_set_at, '-infinity');
 
 DELETE FROM sign_ins WHERE account_id IN (SELECT id FROM known)
     AND hash NOT IN (SELECT hash FROM pg_temp.saved(NULL::sign_ins));
 """
 
 _CONNECTIONS = """
--- The replaced database has a record of each connection that has ended since its password was
--- set. If it lacks an earlier one, that has ended too. A later one is news to it.
-DELETE FROM connections USING known
-WHERE known.id = account_id AND created_at <= password_set_at
+-- Since when the replaced database has recorded each connection that ends. 0.1.0 records none.
+CREATE TEMPORARY TABLE recording AS
+SELECT coalesce(max(applied_at_utc) AT TIME ZONE 'UTC', now()) AS since
+FROM pg_temp.saved(NULL::_yoyo_migration) WHERE migration_id = '0007_pages';
+-- Kept, so that a second restore can tell too.
+UPDATE _yoyo_migration SET applied_at_utc = greatest(applied_at_utc, since AT TIME ZONE 'UTC')
+FROM recording WHERE migration_id = '0007_pages' AND EXISTS (SELECT FROM known);
+
+-- If it lacks a connection from before then, or from before its password was set, that has ended.
+-- A later one of which it has no record is news to it.
+DELETE FROM connections USING known, recording
+WHERE known.id = account_id AND created_at <= greatest(since, password_set_at)
     AND connections.id NOT IN (SELECT id FROM pg_temp.saved(NULL::connections));
 DELETE FROM connections
 WHERE id IN (SELECT fields->>'id' FROM replaced WHERE source = 'ended_connections');
