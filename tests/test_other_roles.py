@@ -77,3 +77,29 @@ async def test_a_start_takes_back_later_grants_and_leaves_other_tables_alone(
     await asyncio.gather(serve(database_url=url), serve(database_url=url))
     assert sorted(await sql(guest, OPEN)) == ["sessions", "sessions_id_seq"]
     assert "ok    privileges" in (await chatd("doctor")).out
+
+
+async def test_a_restore_opens_nothing_that_it_makes_again(generous, chatd):
+    url, guest = generous
+    await migrate(url)
+    name = await sql(guest, "SELECT quote_ident(current_user)")
+    await sql(url, "CREATE TABLE payroll (id serial)")
+    await sql(url, "CREATE FUNCTION pay() RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    await sql(url, f"REVOKE ALL ON payroll, payroll_id_seq FROM {name}")
+    await sql(url, f"REVOKE ALL ON FUNCTION pay FROM {name}, PUBLIC")
+    await chatd.ok("backup", "saved")
+    await sql(url, "CREATE TABLE later ()")
+    await sql(url, "CREATE SEQUENCE untouched")
+
+    await chatd.ok("restore", "saved", "--replace")
+    assert await sql(guest, OPEN) == ["untouched"]
+    assert await sql(url, "SELECT to_regclass('payroll') IS NOT NULL")
+    assert await sql(url, "SELECT to_regclass('later') IS NULL")
+
+
+async def test_a_function_that_only_shares_a_name_is_left_alone(generous):
+    url, guest = generous
+    await sql(url, "CREATE FUNCTION pending(int) RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    await migrate(url)
+    assert await sql(guest, OPEN) == ["pending"]
+    assert await sql(guest, "SELECT pending(0)")

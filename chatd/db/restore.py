@@ -52,6 +52,7 @@ SET LOCAL lock_timeout = 0;
 {replaced.SAVE}
 SELECT format('DROP %s IF EXISTS %s CASCADE', kind, name)
 FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects \\gexec
+{privileges.NOTE_EXISTING}
 SELECT format('CREATE SCHEMA %I', :'schema')
 WHERE NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = :'schema') \\gexec
 """
@@ -145,7 +146,7 @@ def _finish() -> str:
         known=known,
         numbering=numbering,
         carry_over=replaced.CARRY_OVER,
-        revoke=privileges.REVOKE,
+        revoke=privileges.REVOKE_ON_NEW,
         instances=INSTANCES,
     )
 
