@@ -326,3 +326,13 @@ async def test_what_was_withdrawn_between_going_back_and_upgrading_again_stays_s
         await chatd.ok("restore", name, "--replace")
         assert await opens(earlier.url, earlier.name, PASSWORD + " 3")
         assert not await is_connected(earlier.url, token)
+
+
+async def test_an_account_that_a_restore_removed_is_not_called_deleted(site, chatd):
+    await chatd.ok("backup", "monday")
+    bob = await new_account(site.db)
+    await chatd.ok("backup", "friday")
+    await site.restore("monday")
+    said = await site.restore("friday")
+    assert f"The account {bob.name} was deleted, or removed by the restore of an earlier" in said
+    assert not await opens(site.db.url, bob.name, PASSWORD)

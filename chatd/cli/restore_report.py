@@ -34,8 +34,9 @@ async def lines(url: str, earlier_ids: set[str]) -> list[str]:
     for name, chat_enabled, locked in accounts:
         if locked:
             said.append(
-                f"The account {name} had been deleted, so it is back with no password and no "
-                f"connection. Run chatd account passwd {name}, or chatd account delete {name}."
+                f"The account {name} was deleted, or removed by the restore of an earlier backup. "
+                "So it is back with no password, no connection and its chat off. "
+                f"Run chatd account passwd {name}, or chatd account delete {name}."
             )
         elif not chat_enabled:
             said.append(f"Agent chat is off for {name}. Its owner can turn it on in Settings.")

@@ -88,7 +88,8 @@ WHERE source = 'accounts_id_seq' AND (fields->>'is_called')::boolean AND EXISTS 
 -- Kept, so that a second restore can tell too.
 SELECT setval('accounts_id_seq', greatest(last_id, last_value)) FROM given_out, accounts_id_seq;
 
--- An account that was deleted gets its messages back, and nothing that opens them.
+-- An account that was deleted gets its messages back, and nothing that opens them. One that an
+-- earlier restore removed looks the same.
 INSERT INTO known
 SELECT id, regexp_replace(password_hash, '[^$]+$', '{NO_PASSWORD}'), false, now() FROM accounts
 WHERE id <= (TABLE given_out) AND id NOT IN (SELECT id FROM known);
