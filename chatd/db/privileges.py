@@ -15,11 +15,11 @@ NAMES = """
     cleanup_state clients connections device_codes ended_connections given_names hooked_sessions
     leases live_attendance live_credentials messages named_sessions numbering presence readers
     refresh_tokens setup_links sign_ins
-    acknowledge(bigint,text,bigint[]) append_messages(bigint,json,text[])
+    acknowledge(bigint,text,bigint[],boolean) append_messages(bigint,json,text[])
     as_reader(bigint,text,bigint,boolean) as_session(bigint,text) bearing(recipient,messages)
     count_unread(bigint,text,bigint,bigint,text[],text[],integer) database_origin()
     is_in_folder(text[],text) is_kept(bigint,text) keep_label() move_numbering()
-    pending(bigint,recipient,bigint,integer) place_of(bigint,text) recipient_of(bigint,text)
+    pending(bigint,recipient,bigint,integer,boolean) place_of(bigint,text) recipient_of(bigint,text)
     reply_audience(text,text[],text) same_project(text,text) state_of(bigint,text)
     take_claims(bigint,text,text,text,text[],text[],text,text,doubleprecision,integer)
 """
