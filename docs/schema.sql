@@ -142,7 +142,7 @@ TABLE given_names (
     skipped bigint[] NOT NULL,
     FOREIGN KEY (account_id, holder) REFERENCES hooked_sessions(account_id, holder) ON DELETE CASCADE,
     PRIMARY KEY (account_id, name_key),
-    INDEX (account_id, holder)
+    INDEX (holder)
 );
 
 TABLE hooked_sessions (
@@ -156,7 +156,8 @@ TABLE hooked_sessions (
     client text,
     host text,
     folder text,
-    folder_keys text[] NOT NULL,
+    home_key text,
+    folder_key text,
     state session_state NOT NULL,
     revision bigint NOT NULL,
     began_after bigint NOT NULL,
@@ -168,7 +169,9 @@ TABLE hooked_sessions (
     reserved_until timestamp with time zone,
     touched_at timestamp with time zone NOT NULL,
     FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
-    PRIMARY KEY (account_id, holder)
+    PRIMARY KEY (account_id, holder),
+    INDEX (folder_key),
+    INDEX (home_key)
 );
 
 TABLE leases (
@@ -272,15 +275,15 @@ DECLARE
     through bigint;
 BEGIN
     -- Whoever changes a given name has locked its session's row first.
-    SELECT holder INTO its_holder FROM hooked_sessions AS own
-    JOIN given_names USING (account_id, name_key, holder)
-    WHERE account_id = account AND name_key = name FOR NO KEY UPDATE OF own;
+    SELECT holder INTO its_holder FROM given_names WHERE account_id = account AND name_key = name;
+    PERFORM FROM hooked_sessions
+    WHERE account_id = account AND holder = its_holder FOR NO KEY UPDATE;
     PERFORM FROM given_names
     WHERE account_id = account AND name_key = name AND holder = its_holder FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
+    r := as_session(account, name);
+    IF NOT FOUND OR r.name_key IS NULL THEN
         RETURN;
     END IF;
-    r := as_session(account, name);
     r.hears_after := coalesce(r.hears_after, CASE WHEN is_use THEN r.acknowledged END);
     through := (SELECT latest_seq FROM accounts WHERE id = account);
     -- A long backlog stays ahead of the cursor, unless the model has itself read past it.
@@ -391,8 +394,7 @@ BEGIN
         IF outcome = 'stored' THEN
             latest := its_seq;
             SELECT holder, project, hears_after INTO its_session
-            FROM given_names JOIN hooked_sessions USING (account_id, holder)
-            WHERE account_id = account AND given_names.name_key = draft.sender;
+            FROM named_sessions WHERE account_id = account AND name_key = draft.sender;
             its_project := its_session.project;
             -- No hook sees a send from the command line.
             IF FOUND AND its_session.hears_after IS NULL THEN
@@ -450,7 +452,7 @@ BEGIN
 END
 $$;
 
--- A name as a watcher follows it, by its own reads. Of the addressed messages, those that a hook has
+-- A name as a watcher follows it, by its own reads. Addressed messages that a hook has
 -- acknowledged are done with too.
 CREATE FUNCTION as_reader(account bigint, name text, floor bigint, by_name boolean)
 RETURNS recipient LANGUAGE plpgsql STABLE
@@ -484,8 +486,7 @@ BEGIN
             CASE WHEN live THEN exclude_sessions ELSE '{}' END,
             acknowledged, skipped, carried
         )::recipient
-        FROM named_sessions JOIN given_names USING (account_id, name_key)
-        WHERE account_id = account AND name_key = name
+        FROM named_sessions WHERE account_id = account AND name_key = name
     );
 END
 $$;
@@ -552,12 +553,6 @@ EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR object_not_in_
 END
 $$;
 
--- Whether either of a session's two folders ends so.
-CREATE FUNCTION is_in_folder(folders text[], ending text) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT ending IN (right(folders[1], length(ending)), right(folders[2], length(ending)))
-$$;
-
 -- Whether a name has anything that must stay with its place.
 CREATE FUNCTION is_kept(account bigint, name text) RETURNS boolean LANGUAGE plpgsql STABLE
 SET enable_seqscan = off AS $$
@@ -579,13 +574,16 @@ $$;
 
 -- What is open now. A session's stream shows what the session last reported.
 CREATE VIEW live_attendance AS
-    SELECT open.account_id, open.name_key, entry, connection_id, open.session_name, open.holder,
+    SELECT account_id, name_key, entry, connection_id, session_name, holder,
         coalesce(named.state, open.state) AS state, coalesce(named.client, open.client) AS client,
         coalesce(named.host, open.host) AS host, coalesce(named.folder, open.folder) AS folder,
         project
-    FROM attendance AS open JOIN leases ON id = lease
-    LEFT JOIN named_sessions AS named USING (account_id, name_key, holder)
-    WHERE expires_at > now();
+    FROM attendance AS open LEFT JOIN LATERAL (
+        SELECT state, client, host, folder, project FROM named_sessions
+        WHERE account_id = open.account_id AND name_key = open.name_key AND holder = open.holder
+        OFFSET 0
+    ) AS named ON true
+    WHERE (SELECT expires_at FROM leases WHERE id = lease) > now();
 
 CREATE VIEW live_credentials AS
     SELECT account_id, id FROM connections
@@ -627,12 +625,41 @@ $$;
 
 -- The sessions that have their name. One is `live` while its stream is open.
 CREATE VIEW named_sessions AS
-    SELECT hooked_sessions.*, EXISTS (
-        SELECT FROM attendance AS open JOIN leases ON id = lease
-        WHERE expires_at > now() AND open.account_id = hooked_sessions.account_id
-            AND open.name_key = hooked_sessions.name_key AND open.holder = hooked_sessions.holder
-    ) AS live
-    FROM hooked_sessions JOIN given_names USING (account_id, name_key, holder);
+    SELECT given.account_id, given.name_key, given.session_name, given.holder, acknowledged,
+        skipped, own.*, EXISTS (
+            SELECT FROM attendance AS open
+            WHERE open.account_id = given.account_id AND open.name_key = given.name_key
+                AND open.holder = given.holder
+                AND (SELECT expires_at FROM leases WHERE id = lease) > now()
+            OFFSET 0
+        ) AS live
+    FROM given_names AS given, LATERAL (
+        SELECT machine, home, project, client, host, folder, state, revision, began_after,
+            hears_after, exclude_topics, exclude_sessions, carried
+        FROM hooked_sessions
+        WHERE account_id = given.account_id AND holder = given.holder AND name_key = given.name_key
+        OFFSET 0
+    ) AS own;
+
+-- The names of the sessions whose folder ends so, given backwards and with a slash at its end.
+CREATE FUNCTION names_in_folder(account bigint, ending text) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    -- All that starts with "a/" sorts from there to just before "a0".
+    beyond text := left(ending, -1) || '0';
+BEGIN
+    RETURN QUERY SELECT DISTINCT name_key::text COLLATE "default" FROM (
+        (SELECT account_id, name_key, holder FROM hooked_sessions
+        WHERE home_key >= ending AND home_key < beyond OFFSET 0)
+        UNION ALL
+        (SELECT account_id, name_key, holder FROM hooked_sessions
+        WHERE folder_key >= ending AND folder_key < beyond OFFSET 0)
+    ) AS own
+    WHERE account_id = account AND holder = (
+        SELECT holder FROM given_names WHERE account_id = account AND name_key = own.name_key
+    );
+END
+$$;
 
 -- The messages up to `through` that are for a recipient and that it has yet to get. It looks at
 -- no more than the newest `most` of the addressed ones, and of those for everyone. An exclusion

@@ -5,7 +5,7 @@ import unicodedata
 
 from chatd.chat.arguments import Arguments, check_line, quoted
 from chatd.common.caller import OWNER_NAME
-from chatd.common.names import bare, name_key
+from chatd.common.names import bare, fold, name_key
 from chatd.errors import InvalidArgument
 
 # For topics, session names and idempotency keys.
@@ -61,6 +61,11 @@ def read_recipients(arguments: Arguments) -> tuple[str, ...]:
 def read_project(arguments: Arguments) -> str | None:
     project = arguments.line("project", MAX_NAME_LENGTH) or ""
     return unicodedata.normalize("NFC", project).strip() or None
+
+
+def folder_key(path: str) -> str:
+    """How a session's folder is stored, so that an index finds it by its end."""
+    return fold(path)[::-1]
 
 
 def check_topic(topic: str, argument: str = "topic") -> str:

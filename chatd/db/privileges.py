@@ -18,7 +18,7 @@ NAMES = """
     acknowledge(bigint,text,bigint[],boolean) append_messages(bigint,json,text[])
     as_reader(bigint,text,bigint,boolean) as_session(bigint,text) bearing(recipient,messages)
     count_unread(bigint,text,bigint,bigint,text[],text[],integer) database_origin()
-    is_in_folder(text[],text) is_kept(bigint,text) keep_label() move_numbering()
+    is_kept(bigint,text) keep_label() move_numbering() names_in_folder(bigint,text)
     pending(bigint,recipient,bigint,integer,boolean) place_of(bigint,text) recipient_of(bigint,text)
     reply_audience(text,text[],text) same_project(text,text) state_of(bigint,text)
     take_claims(bigint,text,text,text,text[],text[],text,text,doubleprecision,integer)

@@ -1,6 +1,5 @@
 """What a hook says to the model, and to the user."""
 
-
 from chatd.agents.events import PAGE_LEAD
 from chatd.agents.keeper.signals import Joined, Mail
 from chatd.agents.record import is_signed_out

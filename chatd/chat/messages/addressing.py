@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from chatd.chat.arguments import quoted
 from chatd.chat.model import Draft
+from chatd.chat.names import folder_key
 from chatd.chat.snapshot import Fetch
+from chatd.common.formats import to_json
 from chatd.errors import AmbiguousName
 
 # An error names no more sessions than this.
@@ -34,41 +36,7 @@ class Audience(NamedTuple):
 
 
 async def audiences(fetch: Fetch, account_id: int, drafts: Sequence[Draft]) -> list[Audience]:
-    entries = {(draft.sender, key) for draft in drafts for key in draft.named or ()}
-    if not entries:
-        return [Audience(None)] * len(drafts)
-    rows = await fetch(
-        """
-        WITH own AS (
-            SELECT *, substring(home, '(.*)/') AS parent FROM named_sessions
-            WHERE account_id = $1 AND name_key = ANY ($2)
-        )
-        SELECT sender, entry, state_of($1, entry) <> 'unknown',
-            other.name_key, other.session_name, other.machine, other.home, other.live, is_inside,
-            coalesce(same_project(own.project, other.project), false) OR coalesce(
-                own.machine = other.machine
-                AND substring(other.home, '(.*)/') IN (own.home, own.parent), false
-            )
-        FROM unnest($2::text[], $3::text[], $4::text[]) AS entries (sender, entry, folder_end)
-        LEFT JOIN own ON own.name_key = sender
-        LEFT JOIN LATERAL (
-            SELECT name_key, session_name, machine, home, project, live, true AS is_inside
-            FROM named_sessions WHERE account_id = $1 AND is_in_folder(folder_keys, folder_end)
-            UNION ALL
-            -- The name has a place even if its session has taken another name.
-            SELECT given.name_key, given.session_name, machine, home, project, false, false
-            FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
-            WHERE account_id = $1 AND given.name_key = entry
-        ) AS other ON other.name_key <> sender
-        """,
-        account_id,
-        *zip(*((sender, key, _folder_end(key)) for sender, key in entries), strict=True),
-    )
-    names = {row[1] for row in rows if row[2]}
-    sessions = defaultdict(list)
-    for sender, key, _, *session in rows:
-        if session[0]:
-            sessions[sender, key].append(Session(*session))
+    names, sessions = await _look_up(fetch, account_id, drafts)
 
     def audience(draft: Draft) -> Audience:
         if not (named := draft.named):
@@ -87,8 +55,58 @@ async def audiences(fetch: Fetch, account_id: int, drafts: Sequence[Draft]) -> l
     return [audience(draft) for draft in drafts]
 
 
-def _folder_end(key: str) -> str:
-    return "/" + re.sub(r"^[~.]?/+|/+$", "", key)
+async def _look_up(
+    fetch: Fetch, account_id: int, drafts: Sequence[Draft]
+) -> tuple[set[str], defaultdict[tuple[str, str], list[Session]]]:
+    """For the entries that may mean a folder: which are names, and the sessions in question."""
+    sessions: defaultdict[tuple[str, str], list[Session]] = defaultdict(list)
+    pairs = {(draft.sender, key) for draft in drafts for key in draft.named or ()}
+    entries = [
+        {
+            "sender": sender,
+            "entry": key,
+            "ending": folder_key(re.sub(r"^[~.]?/+|^", "/", key).rstrip("/")),
+        }
+        for sender, key in pairs
+    ]
+    if not entries:
+        return set(), sessions
+    rows = await fetch(
+        """
+        WITH entries AS MATERIALIZED (
+            SELECT *, ARRAY(SELECT names_in_folder($1, ending)) AS inside
+            FROM json_to_recordset($2) AS (sender text, entry text, ending text)
+        )
+        SELECT sender, entry, state_of($1, entry) <> 'unknown',
+            other.name_key, other.session_name, other.machine, other.home,
+            (SELECT live FROM named_sessions WHERE account_id = $1 AND name_key = key) IS TRUE,
+            key = ANY (inside),
+            coalesce(same_project(own.project, other.project), false) OR coalesce(
+                own.machine = other.machine
+                AND substring(other.home, '(.*)/') IN (own.home, substring(own.home, '(.*)/')),
+                false
+            )
+        FROM entries
+        CROSS JOIN LATERAL (SELECT unnest(inside) UNION SELECT entry) AS keys (key)
+        -- A name has a place even if its session has taken another name.
+        CROSS JOIN LATERAL (
+            SELECT given.name_key, given.session_name, machine, home, project
+            FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
+            WHERE account_id = $1 AND given.name_key = key OFFSET 0
+        ) AS other
+        LEFT JOIN LATERAL (
+            SELECT machine, home, project FROM named_sessions
+            WHERE account_id = $1 AND name_key = sender OFFSET 0
+        ) AS own ON true
+        -- Most often nobody else is in such a folder, and there is nothing to decide.
+        WHERE NOT inside <@ ARRAY[entry, sender] AND key <> sender
+        """,
+        account_id,
+        to_json(entries),
+    )
+    for sender, key, _, *session in rows:
+        sessions[sender, key].append(Session(*session))
+    return {key for _, key, is_name, *_ in rows if is_name}, sessions
 
 
 def _by_name(key: str, sessions: list[Session], all_named: list[str]) -> str:

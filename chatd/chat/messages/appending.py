@@ -31,6 +31,11 @@ class Result(NamedTuple):
     audience: list[str] | None
     project: str | None
 
+    def heading(self, draft: Draft) -> Json:
+        """The columns of its row that decide whom it is for."""
+        sent = {"sender": draft.sender, "session_name": draft.session_name}
+        return self._asdict() | sent | {"recipients": draft.to or None}
+
     def check(self, state: Snapshot, send: Send) -> None:
         """Raise unless the database said that it holds this message."""
         state.admit(send.caller, sending=True)

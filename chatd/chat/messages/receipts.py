@@ -83,40 +83,44 @@ class Addressee(NamedTuple):
     state: str
 
 
-async def addressees(db: Database, account_id: int, seqs: Sequence[int]) -> list[Addressee]:
-    """Each message's, in the order of its `to`."""
+async def addressees(db: Database, account_id: int, messages: Sequence[Json]) -> list[Addressee]:
+    """Each message's, in the order of its `to`. A message is some of the columns of its row."""
     rows = await db.fetch(
         """
-        SELECT seq, key, coalesce(
-            (SELECT session_name FROM given_names WHERE account_id = $1 AND name_key = key),
-            (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key),
-            key
-        ), CASE bearing(recipient, message)
-            WHEN 'excluded' THEN 'excluded' ELSE state_of($1, key)
-        END
-        FROM messages AS message, unnest(audience) WITH ORDINALITY AS named (key, number),
-            recipient_of($1, key) AS recipient
-        WHERE account_id = $1 AND seq = ANY ($2) ORDER BY number
+        WITH sent AS (
+            SELECT message, key, number
+            FROM json_populate_recordset(NULL::messages, $2) AS message,
+                unnest(audience) WITH ORDINALITY AS named (key, number)
+        ), names AS MATERIALIZED (
+            SELECT key, recipient_of($1, key) AS recipient, state_of($1, key) AS state, coalesce(
+                (SELECT session_name FROM given_names WHERE account_id = $1 AND name_key = key),
+                (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key),
+                key
+            ) AS spelling
+            FROM (SELECT DISTINCT key FROM sent) AS keys
+        )
+        SELECT (message).seq, key, spelling,
+            CASE bearing(recipient, message) WHEN 'excluded' THEN 'excluded' ELSE state END
+        FROM sent JOIN names USING (key) ORDER BY number
         """,
         account_id,
-        seqs,
+        to_json(messages),
     )
     return [Addressee(*row) for row in rows]
 
 
-async def not_woken(db: Database, account_id: int, seqs: Sequence[int]) -> dict[int, int]:
+async def not_woken(db: Database, account_id: int, messages: Sequence[Json]) -> dict[int, int]:
     """For each message for everyone, how many idle sessions it is for and does not wake."""
     rows = await db.fetch(
         """
         WITH idle AS MATERIALIZED (
             SELECT as_session($1, name_key) AS recipient FROM named_sessions
-            WHERE account_id = $1 AND live AND state = 'idle' AND project IS NOT NULL
+            WHERE account_id = $1 AND state = 'idle' AND live
         )
-        SELECT seq, count(*) FROM messages AS message, idle
-        WHERE account_id = $1 AND seq = ANY ($2) AND bearing(recipient, message) = 'quiet'
-        GROUP BY seq
+        SELECT seq, count(*) FROM json_populate_recordset(NULL::messages, $2) AS message, idle
+        WHERE bearing(recipient, message) = 'quiet' GROUP BY seq
         """,
         account_id,
-        seqs,
+        to_json(messages),
     )
     return {row["seq"]: row["count"] for row in rows}

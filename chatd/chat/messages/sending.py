@@ -87,8 +87,9 @@ class Writer:
         """The messages are stored, so if anything fails here the receipts only say less."""
         senders = {queued.item.draft.sender for queued, _ in accepted} - {OWNER_NAME}
         named = {key for _, result in accepted for key in result.audience or ()}
-        addressed = list({result.seq for _, result in accepted if result.audience})
-        for_all = [result.seq for _, result in accepted if result.project and not result.audience]
+        headings = {result.seq: result.heading(queued.item.draft) for queued, result in accepted}
+        addressed = [each for each in headings.values() if each["audience"]]
+        for_all = [each for each in headings.values() if each["project"] and not each["audience"]]
         unread: dict[str, int] = {}
         addressees: list[Addressee] = []
         not_woken: dict[int, int] = {}

@@ -12,7 +12,7 @@ from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.chat.sessions.naming import Asker, Place, Source, Use
 from chatd.chat.snapshot import STEP_MESSAGES
 from chatd.common.formats import Json
-from chatd.common.names import bare, fold, name_key
+from chatd.common.names import bare, name_key
 from chatd.config import MAX_SECONDS
 from chatd.db.listener import CHANNEL
 from chatd.db.pool import Connection
@@ -143,7 +143,7 @@ async def _uses(
                 WHEN (machine, host) = ($4, $5) THEN listed_at > $6 AND reserved_until > now()
                 ELSE reserved_until > now()
                     OR (SELECT live FROM named_sessions AS named
-                        WHERE account_id = $1 AND named.holder = given.holder)
+                        WHERE account_id = $1 AND named.name_key = given.name_key)
             END)
         FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
         WHERE account_id = $1 AND given.name_key ^@ ANY ($2)
@@ -177,10 +177,10 @@ async def _store(
     [(project, began_after)] = await connection.fetch(
         f"""
         INSERT INTO hooked_sessions AS old (
-            account_id, holder, name_key, session_name, machine, home, folder, folder_keys,
+            account_id, holder, name_key, session_name, machine, home, folder, home_key, folder_key,
             project, client, host, began_after, listed_at, reserved_until, touched_at
         ) VALUES (
-            $1, $2, $3, $4, $5, $6, $6, ARRAY[$7, $7],
+            $1, $2, $3, $4, $5, $6, $6, $7, $7,
             $8, $9, $10, $11, $12, now() + make_interval(secs => $13), now()
         ) ON CONFLICT (account_id, holder) DO UPDATE SET
             name_key = $3, session_name = $4, client = $9, host = $10, listed_at = $12,
@@ -189,7 +189,8 @@ async def _store(
             carried = CASE WHEN old.name_key = $3 THEN old.carried ELSE ARRAY(
                 SELECT seq FROM named_sessions AS own, accounts,
                     pending($1, as_session($1, own.name_key), latest_seq, {MAX_COUNT})
-                WHERE own.account_id = $1 AND own.holder = $2 AND id = $1 AND bearing <> 'earlier'
+                WHERE own.account_id = $1 AND own.name_key = old.name_key AND own.holder = $2
+                    AND id = $1 AND bearing <> 'earlier'
             ) END,
             began_after = greatest(old.began_after, (
                 SELECT acknowledged FROM given_names
@@ -203,7 +204,7 @@ async def _store(
         name,
         machine,
         folder,
-        folder and fold(folder),
+        folder and names.folder_key(folder),
         joiner.project,
         joiner.client,
         joiner.host,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from chatd.chat.access import Access
 from chatd.chat.message import COLUMNS, Message
 from chatd.chat.sessions.backlog import MAX_COUNT
-from chatd.common.formats import Json
+from chatd.common.formats import Json, to_json
 
 # A keeper tells no more text than this, so longer mail comes without its messages.
 MAX_TEXT_BYTES = 4000
@@ -17,7 +17,6 @@ MAX_TEXTS = 30
 class Mail:
     """The messages that wake a session, or if there are none, those that may wait."""
 
-    holder: str
     # That of the last report, which this takes account of.
     revision: int
     for_you: int
@@ -40,16 +39,16 @@ class Mail:
     hears_everyone: bool
 
     def as_dict(self, texts: Mapping[int, Json]) -> Json:
-        private = ("holder", "seqs", "exclude_topics", "exclude_sessions", "hears_everyone")
+        private = ("seqs", "exclude_topics", "exclude_sessions", "hears_everyone")
         fields = {name: value for name, value in vars(self).items() if name not in private}
         return fields | {"messages": [texts[seq] for seq in self.seqs if seq in texts]}
 
 
-async def mail(access: Access, holders: Sequence[str]) -> dict[str, Mail]:
-    """By holder. A session that has lost its name is left out."""
+async def mail(access: Access, keys: Sequence[str]) -> dict[tuple[str, str | None], Mail]:
+    """That of the sessions which have these names, by name and holder."""
     rows = await access.fetch(
         f"""
-        SELECT holder, revision, least(coalesce(told.count, 0), {MAX_COUNT}) AS for_you,
+        SELECT asked.key, holder, revision, least(coalesce(told.count, 0), {MAX_COUNT}) AS for_you,
             coalesce(bearing = 'waking', false) AS wakes, told.after_seq, told.last AS last_for_you,
             told.last_from_owner,
             state_of($1, own.name_key) = 'waiting' OR coalesce(read_through >= told.last, false)
@@ -60,8 +59,12 @@ async def mail(access: Access, holders: Sequence[str]) -> dict[str, Mail]:
                 ELSE '{{}}' END AS seqs,
             own.exclude_topics, own.exclude_sessions,
             own.hears_after IS NOT NULL AS hears_everyone
-        FROM named_sessions AS named
-        CROSS JOIN as_session($1, named.name_key) AS own
+        FROM json_array_elements_text($3) AS asked (key)
+        CROSS JOIN LATERAL (
+            SELECT holder, revision FROM named_sessions
+            WHERE account_id = $1 AND name_key = key OFFSET 0
+        ) AS named
+        CROSS JOIN as_session($1, key) AS own
         CROSS JOIN place_of($1, own.name_key)
         LEFT JOIN LATERAL (
             WITH found AS (SELECT * FROM pending($1, own, $2, {2 * MAX_COUNT})), kinds AS (
@@ -78,12 +81,11 @@ async def mail(access: Access, holders: Sequence[str]) -> dict[str, Mail]:
                 ORDER BY bearing = 'waking' DESC LIMIT 1) AS next
             FULL JOIN (SELECT * FROM kinds WHERE bearing = 'earlier') AS old ON true
         ) AS told ON true
-        WHERE account_id = $1 AND holder = ANY ($3)
         """,
         access.latest_seq,
-        holders,
+        to_json(keys),
     )
-    return {row["holder"]: Mail(**row) for row in rows}
+    return {(key, holder): Mail(*rest) for key, holder, *rest in rows}
 
 
 async def texts(access: Access, seqs: set[int]) -> dict[int, Json]:

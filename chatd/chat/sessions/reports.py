@@ -8,9 +8,9 @@ from typing import Self
 from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
+from chatd.chat.names import folder_key
 from chatd.chat.sessions.attendance import REPORTED_STATES
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
-from chatd.common.names import fold
 from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
@@ -68,13 +68,13 @@ async def store(access: Access, report: Report) -> str | None:
             UPDATE hooked_sessions AS own SET
                 revision = $3, state = $4, touched_at = now(),
                 reserved_until = CASE WHEN NOT $11 THEN reserved_until END,
-                folder = coalesce($5, folder), folder_keys[2] = coalesce($6, folder_keys[2]),
+                folder = coalesce($5, folder), folder_key = coalesce($6, folder_key),
                 exclude_topics = coalesce($8, exclude_topics),
                 exclude_sessions = coalesce($9, exclude_sessions)
-            FROM given_names AS given
-            WHERE own.account_id = $1 AND own.holder = $2 AND revision <= $3
-                AND (given.account_id, given.name_key, given.holder) = ($1, own.name_key, $2)
-            RETURNING own.name_key, own.session_name
+            WHERE account_id = $1 AND holder = $2 AND revision <= $3 AND holder = (
+                SELECT holder FROM given_names WHERE account_id = $1 AND name_key = own.name_key
+            )
+            RETURNING name_key, session_name
         )
         SELECT session_name, acknowledge($1, name_key, $10, $7) FROM reported
         """,
@@ -82,7 +82,7 @@ async def store(access: Access, report: Report) -> str | None:
         report.revision,
         report.state,
         report.folder,
-        report.folder and fold(report.folder),
+        report.folder and folder_key(report.folder),
         report.active,
         exclusions and exclusions.exclude_topics,
         exclusions and exclusions.exclude_sessions,

@@ -83,16 +83,16 @@ def _has_page(interest: Interest, backlog: Backlog) -> bool:
 
 
 async def _at_sessions(access: Access, interests: Sequence[Interest]) -> list[Sight]:
-    holders = [interest.entry.holder or "" for interest in interests]
-    found = await mail.mail(access, holders)
+    entries = [interest.entry for interest in interests]
+    found = await mail.mail(access, [entry.key for entry in entries])
     texts = await mail.texts(access, {seq for each in found.values() for seq in each.seqs})
     sights = {
-        holder: Sight(
+        session: Sight(
             each.as_dict(texts),
             access.latest_seq,
             Query(None, 0, tuple(each.exclude_topics), tuple(each.exclude_sessions)),
             each.hears_everyone,
         )
-        for holder, each in found.items()
+        for session, each in found.items()
     }
-    return [sights.get(holder, Sight(None, access.latest_seq)) for holder in holders]
+    return [sights.get((e.key, e.holder), Sight(None, access.latest_seq)) for e in entries]
