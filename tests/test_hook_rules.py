@@ -17,9 +17,9 @@ def test_text_is_acknowledged_only_once_the_model_has_answered():
     text = play.wake()
     assert (bodies(text), play.acknowledged) == (["hello"], set())
     play.prompt(text)
-    assert (play.wake(), play.acknowledged, play.note.tool_calls) == (None, set(), True)
+    assert (play.wake(), play.acknowledged, play.note.is_wanted) == (None, set(), True)
     play.event(Kind.CALLING)
-    assert (play.acknowledged, play.note.tool_calls) == ({1}, False)
+    assert (play.acknowledged, play.note.is_wanted) == ({1}, False)
 
 
 def test_text_that_met_an_error_is_told_again_later_or_with_the_next_message():
@@ -89,9 +89,9 @@ def test_a_wake_that_is_not_taken_means_offline_and_counts_for_nothing():
 def test_text_stays_out_of_a_turn_that_another_hook_kept_going():
     play = Play()
     play.prompt()
-    assert not play.note.tool_calls
+    assert not play.note.is_wanted
     play.event(Kind.STOP)
-    assert play.note.tool_calls
+    assert play.note.is_wanted
     play.event(Kind.CALLED)
     play.send()
     assert "1 unread" in play.wake()
@@ -131,7 +131,7 @@ def test_the_cap_holds_back_turns_but_not_what_comes_between_tool_calls():
     play.send()
     assert play.wake(after=3599) is None
     play.prompt()
-    assert (play.wake(), play.note.tool_calls) == (None, True)
+    assert (play.wake(), play.note.is_wanted) == (None, True)
     assert "1 unread" in play.event(Kind.CALLED)
 
 
@@ -198,10 +198,20 @@ def test_what_a_wait_may_be_bringing_wakes_only_after_a_moment():
 def test_another_projects_message_starts_no_turn_and_holds_no_other_back():
     play = Play(Waker.BETWEEN_TURNS)
     play.send(quiet=True)
-    assert (play.wake(after=3600), play.event(Kind.STOP), play.note.prompts) == (None, "", True)
+    assert (play.wake(after=3600), play.event(Kind.STOP)) == (None, "")
     assert "1 unread" in play.prompt()
     assert play.event(Kind.STOP) == ""
     play.send()
+    assert "1 unread" in play.wake()
+
+
+def test_another_projects_message_is_interjected_only_after_a_prompt():
+    play = Play()
+    play.prompt(takes=Takes.NOTHING)
+    play.now += 1
+    play.send(quiet=True)
+    assert (play.wake(), play.event(Kind.STOP), play.wake(after=60)) == (None, "", None)
+    play.prompt(takes=Takes.NOTHING)
     assert "1 unread" in play.wake()
 
 

@@ -83,9 +83,9 @@ async def test_an_ordinary_tool_call_starts_python_only_while_the_keeper_has_new
     launcher = home.home / ".config/chatd/hook"
     real = launcher.read_text()
 
-    async def reaches_chatd(job="called", client_name="claude", **event):
+    async def reaches_chatd(client_name="claude", **event):
         launcher.write_text(re.sub("(?m)^chatd=.*", "chatd=/bin/echo", real))
-        result = await client.run(f"exec {launcher} {client_name} {job}", event)
+        result = await client.run(f"exec {launcher} {client_name} called", event)
         launcher.write_text(real)
         return bool(result.out)
 
@@ -96,7 +96,6 @@ async def test_an_ordinary_tool_call_starts_python_only_while_the_keeper_has_new
     await agent.send(to=["shop"])
     await eventually(reaches_chatd)
     assert not await reaches_chatd(agent_id="sub", **own_call)
-    assert not await reaches_chatd("prompting")
     assert "1 unread" in await client.works()
     await client.use(agent, "read_messages", session_name="shop")
     assert not await reaches_chatd(tool_name="Read")

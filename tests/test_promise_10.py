@@ -88,8 +88,12 @@ async def test_another_projects_message_waits_for_the_next_prompt_or_tool_call(
         await agent.until_state("blog", "idle")
     result = await send(agent, "shop")
     assert result.get("other_projects") == (1 if occasion == "prompt" else None)
-    await blog.noted("prompt")
-    assert "1 unread" in await (blog.prompt() if occasion == "prompt" else blog.works())
+    if occasion == "prompt":
+        await blog.prompt()
+        await blog.prompt(notice := await blog.wake())
+    else:
+        notice = await eventually(blog.works)
+    assert "1 unread" in notice
     await blog.stop()
     await agent.until_state("blog", "idle")
     await agent.send("For all.", "shop", to="all")

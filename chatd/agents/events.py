@@ -15,8 +15,6 @@ class Kind(StrEnum):
     START = "start"
     # The client took a prompt, typed or from a wake.
     PROMPT = "prompt"
-    # The same, from a second hook that the client waits for, where it does not wait for the first.
-    PROMPTING = "prompting"
     # The model asked for one of chatd's tools.
     CALLING = "calling"
     # Any tool has answered.

@@ -62,9 +62,9 @@ def identity_file(client: str, session: str) -> Path:
     return Path(f"{client}.{_plain(session)}.json")
 
 
-def note_files(client_pid: int) -> list[Path]:
-    """While they exist, this keeper wants to hear of tool calls, and of prompts."""
-    return [Path(f"{client_pid}.{os.getpid()}.{suffix}") for suffix in ("note", "prompt")]
+def note_file(client_pid: int) -> Path:
+    """While it exists, this keeper wants to hear of every tool call. The launcher looks for it."""
+    return Path(f"{client_pid}.{os.getpid()}.note")
 
 
 def _plain(text: str) -> str:

@@ -239,7 +239,12 @@ async def test_another_projects_message_is_told_at_the_next_prompt(
     async with Keepers(agent) as keepers:
         await keepers.start("blog")
         await agent.send("Rebase.", "blog")
-    await eventually(lambda: list(machine.home.glob(".local/state/chatd/sessions/*/*.prompt")))
+    await client.shows(program.ready)
     request = await client.prompt("Go on.")
     assert "Go on." in request.text
+    if program is Claude and NOTICE not in request.text:
+        # It does not wait for the prompt's hook, so the notice follows.
+        await agent.until_state("shop", "working")
+        request.say()
+        request = await client.request()
     assert NOTICE in request.text

@@ -141,9 +141,9 @@ class FakeClaude(FakeClient):
         call = {"tool_name": f"mcp__chatd__{tool}", "tool_input": arguments}
         return _context(await self.fire("PostToolUse", **call, tool_response=response, **more))
 
-    async def noted(self, suffix="note"):
+    async def noted(self):
         """Wait until the keeper wants to hear of the next tool call."""
-        await eventually(lambda: list(self.home.rglob(f"{self.pid}.*.{suffix}")))
+        await eventually(lambda: list(self.home.rglob(f"{self.pid}.*.note")))
 
     async def works(self, **more):
         """Call a tool of the client's own."""

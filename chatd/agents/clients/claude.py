@@ -46,7 +46,6 @@ class Claude(Client):
             # Esc fires no event, so a sleeper must be there from the start of each turn.
             hook("SessionStart", "sleep", None, **SLEEPING),
             hook("UserPromptSubmit", "prompt", None, **SLEEPING),
-            hook("UserPromptSubmit", "prompting"),
             hook("PreToolUse", "calling", "mcp__chatd__.*"),
             hook("PostToolUse", "called"),
             hook("PostToolUse", "used", "mcp__chatd__.*", **{"async": True}),
@@ -113,9 +112,6 @@ class Claude(Client):
             event = event._replace(takes=Takes.NOTHING, sleeps=_is_attended(), cleared=False)
         elif event.kind in (Kind.FAILED, Kind.USED):
             event = event._replace(takes=Takes.NOTHING)
-        elif event.kind is Kind.PROMPTING:
-            # The other hook on this prompt reports all that it shows.
-            return Event(event.kind, event.session)
         # A long wait moves to the background, and its result comes as a prompt.
         is_task = event.prompt.startswith("<task-notification>") and PAGE_LEAD not in event.prompt
         if is_task and "wait_for_messages" in event.prompt:

@@ -7,7 +7,7 @@ chatd=@CHATD@
 [ -x "$chatd" ] || chatd=chatd
 
 has_note() {
-    set -- "$sessions"/*/"$PPID".*."$1"
+    set -- "$sessions"/*/"$PPID".*.note
     [ -e "$1" ]
 }
 
@@ -23,11 +23,10 @@ case $2 in
 calling | called)
     case $2$event in
     *'"agent_id":'*) exit 0 ;;
-    called*session_name*) [ "$1" != claude ] || has_note note || exit 0 ;;
-    *) has_note note || exit 0 ;;
+    called*session_name*) [ "$1" != claude ] || has_note || exit 0 ;;
+    *) has_note || exit 0 ;;
     esac
     ;;
-prompting) has_note prompt || exit 0 ;;
 esac
 
 # A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake,

@@ -258,7 +258,7 @@ class Rules:
         if event.kind is Kind.CALLED:
             may_tell = not self._has_interjected
         else:
-            may_tell = event.kind in (Kind.PROMPT, Kind.PROMPTING) and not mail.wakes
+            may_tell = event.kind is Kind.PROMPT and not mail.wakes
         if may_tell and self._is_due(now, new_turn=False):
             return Answer(self._telling(mail, with_text=event.takes is Takes.TEXT))
         greeting = self._greeting()
@@ -269,7 +269,12 @@ class Rules:
             self._offer = None
         is_due = self._mail and self._mail.wakes and self._is_due(now, new_turn=False)
         self._due_since = min(self._due_since, now) if is_due else math.inf
-        if not (self._mail and self._can_wake(now) and self._is_due(now, new_turn=True)):
+        if not (self._mail and self._can_wake(now)):
+            return []
+        # Such a client does not wait for its prompt's hook, so this is how a prompt tells it.
+        is_prompted = self._is_running and self._mail_since <= self._turn.since
+        rides_along = self._waker is Waker.AT_ANY_TIME and is_prompted and not self._mail.wakes
+        if not self._is_due(now, new_turn=not rides_along):
             return []
         with_text = self._waker is Waker.AT_ANY_TIME and not self._is_running
         telling = self._telling(self._mail, with_text=with_text)
@@ -330,8 +335,7 @@ class Rules:
         # Another hook may keep a turn going, and text must not be sent into the middle of one.
         may_go_on = self._waker is Waker.AT_ANY_TIME and not self._is_running
         has_questions = self._shown or self._delegates or may_go_on or self._greeting()
-        is_for_prompt = is_due and self._mail and not self._mail.wakes
-        return Note(tool_calls=bool(is_due or has_questions), prompts=bool(is_for_prompt))
+        return Note(bool(is_due or has_questions))
 
     @property
     def _is_running(self) -> bool:

@@ -109,11 +109,9 @@ class Session:
                     self.link.report(action)
                 case Rejoin():
                     self.link.rejoin(action)
-                case Note():
+                case Note(is_wanted):
                     # A warning for the user needs a hook too.
-                    self._leave(
-                        action._replace(tool_calls=action.tool_calls or self.link.must_warn)
-                    )
+                    self._leave_note(is_wanted or self.link.must_warn)
                 case Wake(text):
                     self._host.wake(text)
                 case _:
@@ -122,7 +120,7 @@ class Session:
 
     def close(self) -> None:
         self.link.close(SETTLE_SECONDS)
-        self._leave(Note(False, False))
+        self._leave_note(False)
         self._running.release()
 
     def _first_choice(self, event: Event) -> Rejoin:
@@ -132,9 +130,9 @@ class Session:
             return Rejoin(title, "chosen")
         return Rejoin(self.identity.name, "remembered")
 
-    def _leave(self, note: Note) -> None:
-        for file, is_wanted in zip(places.note_files(self._host.pid), note, strict=True):
-            if not is_wanted:
-                file.unlink(missing_ok=True)
-            elif not file.exists():
-                file.touch()
+    def _leave_note(self, is_wanted: bool) -> None:
+        file = places.note_file(self._host.pid)
+        if not is_wanted:
+            file.unlink(missing_ok=True)
+        elif not file.exists():
+            file.touch()

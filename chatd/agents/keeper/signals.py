@@ -118,10 +118,9 @@ class Rejoin(NamedTuple):
 
 
 class Note(NamedTuple):
-    """Which hooks must reach the keeper. Others end in the shell, without starting Python."""
+    """Whether hooks on tool calls must reach the keeper. If not, they start no Python."""
 
-    tool_calls: bool
-    prompts: bool
+    is_wanted: bool
 
 
 Action = Answer | Hold | Wake | Report | Rejoin | Note
