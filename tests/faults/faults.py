@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 
 from chatd.auth import accounts
-from chatd.errors import PASSING
+from chatd.errors import TEMPORARY
 from tests.faults import stage as staging
 from tests.faults.history import Rollback
 from tests.support.processes import crash, eventually
@@ -138,7 +138,7 @@ class Faults:
     async def _patiently(self, attempt):
         """The pool may still hold a connection that an earlier fault has broken."""
         for _ in range(20):
-            with suppress(*PASSING):
+            with suppress(*TEMPORARY):
                 return await attempt()
         return await attempt()
 

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, suppress
 
 from chatd.db.cluster import Cluster
 from chatd.db.pool import Database
-from chatd.errors import PASSING
+from chatd.errors import TEMPORARY
 from tests.support.processes import Daemon, Shell, eventually, open_folder
 from tests.support.proxy import Proxy
 
@@ -59,7 +59,7 @@ class Stage(AsyncExitStack):
 
     async def database_is_back(self):
         async def answers():
-            with suppress(*PASSING):
+            with suppress(*TEMPORARY):
                 return await self.db.fetchval("SELECT true") and self.cluster.postmaster()
 
         await asyncio.sleep(0.2)
