@@ -18,7 +18,9 @@ TOOL = Tool(
         "session_name": SESSION_NAME,
         "body": argument("string", f"Up to {MAX_BODY_BYTES} bytes."),
         "to": argument(
-            "array", "Whom to wake: session names, or owner. Default: all, or whom you answer."
+            "array",
+            "Whom to wake: session names, folders such as shop/api, owner or all. Default: your "
+            "project, or whom you answer.",
         ),
         "topic": argument("string", "Lower case, such as docs/review. Default general."),
         "reply_to": argument("integer", "The seq that you answer."),
