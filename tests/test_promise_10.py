@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -88,9 +89,15 @@ async def test_another_projects_message_waits_for_the_next_prompt_or_tool_call(
         await agent.until_state("blog", "idle")
     result = await send(agent, "shop")
     assert result.get("other_projects") == (1 if occasion == "prompt" else None)
-    if occasion == "prompt":
+
+    async def at_a_prompt():
+        """The first prompt may reach the keeper before the message does."""
         await blog.prompt()
-        await blog.prompt(notice := await blog.wake())
+        with suppress(TimeoutError):
+            return await blog.wake(seconds=3)
+
+    if occasion == "prompt":
+        await blog.prompt(notice := await eventually(at_a_prompt))
     else:
         notice = await eventually(blog.works)
     assert "1 unread" in notice
