@@ -122,17 +122,20 @@ class Chat:
             access = await self._gate.admit(interest.entry.caller)
             yield await listener.first(access.latest_seq), listener
 
-    async def confirm(self, caller: Caller, session_name: str, through: int) -> None:
-        """Record that a name has got every message up to `through`."""
-        latest_seq = (await self._gate.admit(caller)).latest_seq
-        if through > latest_seq:
-            raise CursorAhead(latest_seq)
+    async def confirm(
+        self, caller: Caller, session_name: str, through: int, shown: Sequence[int] | None = None
+    ) -> None:
+        """Record that a name has got every message up to `through`.
+
+        Its hooked session counts only those that the command line has `shown`, unseen by hooks.
+        """
+        access = await self._gate.admit(caller)
+        if through > access.latest_seq:
+            raise CursorAhead(access.latest_seq)
         self.presence.progress(caller, session_name).advance(through, seen=True)
         await self.presence.flush()
-
-    async def acknowledge(self, caller: Caller, session_name: str, seqs: Sequence[int]) -> None:
-        """The command line has shown these. Hooks cannot see that, so it counts for a session."""
-        await reports.acknowledge(await self._gate.admit(caller), name_key(session_name), seqs)
+        if shown is not None:
+            await reports.acknowledge(access, name_key(session_name), shown)
 
     async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()

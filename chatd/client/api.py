@@ -116,9 +116,6 @@ class Server:
         target = f"{path}?{urlencode(query, doseq=True, errors='replace')}"
         return self._with_token(lambda token: self._open(target, seconds, token))
 
-    def backlog(self, name: str) -> Json:
-        return self.get("/chat/unread", {"session_name": name, "timeout_seconds": 0})
-
     def register(self, metadata: Json) -> Json:
         body = json.dumps(metadata).encode()
         return self._read(self._open("/oauth/register", self._answer_seconds, body=body))

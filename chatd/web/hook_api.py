@@ -67,10 +67,8 @@ async def seen(request: web.Request) -> web.Response:
     name, through = names.required_session_name(arguments), arguments.integer("after_seq")
     if through is None:
         raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
-    messages = read_messages(arguments)
-    await chat.confirm(caller, name, through)
-    if "messages" in values:
-        await chat.acknowledge(caller, name, messages)
+    shown = read_messages(arguments) if "messages" in values else None
+    await chat.confirm(caller, name, through, shown)
     return respond({})
 
 

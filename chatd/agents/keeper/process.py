@@ -47,7 +47,6 @@ class Keeper:
             self._wake,
         )
         self._session: Session | None = None
-        self._conversation = ""
         self._sleeper: socket.socket | None = None
         self._sleepers_parent = 0
 
@@ -84,7 +83,7 @@ class Keeper:
         if event.kind is Kind.END:
             self._end()
         session = self._session_for(event)
-        if event.session not in ("", self._conversation):
+        if event.session not in ("", session.conversation):
             # It is late from the last conversation, or early from the next.
             event = Event(
                 Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parent=event.parent
@@ -108,11 +107,11 @@ class Keeper:
     def _session_for(self, event: Event) -> Session:
         """After /clear it is the same session, and after /resume the one that was resumed."""
         session = self._session
-        is_new = event.kind in (Kind.START, Kind.PROMPT) and event.session != self._conversation
-        if session and not is_new:
+        may_begin = event.kind in (Kind.START, Kind.PROMPT)
+        if session and not (may_begin and event.session != session.conversation):
             return session
         known = Identity.load(self._client.name, self._inherits or event.session)
-        self._conversation, self._inherits = event.session, None
+        self._inherits = None
         if session and (known.holder == session.identity.holder if known else not event.resumed):
             session.go_on_as(event.session)
             return session
@@ -127,16 +126,20 @@ class Keeper:
             self._session.handle(signal)
 
     def _signal_waker(self) -> None:
-        means = self._sleeper or self._client.wake_command(self._conversation, "")
+        means = self._sleeper or self._wake_command("")
         self._signal(WakerIs(bool(means) and not self._host.is_headless))
 
     def _wake(self, text: str) -> None:
-        if command := self._client.wake_command(self._conversation, text):
+        if command := self._wake_command(text):
             threading.Thread(target=self._run, args=[command], daemon=True).start()
         elif self._sleeper:
             with suppress(OSError):
                 self._sleeper.sendall(f"{text}\n".encode())
             self._replace_sleeper(None)
+
+    def _wake_command(self, text: str) -> list[str] | None:
+        assert self._session
+        return self._client.wake_command(self._session.conversation, text)
 
     def _run(self, command: list[str]) -> None:
         try:

@@ -51,7 +51,7 @@ class Session:
     """Call it with the host's lock held."""
 
     def __init__(self, host: Host, known: Identity | None, event: Event) -> None:
-        self._host, self._conversation = host, event.session
+        self._host, self.conversation = host, event.session
         self.identity = known or Identity(event.folder)
         # A conversation that is open in another terminal stays that one's, so this is not saved.
         self._borrowed = ""
@@ -85,7 +85,7 @@ class Session:
 
     def go_on_as(self, conversation: str) -> None:
         """A client gives its conversation a new id at /clear."""
-        self._conversation = conversation
+        self.conversation = conversation
         if conversation != self._borrowed:
             self.identity.save(self._host.client.name, conversation)
 
@@ -100,7 +100,7 @@ class Session:
         """Carry out what the rules decide, and return what concerns a hook that is waiting."""
         if isinstance(signal, Joined):
             self.identity = Identity(self.identity.folder, self.identity.holder, signal.name)
-            self.go_on_as(self._conversation)
+            self.go_on_as(self.conversation)
             signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
         outcome = None
         for action in self._rules.handle(signal, time.time()):

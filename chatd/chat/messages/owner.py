@@ -40,14 +40,17 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
             )) AS message
             FROM (SELECT) AS one LEFT JOIN messages ON account_id = $1 AND seq = $4
         ), known AS (
-            SELECT name_key, session_name FROM readers WHERE account_id = $1
-            UNION ALL SELECT name_key, session_name FROM given_names WHERE account_id = $1
+            SELECT name_key AS key, min(session_name) AS spelling FROM (
+                SELECT name_key, session_name FROM readers WHERE account_id = $1
+                UNION ALL SELECT name_key, session_name FROM given_names WHERE account_id = $1
+            ) AS spellings GROUP BY name_key
         )
-        SELECT coalesce((SELECT min(session_name) FROM known WHERE name_key = key), key), state
-        FROM post, LATERAL (
+        SELECT coalesce(spelling, key), state
+        FROM post CROSS JOIN LATERAL (
             SELECT unnest((message).audience)
-            UNION SELECT name_key FROM known WHERE (message).audience IS NULL
-        ) AS names (key), recipient_of($1, key) AS recipient, state_of($1, key) AS state
+            UNION SELECT key FROM known WHERE (message).audience IS NULL
+        ) AS names (key)
+        LEFT JOIN known USING (key), recipient_of($1, key) AS recipient, state_of($1, key) AS state
         WHERE bearing(recipient, message) = 'waking'
         ORDER BY nullif(state, 'unknown')::session_state, key
         """,
