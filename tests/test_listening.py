@@ -175,6 +175,10 @@ async def test_excluded_messages_cost_a_listener_no_query(proxy, serve, agent):
     }
     near = agent.at(await serve(database_url=proxy.url, timers=timers))
     await agent.read(session_name="api", exclude_topics="ci")
+    # A server that starts to hear notifications has every listener look, so let that pass.
+    async with near.stream() as clock:
+        await agent.send(topic="ci")
+        await clock.next()
     async with near.listen("api") as listener, near.stream() as clock:
         await listener.backlog()
         looks = proxy.sent.count(b"api")
