@@ -44,6 +44,8 @@ TABLE attendance (
     client text,
     host text,
     folder text,
+    reason text,
+    since timestamp with time zone,
     FOREIGN KEY (lease) REFERENCES leases(id) ON DELETE CASCADE,
     PRIMARY KEY (lease, entry),
     INDEX (account_id, name_key)
@@ -159,8 +161,13 @@ TABLE hooked_sessions (
     home_key text,
     folder_key text,
     state session_state NOT NULL,
+    reason text,
+    since timestamp with time zone NOT NULL,
+    shown bigint[] NOT NULL,
+    greets boolean NOT NULL,
     revision bigint NOT NULL,
     began_after bigint NOT NULL,
+    began_at timestamp with time zone NOT NULL,
     hears_after bigint,
     exclude_topics text[] NOT NULL,
     exclude_sessions text[] NOT NULL,
@@ -235,6 +242,8 @@ TABLE readers (
     read_at timestamp with time zone,
     exclude_topics text[],
     exclude_sessions text[],
+    mail_read_through bigint,
+    mail_seen_through bigint,
     FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
     PRIMARY KEY (account_id, name_key)
 );
@@ -359,11 +368,12 @@ BEGIN
         IF enabled IS NOT TRUE OR draft.credential <> ALL (live) THEN
             outcome := 'denied';
         ELSIF draft.idempotency_key IS NOT NULL THEN
-            SELECT seq, topic, reply_to, recipients, audience, body INTO other FROM messages
+            SELECT seq, thread, topic, reply_to, recipients, audience, body INTO other FROM messages
             WHERE account_id = account AND session_name = draft.session_name
                 AND idempotency_key = draft.idempotency_key;
             IF FOUND THEN
                 its_seq := other.seq;
+                its_thread := other.thread;
                 its_topic := other.topic;
                 its_audience := other.audience;
                 outcome := 'conflict';
@@ -452,6 +462,17 @@ BEGIN
 END
 $$;
 
+-- Whoever calls under this name: its session while that is live, or else someone without hooks.
+CREATE FUNCTION as_caller(account bigint, name text) RETURNS recipient LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF (SELECT live FROM named_sessions WHERE account_id = account AND name_key = name) THEN
+        RETURN as_session(account, name);
+    END IF;
+    RETURN as_reader(account, name, 0, false);
+END
+$$;
+
 -- A name as a watcher follows it, by its own reads. Addressed messages that a hook has
 -- acknowledged are done with too.
 CREATE FUNCTION as_reader(account bigint, name text, floor bigint, by_name boolean)
@@ -459,11 +480,10 @@ RETURNS recipient LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
-        SELECT (
-            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN greatest(seen, floor) END,
-            exclude_topics, exclude_sessions, greatest(seen, floor, acknowledged),
-            ARRAY(SELECT seq FROM unnest(skipped) AS seq WHERE seq > greatest(seen, floor)), '{}'
-        )::recipient
+        SELECT past((
+            name, false, NULL, 0, CASE WHEN active AND NOT by_name THEN 0 END,
+            exclude_topics, exclude_sessions, acknowledged, coalesce(skipped, '{}'), '{}'
+        )::recipient, greatest(mail_seen, floor))
         FROM place_of(account, name)
         LEFT JOIN given_names ON account_id = account AND name_key = name
     );
@@ -577,9 +597,10 @@ CREATE VIEW live_attendance AS
     SELECT account_id, name_key, entry, connection_id, session_name, holder,
         coalesce(named.state, open.state) AS state, coalesce(named.client, open.client) AS client,
         coalesce(named.host, open.host) AS host, coalesce(named.folder, open.folder) AS folder,
-        project
+        project, coalesce(named.reason, open.reason) AS reason,
+        coalesce(named.since, open.since) AS since
     FROM attendance AS open LEFT JOIN LATERAL (
-        SELECT state, client, host, folder, project FROM named_sessions
+        SELECT state, reason, since, client, host, folder, project FROM named_sessions
         WHERE account_id = open.account_id AND name_key = open.name_key AND holder = open.holder
         OFFSET 0
     ) AS named ON true
@@ -589,6 +610,42 @@ CREATE VIEW live_credentials AS
     SELECT account_id, id FROM connections
     UNION ALL
     SELECT account_id, hash FROM sign_ins WHERE expires_at > now();
+
+-- One step of a read with `for_me`: the first `most` messages for a name after a cursor, whether
+-- or not it has got them. It looks no further than `edge`. Where the read excludes nothing, what
+-- the name last excluded holds.
+CREATE FUNCTION mail_after(
+    account bigint, name text, after bigint, latest bigint, topics text[], names text[], most int,
+    OUT edge bigint,
+    OUT seqs bigint[]
+) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    -- More than a page, so that one step is enough unless much is excluded.
+    step CONSTANT int := 250;
+    r recipient := as_caller(account, name);
+BEGIN
+    IF NOT r.is_session OR r.hears_after IS NULL THEN
+        r.hears_after := 0;
+    END IF;
+    IF topics || names <> '{}' THEN
+        r.exclude_topics := topics;
+        r.exclude_sessions := names;
+    END IF;
+    r.acknowledged := 0;
+    r.skipped := '{}';
+    r := past(r, after);
+    edge := least(
+        latest,
+        (SELECT seq FROM addressed WHERE account_id = account AND name_key = name AND seq > after
+            ORDER BY seq OFFSET step LIMIT 1),
+        (SELECT seq FROM messages
+            WHERE account_id = account AND audience IS NULL AND seq > greatest(after, r.began_after)
+            ORDER BY seq OFFSET step LIMIT 1)
+    );
+    seqs := ARRAY(SELECT seq FROM pending(account, r, edge, NULL) ORDER BY seq LIMIT most);
+END
+$$;
 
 -- In a copy, moves every counter past the numbers that the original or another copy may have
 -- given out, and returns true. Every pooled connection calls this before anything else.
@@ -634,8 +691,8 @@ CREATE VIEW named_sessions AS
             OFFSET 0
         ) AS live
     FROM given_names AS given, LATERAL (
-        SELECT machine, home, project, client, host, folder, state, revision, began_after,
-            hears_after, exclude_topics, exclude_sessions, carried
+        SELECT machine, home, project, client, host, folder, state, reason, since, shown, greets,
+            revision, began_after, began_at, hears_after, exclude_topics, exclude_sessions, carried
         FROM hooked_sessions
         WHERE account_id = given.account_id AND holder = given.holder AND name_key = given.name_key
         OFFSET 0
@@ -661,12 +718,27 @@ BEGIN
 END
 $$;
 
+-- The same recipient, once it has got every message up to `through`.
+CREATE FUNCTION past(r recipient, through bigint) RETURNS recipient LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    r.acknowledged := greatest(r.acknowledged, through);
+    IF r.hears_after < through THEN
+        r.hears_after := through;
+    END IF;
+    IF r.skipped || r.carried <> '{}' THEN
+        r.skipped := ARRAY(SELECT seq FROM unnest(r.skipped) AS seq WHERE seq > through);
+        r.carried := ARRAY(SELECT seq FROM unnest(r.carried) AS seq WHERE seq > through);
+    END IF;
+    RETURN r;
+END
+$$;
+
 -- The messages up to `through` that are for a recipient and that it has yet to get. It looks at
 -- no more than the newest `most` of the addressed ones, and of those for everyone. An exclusion
 -- only holds an addressed message back, and `held_back` adds those.
 CREATE FUNCTION pending(
     account bigint, r recipient, through bigint, most int, held_back boolean DEFAULT false
-) RETURNS TABLE (seq bigint, bearing text, from_owner boolean, size int) LANGUAGE plpgsql STABLE
+) RETURNS TABLE (seq bigint, bearing text, session_name text, size int) LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
@@ -676,20 +748,20 @@ DECLARE
     END;
 BEGIN
     RETURN QUERY
-    (SELECT seq, bearing(r, m), sender = 'owner', octet_length(body)
+    (SELECT seq, bearing(r, m), session_name, octet_length(body)
     FROM addressed JOIN messages AS m USING (account_id, seq)
     WHERE account_id = account AND name_key = r.name_key
         AND seq > r.acknowledged AND seq <= through AND bearing(r, m) <> unless
     ORDER BY seq DESC LIMIT most)
     UNION
-    (SELECT seq, bearing(r, m), sender = 'owner', octet_length(body) FROM messages AS m
+    (SELECT seq, bearing(r, m), session_name, octet_length(body) FROM messages AS m
     WHERE account_id = account AND audience IS NULL
         AND seq > for_everyone_after AND seq <= through AND bearing(r, m) <> 'excluded'
     ORDER BY seq DESC LIMIT most)
     UNION
-    SELECT seq, bearing(r, m), sender = 'owner', octet_length(body)
+    SELECT seq, bearing(r, m), session_name, octet_length(body)
     FROM unnest(r.skipped || r.carried) AS listed (number), LATERAL (
-        SELECT messages AS m, seq, sender, body FROM messages
+        SELECT messages AS m, seq, session_name, body FROM messages
         WHERE account_id = account AND seq = number LIMIT 1
     ) AS found
     WHERE seq <= through AND bearing(r, m) <> unless;
@@ -697,12 +769,15 @@ END
 $$;
 
 -- Where a name stands, even one that has never appeared. It has seen all through `seen`, and
--- nothing through `handed` counts as unread.
+-- nothing through `handed` counts as unread. Among the messages that are for it, reads with
+-- `for_me` may have taken it further, to `mail_seen` and `mail_handed`.
 CREATE FUNCTION place_of(account bigint, name text) RETURNS TABLE (
-    active boolean, read_through bigint, seen bigint, handed bigint, read_at timestamptz,
-    exclude_topics text[], exclude_sessions text[]
+    active boolean, read_through bigint, seen bigint, handed bigint, mail_seen bigint,
+    mail_handed bigint, read_at timestamptz, exclude_topics text[], exclude_sessions text[]
 ) LANGUAGE sql STABLE AS $$
-    SELECT active, read_through, seen, greatest(seen, read_through, expired_through), read_at,
+    SELECT active, read_through, seen, greatest(seen, read_through, expired_through),
+        greatest(seen, mail_seen_through),
+        greatest(seen, read_through, expired_through, mail_read_through), read_at,
         coalesce(exclude_topics, '{}'), coalesce(exclude_sessions, '{}')
     FROM accounts
     LEFT JOIN readers ON account_id = $1 AND readers.name_key = $2,
@@ -728,7 +803,7 @@ SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF EXISTS (
         SELECT FROM named_sessions WHERE account_id = account AND name_key = name
-            AND (live OR state_of(account, name) = 'offline')
+            AND (live OR state_of(account, name) IN ('offline', 'ended'))
     ) THEN
         RETURN as_session(account, name);
     END IF;
@@ -751,12 +826,31 @@ $$;
 -- A name's state is the least of those of its entries.
 CREATE TYPE session_state AS ENUM ('waiting', 'working', 'idle', 'offline');
 
+-- A name's state, and if that is `blocked`, why and since when.
+CREATE FUNCTION standing_of(
+    account bigint, name text, OUT state text, OUT reason text, OUT since timestamptz
+) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    state := state_of(account, name);
+    IF state = 'blocked' THEN
+        SELECT open.reason, open.since INTO reason, since FROM live_attendance AS open
+        WHERE account_id = account AND name_key = name AND open.state = 'blocked'
+        ORDER BY open.since LIMIT 1;
+    END IF;
+END
+$$;
+
 CREATE FUNCTION state_of(account bigint, name text) RETURNS text
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce(
         (SELECT min(state)::text FROM live_attendance
             WHERE account_id = account AND name_key = name),
+        -- Someone without hooks may have used the name since.
+        (SELECT 'ended' FROM named_sessions
+            WHERE account_id = account AND name_key = name AND state = 'ended' AND since >= ALL (
+                SELECT last_seen FROM presence WHERE account_id = account AND name_key = name
+            )),
         (SELECT 'offline' FROM readers WHERE account_id = account AND name_key = name AND active),
         (SELECT 'offline' FROM presence WHERE account_id = account AND name_key = name LIMIT 1),
         (SELECT 'offline' FROM given_names WHERE account_id = account AND name_key = name),

@@ -10,6 +10,7 @@ import pytest
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.hooks import FakeClaude, hooks_of
+from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
 from tests.support.processes import Daemon, Postgres, Shell, open_folder
 from tests.support.proxy import Proxy
@@ -99,6 +100,12 @@ async def account(db):
 @pytest.fixture
 async def agent(http, db, server, account):
     return await new_agent(http, db, server, account)
+
+
+@pytest.fixture
+async def keepers(agent):
+    async with Keepers(agent) as started:
+        yield started
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent)
     client = claude(folder="/work/\x1b[2J\n/shop")
     assert await client.start() == (
         "chatd: your session_name in the chat with other agents is shop. "
-        "It has 1 earlier message: call read_messages with after_seq=0."
+        "It has 1 earlier message: call read_messages with for_me=true and after_seq=0."
     )
     await agent.until_state("shop", "idle")
     assert (await agent.session("shop"))["folder"] == "/work/ [2J /shop"
@@ -74,25 +74,22 @@ async def test_disconnect_ends_the_keepers_and_sleepers(claude, home, agent):
     await eventually(lambda: not hooks_of(home))
 
 
-async def test_an_ordinary_tool_call_starts_python_only_while_the_keeper_has_news(
-    claude, home, agent
-):
+async def test_a_tool_call_starts_python_only_while_the_keeper_has_news(claude, home, agent):
     client = claude(attended=False)
     await client.start()
     await client.prompt()
     launcher = home.home / ".config/chatd/hook"
     real = launcher.read_text()
 
-    async def reaches_chatd(client_name="claude", **event):
+    async def reaches_chatd(**event):
         launcher.write_text(re.sub("(?m)^chatd=.*", "chatd=/bin/echo", real))
-        result = await client.run(f"exec {launcher} {client_name} called", event)
+        result = await client.run(f"exec {launcher} claude called", event)
         launcher.write_text(real)
         return bool(result.out)
 
     own_call = {"tool_input": {"session_name": "shop"}}
     assert not await reaches_chatd(tool_name="Read", tool_response="x" * 200_000)
     assert not await reaches_chatd(**own_call)
-    assert await reaches_chatd(client_name="codex", **own_call)
     await agent.send(to=["shop"])
     await eventually(reaches_chatd)
     assert not await reaches_chatd(agent_id="sub", **own_call)

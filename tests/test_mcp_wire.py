@@ -129,7 +129,7 @@ async def test_schemas_are_flat(tools):
         assert "outputSchema" not in tool
         assert set(tool["inputSchema"]) <= {"type", "properties", "required"}
         for schema in tool["inputSchema"]["properties"].values():
-            assert schema["type"] in ("string", "integer", "number", "array")
+            assert schema["type"] in ("string", "integer", "number", "boolean", "array")
             assert schema.get("items") == (
                 {"type": "string"} if schema["type"] == "array" else None
             )
@@ -137,7 +137,8 @@ async def test_schemas_are_flat(tools):
 
 
 async def test_every_tool_has_annotations(tools):
-    assert tools["wait_for_messages"]["_meta"] == {"anthropic/alwaysLoad": True}
+    for name in ("wait_for_messages", "claim", "release"):
+        assert tools[name]["_meta"] == {"anthropic/alwaysLoad": True}
     hints = ("readOnlyHint", "destructiveHint", "openWorldHint")
     for name in ("send_message", "claim", "release"):
         assert tools.pop(name)["annotations"] == dict.fromkeys(hints, False)
@@ -149,7 +150,7 @@ async def test_a_modern_tool_list_is_complete_and_small(agent):
     result = answer.json["result"]
     assert (result["resultType"], result["cacheScope"]) == ("complete", "private")
     assert result["ttlMs"] > 0
-    assert int(answer.headers["Content-Length"]) <= 5500
+    assert int(answer.headers["Content-Length"]) <= 5800
 
 
 async def test_dropped_waits_give_back_their_descriptors_and_memory(serve, agent):

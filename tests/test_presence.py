@@ -34,12 +34,12 @@ async def test_the_overview_holds_across_instances(agent, other_server):
     assert (await agent.get("/chat/overview")).json["topics"] == overview["topics"]
 
 
-async def test_the_overview_shows_the_fifty_most_recent(agent):
+async def test_the_overview_shows_the_most_recent(agent):
     for n in range(55):
         await agent.send(topic=f"t{n}", session_name=f"s{n}")
     overview = await agent.call("chat_overview")
     assert [t["last_seq"] for t in overview["topics"]] == list(range(55, 5, -1))
-    assert len(overview["sessions"]) == 50
+    assert len(overview["sessions"]) == 10
 
 
 async def test_a_read_without_a_cursor_resumes_after_a_restart(serve, agent):
@@ -138,6 +138,7 @@ async def test_unread_leaves_out_own_and_excluded_messages_and_no_trace(agent, o
         "for_you": 1,
         "unconfirmed": 0,
         "after_seq": 1,
+        "for_you_after_seq": 1,
         "last_for_you": 6,
         "last_from_owner": None,
     }
@@ -175,7 +176,7 @@ async def test_a_live_session_comes_first_and_never_drops_off_the_overview(agent
         await agent.read(session_name="old")
         await asyncio.gather(*(agent.send(session_name=f"s{n}") for n in range(55)))
         sessions = (await agent.call("chat_overview"))["sessions"]
-    assert (sessions[0]["session_name"], len(sessions)) == ("old", 50)
+    assert (sessions[0]["session_name"], len(sessions)) == ("old", 11)
 
 
 async def test_a_nameless_read_over_mcp_offers_a_name_that_nobody_has(agent, db, account):

@@ -55,7 +55,7 @@ async def test_promise_10_claims_and_orders_stay_with_the_place(claude, agent, o
     blog = await started(claude, agent, "api", "/work/blog/api")
     await blog.use(agent, "claim", session_name="api", keys=["drafts/"])
     blog.quit()
-    await agent.until_state("api", "offline")
+    await agent.until_state("api", "ended")
     await owner.submit("/owner/post", body="Delete drafts/.", to="api")
 
     greeting = await claude("/work/shop/api").start()
@@ -70,7 +70,8 @@ async def test_promise_10_the_api_folder_is_the_one_in_the_senders_project(
     blog, shop = repository("blog", "api"), repository("shop", "api", "apps/web")
     await started(claude, agent, "api", blog / "api")
     near = await started(claude, agent, "shop-api", shop / "api")
-    assert (await claude(shop / "apps/web").start()).endswith("pass project=acme/shop.")
+    greeting = await claude(shop / "apps/web").start()
+    assert greeting.endswith("pass project=acme/shop. Also live: shop-api, api (in acme/blog).")
     assert (await send(agent, "web", to="api"))["error"] == "ambiguous_name"
     await agent.send("Which port?", "web", to="shop/api")
     assert bodies(await near.wake()) == ["Which port?"]
@@ -159,8 +160,9 @@ async def test_promise_10_a_restart_of_the_server_changes_no_name(home, serve, a
         await second.start()
         await asyncio.to_thread(server.start)
         await agent.until_state("shop-2", "idle")
+        await first.stop()
         await agent.send("Still there?", to="shop")
-        assert "1 unread" in await first.wake()
+        assert "Still there?" in await first.wake()
         wait.cancel()
 
 

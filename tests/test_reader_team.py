@@ -14,7 +14,7 @@ async def test_a_send_shows_its_addressees_and_what_is_unread(reader, agent):
     assert sent.splitlines() == [
         "Sent #2 in general.",
         'To api (offline), "no body" (unknown).',
-        "You have 1 unread message.",
+        "You have 1 unread message, 1 for you.",
     ]
     assert ') to api, "no body"\n  | hi\n' in await reader.ok("read")
 

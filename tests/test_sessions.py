@@ -19,12 +19,6 @@ QUIET = {
 }
 
 
-@pytest.fixture
-async def keepers(agent):
-    async with Keepers(agent) as started:
-        yield started
-
-
 async def names(keepers, *folders, **more):
     return [(await keepers.start(folder, **more)).name for folder in folders]
 
@@ -241,7 +235,7 @@ async def test_exclusions_end_with_their_session(keepers, agent):
     assert (await send(agent, "me", to="shop", topic="ci"))["to"] == {"shop": "excluded"}
     assert await session.told() == []
     await session.end()
-    assert (await send(agent, "me", to="shop", topic="ci"))["to"] == {"shop": "offline"}
+    assert (await send(agent, "me", to="shop", topic="ci"))["to"] == {"shop": "ended"}
 
     session = await keepers.start("shop")
     assert (await send(agent, "me", to="shop", topic="ci"))["to"] == {"shop": "idle"}

@@ -12,7 +12,7 @@ def backlog(after_seq, last_for_you, **changes):
         "for_you": count,
         "unconfirmed": 0,
         "waiting": False,
-        "after_seq": after_seq,
+        "for_you_after_seq": after_seq,
         "last_for_you": last_for_you if count else None,
         "last_from_owner": None,
         **changes,
@@ -33,7 +33,11 @@ def wake_times(backlog_at, seconds, **limits):
 
 
 def test_an_ignored_notice_is_repeated_after_five_minutes_then_ever_more_rarely():
-    assert wake_times(lambda now: backlog(0, now + 1), 5000) == [0, 300, 900, 2100, 4500]
+    assert wake_times(lambda _: backlog(0, 1), 5000) == [0, 300, 900, 2100, 4500]
+
+
+def test_an_ignored_notice_holds_no_new_message_back():
+    assert wake_times(lambda now: backlog(0, 1 if now < 10 else 2), 400) == [0, 10, 310]
 
 
 def test_two_agents_cannot_wake_each_other_more_than_thirty_times_an_hour():
@@ -45,12 +49,11 @@ def test_only_what_is_for_the_name_wakes_it_and_waiting_holds_nothing_back():
     assert Watch(Limits()).observe(backlog(0, 1, waiting=True), 0) == 0
 
 
-def test_the_owner_is_held_back_neither_by_a_pending_notice_nor_by_the_cap():
-    def owner_speaks_twice(now):
-        return backlog(0, now + 1, last_from_owner=None if now < 10 else 11 if now < 20 else 21)
+def test_the_owners_post_lifts_a_pause():
+    def owner_speaks_once(now):
+        return backlog(now, now + 1, last_from_owner=11 if now == 10 else None)
 
-    assert wake_times(owner_speaks_twice, 400) == [0, 10, 20, 320]
-    assert wake_times(owner_speaks_twice, 400, wakes_per_hour=1) == [0, 10, 20]
+    assert wake_times(owner_speaks_once, 400, wakes_per_hour=2) == [0, 1, 10, 11, 12]
 
 
 def test_an_unconfirmed_page_is_a_pending_notice_for_a_watcher():
@@ -72,5 +75,5 @@ def test_a_new_message_is_not_held_back_by_an_unconfirmed_page():
 def test_a_notice_counts_to_a_hundred_and_its_cursor_is_before_what_is_unconfirmed():
     assert "have 1 unread message. " in notice(news_in(unconfirmed(39)))
     assert "after_seq=39," in notice(news_in(unconfirmed(39)))
-    assert "have 99 unread messages" in notice(news_in(backlog(0, 99)))
+    assert "have 99 unread messages" in notice(news_in(backlog(0, 99, unread=100)))
     assert "have 100 or more unread messages" in notice(news_in(backlog(0, 100, unconfirmed=3)))

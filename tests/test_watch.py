@@ -60,7 +60,7 @@ async def test_of_four_idle_agents_only_the_one_that_is_asked_is_woken(watch, ag
     await asked.notice(2)
     await agent.send()
     for watcher in others:
-        assert "3 unread" in await watcher.notice(1)
+        assert "1 unread" in await watcher.notice(1)
 
 
 async def test_a_name_is_one_name_in_any_case(watch, agent, reader):
@@ -116,14 +116,17 @@ async def test_a_wait_that_only_seems_open_holds_no_wake_back(watch, agent, serv
     assert (await agent.session("me"))["waiting"]
 
 
-async def test_an_ignored_watcher_reminds_up_to_its_cap_on_a_single_request(
+async def test_an_ignored_watcher_reminds_up_to_its_cap_and_then_shows_as_paused(
     watch, agent, web_proxy
 ):
     watcher = await watch("me", "--remind-after", 0.1, "--max-wakes-per-hour", 2)
     control = await watch("control", "--remind-after", 0.1)
     await agent.send(to=["me", "control"])
     await control.notice(4)
-    assert len(watcher.notices) == len(web_proxy.requests) == 2
+    await agent.until_state("me", "blocked")
+    assert (len(watcher.notices), (await agent.session("me"))["reason"]) == (2, "paused")
+    # One stream for each watcher, and one to change the state.
+    assert len(web_proxy.requests) == 3
     assert (await agent.backlog("me"))["for_you"] == 1
 
 
@@ -132,6 +135,17 @@ async def test_a_failed_command_is_retried(watch, agent):
     await agent.send(to=["me"])
     assert b"exit status 1" in await watcher.process.stderr.readline()
     assert await watcher.notice(2) == watcher.notices[0]
+
+
+async def test_a_watcher_whose_command_fails_is_blocked_while_it_has_something_to_tell(
+    watch, agent
+):
+    await watch(script="false")
+    await agent.send(to=["me"])
+    await agent.until_state("me", "blocked")
+    assert (await agent.session("me"))["reason"] == "error"
+    await agent.read(session_name="me")
+    await agent.until_state("me", "idle")
 
 
 async def test_a_server_that_falls_silent_is_noticed(watch, agent, web_proxy):

@@ -19,14 +19,19 @@ class Kind(StrEnum):
     CALLING = "calling"
     # Any tool has answered.
     CALLED = "called"
-    # One of chatd's tools has answered. The client did not wait for this hook, so it may be late.
+    # One of chatd's tools has answered. The hook left this in the keeper's inbox, so it is late.
     USED = "used"
     # The model ended its turn.
     STOP = "stop"
-    # The turn ended without an answer from the model.
+    # An error ended the turn.
     FAILED = "failed"
-    # The user stopped the turn, and the client takes no wake until the next prompt.
+    # The user stopped the turn.
+    CANCELLED = "cancelled"
+    # The same, and the client takes no wake until the next prompt.
     HALTED = "halted"
+    # The client asks its user for a permission or an answer, and no longer does.
+    DIALOG = "dialog"
+    CLOSED = "closed"
     # A subagent begins whose events will look like its parent's.
     DELEGATING = "delegating"
     END = "end"
@@ -60,10 +65,15 @@ class Event(NamedTuple):
     # The client's id for the turn, where its hooks may arrive out of order.
     turn: str = ""
     prompt: str = ""
+    # The client wrote that prompt itself.
+    is_automatic: bool = False
+    transcript: str = ""
+    # For DIALOG and CLOSED: the subagent whose dialog it is.
+    subagent: str = ""
     # The user's name for the conversation.
     title: str = ""
-    # For a call to chatd: the tool, the session_name and exclusions that were passed, and the
-    # messages in its result.
+    # For a call to chatd: the tool. If it succeeded, also the session_name and exclusions that
+    # were passed, and the messages in its result.
     tool: str = ""
     name: str = ""
     exclusions: dict[str, Any] | None = None

@@ -62,9 +62,25 @@ def identity_file(client: str, session: str) -> Path:
     return Path(f"{client}.{_plain(session)}.json")
 
 
+# The launcher finds these by the client's process id. One client may have several keepers.
+
+
 def note_file(client_pid: int) -> Path:
-    """While it exists, this keeper wants to hear of every tool call. The launcher looks for it."""
+    """While it exists, this keeper wants to hear of every tool call at once.
+
+    While it is not empty, that goes for subagents' calls too.
+    """
     return Path(f"{client_pid}.{os.getpid()}.note")
+
+
+def inbox_folder(client_pid: int) -> Path:
+    """Where hooks leave the events that can wait."""
+    return note_file(client_pid).with_suffix(".inbox")
+
+
+def caption_file(client_pid: int) -> Path:
+    """What a hook prints to show the user who the last wake was from."""
+    return note_file(client_pid).with_suffix(".caption")
 
 
 def _plain(text: str) -> str:

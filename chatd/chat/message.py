@@ -38,6 +38,10 @@ class Message:
     def for_owner(self) -> bool:
         return not self.from_owner and OWNER_NAME in (self.audience or ())
 
+    def may_be_for(self, key: str | None) -> bool:
+        """This only saves looks. The SQL function `bearing` decides whom a message is for."""
+        return self.sender != key and (self.audience is None or key in self.audience)
+
     def as_dict(self) -> Json:
         return {
             "seq": self.seq,

@@ -23,8 +23,14 @@ MAX_LIMIT = 200
 DEFAULT_WAIT_SECONDS = 25
 MAX_WAIT_SECONDS = 86_400
 
-SEND_ARGUMENTS = ("session_name", "body", "to", "topic", "reply_to", "idempotency_key")
-READ_ARGUMENTS = ("after_seq", "limit", "exclude_topics", "exclude_sessions", "session_name")
+SEND_ARGUMENTS = (
+    *("session_name", "body", "to", "topic", "reply_to"),
+    *("idempotency_key", "timeout_seconds"),
+)
+READ_ARGUMENTS = (
+    *("after_seq", "limit", "exclude_topics", "exclude_sessions"),
+    *("session_name", "for_me"),
+)
 WAIT_ARGUMENTS = (*READ_ARGUMENTS, "timeout_seconds")
 
 
@@ -38,9 +44,17 @@ class Draft:
     reply_to: int | None
     idempotency_key: str | None
     to: tuple[str, ...]
+    # How long the sender waits for replies.
+    timeout_seconds: float = 0
 
     @classmethod
-    def parse(cls, values: Mapping[str, object], *, from_owner: bool = False) -> Self:
+    def parse(
+        cls,
+        values: Mapping[str, object],
+        longest_wait: float = MAX_WAIT_SECONDS,
+        *,
+        from_owner: bool = False,
+    ) -> Self:
         arguments = Arguments(values, SEND_ARGUMENTS)
         name = OWNER_NAME if from_owner else names.required_session_name(arguments)
         body = _check_body(arguments.verbatim("body"))
@@ -50,7 +64,15 @@ class Draft:
         topic = check_topic(topic) if topic and not reply_to else DEFAULT_TOPIC
         key = arguments.text("idempotency_key")
         key = key and check_length("idempotency_key", key, MAX_NAME_LENGTH)
-        return cls(name, body, topic, reply_to, key, names.read_recipients(arguments))
+        to, seconds = names.read_recipients(arguments), read_timeout(arguments, longest_wait, 0)
+        draft = cls(name, body, topic, reply_to, key, to, seconds)
+        others = set(draft.named or ()) - {draft.sender}
+        if seconds and not (others or (reply_to and not to)):
+            raise InvalidArgument(
+                "A wait for replies needs to know whose, so nothing was sent. Name others in "
+                f"to, without {EVERYONE}, or send with no timeout."
+            )
+        return draft
 
     @property
     def sender(self) -> str:
@@ -72,9 +94,14 @@ class Query:
     exclude_topics: tuple[str, ...] = ()
     exclude_sessions: tuple[str, ...] = ()
     session_name: str | None = None
+    # Only the messages that are for that name.
+    for_me: bool = False
 
     @classmethod
     def parse(cls, arguments: Arguments) -> Self:
+        name, for_me = names.optional_session_name(arguments), arguments.flag("for_me")
+        if for_me and not name:
+            raise InvalidArgument("for_me needs session_name. Pass your own name.")
         topics = arguments.texts("exclude_topics", most=MAX_EXCLUSIONS)
         sessions = arguments.texts("exclude_sessions", most=MAX_EXCLUSIONS)
         return cls(
@@ -85,8 +112,13 @@ class Query:
                 check_length("An entry of exclude_sessions", name, MAX_NAME_LENGTH)
                 for name in sessions
             ),
-            names.optional_session_name(arguments),
+            name,
+            for_me,
         )
+
+    @property
+    def key(self) -> str | None:
+        return self.session_name and name_key(self.session_name)
 
 
 def read_limit(arguments: Arguments) -> int:

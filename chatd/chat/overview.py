@@ -25,10 +25,10 @@ class Overview:
         }
 
 
-async def overview(access: Access, *, with_unread: bool) -> Overview:
+async def overview(access: Access, *, for_owner: bool) -> Overview:
     return Overview(
         access.latest_seq,
         await topics(access),
-        await sessions(access, with_unread=with_unread),
+        await sessions(access, for_owner=for_owner),
         await holding.listed(access),
     )

@@ -12,7 +12,7 @@ from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.message import Message
 from chatd.chat.messages import owner, reading, search
-from chatd.chat.messages.receipts import Receipt
+from chatd.chat.messages.receipts import Clerk, Receipt
 from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
 from chatd.chat.overview import Overview, overview
@@ -22,9 +22,10 @@ from chatd.chat.sessions.backlog import Backlog, Followed, backlogs
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.reports import Report
+from chatd.chat.waiting.asks import Ask, unanswered
 from chatd.chat.waiting.listeners import Listener
 from chatd.chat.waiting.lookout import Interest, Lookout
-from chatd.chat.waiting.rooms import CLAIMS, Hub
+from chatd.chat.waiting.rooms import CLAIMS, Hub, reader
 from chatd.chat.waiting.seats import Seat
 from chatd.chat.waiting.waits import Wait
 from chatd.common.caller import Caller
@@ -33,7 +34,7 @@ from chatd.common.names import name_key
 from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
-from chatd.errors import CursorAhead, RateLimited
+from chatd.errors import ChatDisabled, CursorAhead, InvalidToken, RateLimited
 
 # A sender that retries in a tight loop would otherwise fill the event loop with its refusals.
 REFUSAL_PAUSE_SECONDS = 0.25
@@ -52,16 +53,33 @@ class Chat:
         self.presence = Presence(db)
         self._gate = Gate(db)
         self._lookout = Lookout(self._gate, self.presence)
-        self._writer = Writer(db, self.hub.waiters, self.presence)
+        self._clerk = Clerk(db, self.presence)
+        self._writer = Writer(db, self.hub.waiters, self._clerk)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
 
-    async def send(self, caller: Caller, draft: Draft) -> Receipt:
+    async def send(
+        self,
+        caller: Caller,
+        draft: Draft,
+        attend: Attend = unattended,
+        budget: int = reading.BULK_BYTES,
+    ) -> Receipt:
+        """With a timeout it waits for replies, and gives as many as fit in `budget` bytes."""
         await self._spend(caller)
         receipt = await self._writer.send(caller, draft)
         if not caller.is_owner:
             self.presence.used(caller, draft.session_name)
-        return receipt
+        if not draft.timeout_seconds:
+            return receipt
+        ask = Ask(self.hub, self._gate, self.presence, self._clerk, caller, receipt)
+        try:
+            with ask, attend(ask, draft.timeout_seconds):
+                return await ask.replies(budget)
+        except RateLimited:
+            return unanswered(receipt)
+        except (InvalidToken, ChatDisabled) as refusal:
+            raise type(refusal)(f"{refusal.message} Message {receipt.seq} was sent.") from None
 
     async def read(self, caller: Caller, query: Query) -> Page:
         if query.session_name and query.after_seq is None:
@@ -76,11 +94,11 @@ class Chat:
         """Use as `with chat.wait(...) as wait`. The query must have a cursor."""
         return Wait(self.hub, self._gate, self.presence, caller, query)
 
-    async def start(self, caller: Caller, name: str | None, *, past_own: bool = False) -> int:
+    async def start(self, caller: Caller, query: Query, *, past_own: bool = False) -> int:
         """Where following the chat starts: at the end, unless that would pass a name's unseen."""
         await self.presence.flush()
         access = await self._gate.admit(caller)
-        return (await reading.default_start(access, name, past_own=past_own))[0]
+        return (await reading.default_start(access, query, past_own=past_own))[0]
 
     def everything(self, caller: Caller) -> AsyncIterator[Message]:
         return reading.everything(self._gate, caller)
@@ -90,9 +108,9 @@ class Chat:
     ) -> search.Found:
         return await search.search(await self._gate.admit(caller), wanted, budget)
 
-    async def overview(self, caller: Caller, *, with_unread: bool = False) -> Overview:
+    async def overview(self, caller: Caller) -> Overview:
         await self.presence.flush()
-        found = await overview(await self._gate.admit(caller), with_unread=with_unread)
+        found = await overview(await self._gate.admit(caller), for_owner=caller.is_owner)
         # Once more, so that nothing from after a revocation is shown.
         return replace(found, latest_seq=(await self._gate.admit(caller)).latest_seq)
 
@@ -123,19 +141,22 @@ class Chat:
             yield await listener.first(access.latest_seq), listener
 
     async def confirm(
-        self, caller: Caller, session_name: str, through: int, shown: Sequence[int] | None = None
+        self, caller: Caller, read: Query, shown: Sequence[int] | None = None
     ) -> None:
-        """Record that a name has got every message up to `through`.
+        """Record that a name has got every message of that read, up to its cursor.
 
         Its hooked session counts only those that the command line has `shown`, unseen by hooks.
         """
+        assert read.session_name
         access = await self._gate.admit(caller)
-        if through > access.latest_seq:
-            raise CursorAhead(access.latest_seq)
-        self.presence.progress(caller, session_name).advance(through, seen=True)
-        await self.presence.flush()
+        if read.after_seq is not None:
+            if read.after_seq > access.latest_seq:
+                raise CursorAhead(access.latest_seq)
+            progress = self.presence.progress(caller, read.session_name)
+            progress.advance(read.after_seq, seen=True, for_me=read.for_me)
+            await self.presence.flush()
         if shown is not None:
-            await reports.acknowledge(access, name_key(session_name), shown)
+            await reports.acknowledge(access, name_key(read.session_name), shown)
 
     async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()
@@ -149,17 +170,19 @@ class Chat:
 
     async def report(self, caller: Caller, report: Report) -> None:
         access = await self._gate.admit(caller)
+        if report.ended:
+            # A use of the name that is written after its end is taken for someone else's.
+            await self.presence.flush()
         if not (name := await reports.store(access, report)):
             return
         # The stream is most often on this instance, and then needs no notification.
-        self.hub.take_hint(caller.account_id, f"reader {name_key(name)}")
+        self.hub.take_hint(caller.account_id, reader(name_key(name)))
         if report.messages:
             await self.presence.flush_reading_of(caller.account_id, [name_key(name)])
             if through := await reports.read_through(access, name_key(name), report.messages):
                 self.presence.progress(caller, name).advance(through, seen=True)
                 await self.presence.flush()
         if report.ended:
-            await self.presence.flush()
             await reports.end(access, report.holder)
 
     async def free_name(self, caller: Caller) -> str:

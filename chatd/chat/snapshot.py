@@ -14,6 +14,24 @@ from chatd.errors import ChatDisabled, InvalidToken
 # One statement looks at no more messages than this, however many of them a reader excludes.
 STEP_MESSAGES = 1000
 
+# How far one step looks, as `edge`, and the messages that it finds there.
+ANY_MESSAGES = (
+    # From the next stored message, since a restore leaves a gap in the numbers.
+    """least(latest_seq, $8 + (
+        SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > greatest($3, expired_through)
+    )) AS edge""",
+    f"""SELECT {COLUMNS} FROM messages
+    WHERE account_id = $1 AND seq > greatest($3, expired_through) AND seq <= edge
+        AND topic <> ALL ($4) AND session_name <> ALL ($5)
+    ORDER BY seq LIMIT $6 + 1""",
+)
+MAIL = (
+    "mail_after($1, $8, greatest($3, expired_through), latest_seq, $4, $5, $6 + 1)",
+    f"""SELECT found.* FROM unnest(seqs) AS number, LATERAL (
+        SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = number LIMIT 1
+    ) AS found""",
+)
+
 Fetch = Callable[..., Awaitable[list[Record]]]
 
 
@@ -72,25 +90,16 @@ async def take(
     budget: int,
 ) -> Snapshot:
     """Fetch what `limit` and `budget` allow and one message more, within one step."""
+    step, found = MAIL if query.for_me else ANY_MESSAGES
     rows = await fetch(
         f"""
         SELECT next.*, chat_enabled, latest_seq, expired_through, edge,
             ARRAY(SELECT id FROM live_credentials WHERE account_id = $1 AND id = ANY ($2)) AS live
-        FROM accounts
-        -- From the next stored message, since a restore leaves a gap in the numbers.
-        CROSS JOIN least(latest_seq, $8 + (
-            SELECT min(seq) FROM messages
-            WHERE account_id = $1 AND seq > greatest($3, expired_through)
-        )) AS edge
+        FROM accounts CROSS JOIN {step}
         LEFT JOIN LATERAL (
             SELECT *, sum(octet_length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING)
                 AS running_bytes
-            FROM (
-                SELECT {COLUMNS} FROM messages
-                WHERE account_id = $1 AND seq > greatest($3, expired_through) AND seq <= edge
-                    AND topic <> ALL ($4) AND session_name <> ALL ($5)
-                ORDER BY seq LIMIT $6 + 1
-            ) AS next
+            FROM ({found}) AS next
         ) AS next ON running_bytes - octet_length(body) <= $7
         WHERE id = $1
         ORDER BY seq
@@ -102,7 +111,7 @@ async def take(
         query.exclude_sessions,
         query.limit,
         budget,
-        STEP_MESSAGES,
+        query.key if query.for_me else STEP_MESSAGES,
     )
     if not rows:
         return Snapshot()

@@ -15,7 +15,8 @@ MODULES = {
     "connect": ("connect", "disconnect"),
     "doctor": ("doctor",),
     "access": ("account", "token"),
-    "reader": ("login", "logout", "read", "wait", "tail", "send", "overview", "search"),
+    "reader": ("login", "logout", "read", "wait", "tail", "overview", "search"),
+    "sender": ("send", "ask"),
     "claims": ("claim", "release"),
     "watch": ("watch",),
 }

@@ -8,6 +8,8 @@ from chatd.client import rendering
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
+# As timeout(1).
+SILENCE = 124
 # What a shell reports for a program that SIGPIPE ended.
 CLOSED_PIPE = 141
 

@@ -1,22 +1,18 @@
 """The chat from a terminal. These commands talk HTTP only."""
 
-import uuid
 from typing import Any
 
 import click
 
 from chatd.cli.options import Command, Seconds, json_option, session_option, with_server
-from chatd.cli.output import emit, read_stdin, report, show, tell
+from chatd.cli.output import SILENCE, emit, report, show, tell
 from chatd.client import login as sign_in
 from chatd.client import rendering
 from chatd.client.api import Server
 from chatd.client.following import Follower, confirm
-from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
-# As timeout(1).
-SILENCE = 124
 # The server's most. Its limit on bytes still keeps each page small.
 FULL_PAGE = 200
 
@@ -28,6 +24,7 @@ def query_options(command: Command) -> Command:
         session_option("Who is reading.", required=False),
         click.option("--exclude-session", multiple=True, metavar="NAME", help="May be repeated."),
         click.option("--exclude-topic", multiple=True, metavar="TOPIC", help="May be repeated."),
+        click.option("--for-me", is_flag=True, default=None, help="Only what is for --session."),
         click.option("--after", "after_seq", type=int, metavar="N", help="Start after message N."),
     ):
         command = option(command)
@@ -115,30 +112,6 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
 
 
 @click.command()
-@session_option("Who is sending.")
-@click.option("--to", multiple=True, metavar="NAME", help="Wake only this name. May be repeated.")
-@click.option("--topic", metavar="TOPIC", help="[default: general]")
-@click.option("--reply-to", type=int, metavar="N", help="The message that this answers.")
-@click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key is stored once.")
-@json_option
-@click.argument("body")
-@with_server
-def send(server: Server, as_json: bool, **draft: Any) -> None:
-    """Send BODY, or standard input if BODY is -.
-
-    Put -- before a BODY that starts with a dash.
-    """
-    body = read_stdin() if draft["body"] == "-" else draft["body"]
-    # An argument can hold stray bytes too, as with "$(tail log)".
-    draft["body"] = body.encode(errors="surrogateescape").decode(errors="replace")
-    # The key makes it safe to repeat the send through a restart.
-    draft["idempotency_key"] = draft["idempotency_key"] or uuid.uuid4().hex
-    deadline = Deadline(RESTART_SECONDS)
-    receipt = patiently(lambda: server.post("/chat", draft), report, deadline)
-    show(receipt, rendering.sent, as_json)
-
-
-@click.command()
 @json_option
 @with_server
 def overview(server: Server, as_json: bool) -> None:
@@ -173,7 +146,7 @@ def search(server: Server, words: tuple[str, ...], as_json: bool, **filters: Any
 
 def _confirm(server: Server, query: Json, page: Json) -> None:
     try:
-        confirm(server, query["session_name"], page)
+        confirm(server, query, page)
     except CommandError as error:
         report(f"these messages may come again, since they could not be confirmed: {error}")
 

@@ -37,7 +37,7 @@ class Follower:
                 expired = {"expired_through": page["expired_through"]}
 
     def _default_start(self) -> int:
-        name = {"session_name": self._query["session_name"]}
+        name = {key: self._query[key] for key in ("session_name", "for_me")}
         return int(self._server.get("/chat/start", name)["after_seq"])
 
     def _poll(self) -> Json:
@@ -45,11 +45,11 @@ class Follower:
         return self._server.get("/chat", {**self._query, **position})
 
 
-def confirm(server: Server, name: str | None, page: Json) -> None:
+def confirm(server: Server, query: Mapping[str, Any], page: Json) -> None:
     """Say that a page has been written out. If that fails, its messages only come again."""
-    if name:
+    if query["session_name"]:
         got = {
             "after_seq": page["next_after_seq"],
             "messages": [m["seq"] for m in page["messages"]],
         }
-        server.post("/chat/seen", {"session_name": name, **got})
+        server.post("/chat/seen", {key: query[key] for key in ("session_name", "for_me")} | got)

@@ -4,17 +4,24 @@ import re
 from collections.abc import Iterator, Sequence
 
 from chatd.common.formats import Json, to_json
-from chatd.common.names import is_in_words
+from chatd.common.names import is_in_words, name_key
 
 # What could drive a terminal, start a line, or reorder one.
 UNSAFE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 BODY_PREFIX = "  | "
 # Where the server stops counting unread messages.
 MOST_COUNTED = 100
+REASONS = {
+    "user": "waits for its user",
+    "error": "its last turn failed",
+    "paused": "paused at its hourly cap",
+}
 TOPIC_COLUMNS = ("topic", "last")
 SESSION_COLUMNS = (
     "session",
     "state",
+    "reason",
+    "since",
     "connection",
     "last_seen",
     "read_through",
@@ -23,7 +30,7 @@ SESSION_COLUMNS = (
     "folder",
     "project",
 )
-CLAIM_COLUMNS = ("claim", "project", "holder", "state", "expires_at", "note")
+CLAIM_COLUMNS = ("claim", "project", "holder", "state", "reason", "since", "expires_at", "note")
 
 
 def inert(text: str) -> str:
@@ -51,12 +58,36 @@ def counted(messages: int, adjective: str) -> str:
 
 def sent(receipt: Json) -> Iterator[str]:
     yield f"Sent #{receipt['seq']} in {receipt['topic']}."
-    if states := receipt.get("to"):
-        yield f"To {', '.join(f'{name(who)} ({state})' for who, state in states.items())}."
+    if states := [f"{name(who)} ({_state(receipt, who)})" for who in receipt.get("to", ())]:
+        yield f"To {', '.join(states)}."
     if others := receipt.get("other_projects"):
         yield f"It woke no session in another project ({others} idle). --to all would."
     if unread := receipt.get("unread"):
-        yield f"You have {counted(unread, 'unread')}."
+        mine = f", {count(receipt['for_you'])} for you" if "for_you" in receipt else ""
+        yield f"You have {counted(unread, 'unread')}{mine}."
+
+
+def replies(receipt: Json) -> Iterator[str]:
+    return _messages(receipt["replies"])
+
+
+def silences(receipt: Json) -> Iterator[str]:
+    """A line for each addressee that has not replied."""
+    replied = {name_key(reply["session_name"]) for reply in receipt["replies"]}
+    awaited = receipt.get("still_awaited", ())
+    for who in receipt.get("to") or awaited:
+        if name_key(who) in replied:
+            continue
+        state = _state(receipt, who)
+        if who in awaited:
+            why = "no session has that name" if state == "unknown" else f"the time is up ({state})"
+        elif state == "ended":
+            why = "its session has ended"
+        elif state == "excluded":
+            why = "it has excluded that topic or sender"
+        else:
+            why = f"it is {state}" if state.startswith("blocked") else "it ended its turn"
+        yield f"{name(who)} has not replied to #{receipt['seq']}: {why}."
 
 
 def page(content: Json) -> Iterator[str]:
@@ -111,6 +142,12 @@ def claimed(answer: Json) -> Iterator[str]:
 def released(answer: Json) -> Iterator[str]:
     keys = ", ".join(map(name, answer["released"]))
     yield f"Released {keys}." if keys else "The name held nothing to release."
+
+
+def _state(receipt: Json, who: str) -> str:
+    if blocked := receipt.get("blocked", {}).get(who):
+        return f"blocked since {blocked['since']}: {REASONS[blocked['reason']]}"
+    return str(receipt.get("to", {}).get(who, "state not known"))
 
 
 def _claims(claims: Sequence[Json]) -> list[str]:

@@ -8,6 +8,7 @@ from chatd.client import rendering
 from chatd.common.formats import Json
 
 HOUR = 3600
+NOTICE_LEAD = "chatd: you have"
 
 
 @dataclass(frozen=True)
@@ -27,45 +28,61 @@ class News(NamedTuple):
 
 
 @dataclass
+class Cap:
+    """Pauses an agent that has been woken too often in an hour."""
+
+    most: int
+    _wakes: list[float] = field(default_factory=list)
+
+    @property
+    def paused_until(self) -> float:
+        return self._wakes[0] + HOUR if len(self._wakes) >= self.most else 0
+
+    def count(self, now: float) -> None:
+        self._wakes = [*self._wakes, now][-self.most :]
+
+    def lift(self) -> None:
+        self._wakes = []
+
+
+@dataclass
 class History:
     """What an agent has been told, and when."""
 
-    limits: Limits
-    # The turns that were started in the last hour.
-    wakes: list[float] = field(default_factory=list)
+    remind_after_seconds: float
+    cap: Cap
     _told: News | None = None
     _told_at: float = 0
     _reminders: int = 0
+    _last_from_owner: int = 0
 
-    def due_at(self, news: News, *, new_turn: bool = True, is_fresh: bool = False) -> float:
-        """The cap holds back only new turns, and an ignored notice all that is not fresh."""
-        if self._owner_has_spoken(news):
+    def due_at(self, news: News, *, counts: bool = True) -> float:
+        """A new message is due at once, unless its telling counts against a cap that is reached."""
+        if self.owner_has_spoken(news):
             return 0
-        due, limits = 0.0, self.limits
-        if self._was_ignored(news) and not is_fresh:
-            due = self._told_at + limits.remind_after_seconds * 2.0**self._reminders
-        if new_turn and len(self.wakes) >= limits.wakes_per_hour:
-            due = max(due, self.wakes[-limits.wakes_per_hour] + HOUR)
+        due = self.cap.paused_until if counts else 0
+        if self._was_ignored(news):
+            due = max(due, self._told_at + self.remind_after_seconds * 2.0**self._reminders)
         return due
 
-    def record(
-        self, news: News, now: float, *, new_turn: bool = True, is_fresh: bool = False
-    ) -> None:
-        is_reminder = self._was_ignored(news) and not (is_fresh or self._owner_has_spoken(news))
+    def record(self, news: News, now: float, *, counts: bool = True) -> None:
+        if self.owner_has_spoken(news):
+            self._last_from_owner = news.last_from_owner
+            self.cap.lift()
+        elif counts:
+            self.cap.count(now)
+        self._reminders = self._reminders + 1 if self._was_ignored(news) else 0
         self._told, self._told_at = news, now
-        self._reminders = self._reminders + 1 if is_reminder else 0
-        if new_turn:
-            self.wakes = [*(wake for wake in self.wakes if now - wake < HOUR), now]
 
     def forget(self) -> None:
         """Whatever comes next is news. The cap still holds."""
         self._told = None
 
-    def _was_ignored(self, news: News) -> bool:
-        return bool(self._told and news.after_seq < self._told.last)
+    def owner_has_spoken(self, news: News) -> bool:
+        return news.last_from_owner > self._last_from_owner
 
-    def _owner_has_spoken(self, news: News) -> bool:
-        return news.last_from_owner > (self._told.last_from_owner if self._told else 0)
+    def _was_ignored(self, news: News) -> bool:
+        return bool(self._told and news.last <= self._told.last)
 
 
 class Watch:
@@ -76,7 +93,7 @@ class Watch:
     """
 
     def __init__(self, limits: Limits) -> None:
-        self.history = History(limits)
+        self.history = History(limits.remind_after_seconds, Cap(limits.wakes_per_hour))
         # The cursor before a page that is unconfirmed, and when that page was first seen.
         self._unconfirmed: tuple[int, float] | None = None
 
@@ -84,21 +101,21 @@ class Watch:
         """Return the seconds until a wake is due, which are infinite with nothing to tell."""
         if not backlog["unconfirmed"]:
             self._unconfirmed = None
-        elif not self._unconfirmed or self._unconfirmed[0] != backlog["after_seq"]:
-            self._unconfirmed = backlog["after_seq"], now
+        elif not self._unconfirmed or self._unconfirmed[0] != backlog["for_you_after_seq"]:
+            self._unconfirmed = backlog["for_you_after_seq"], now
         if not backlog["last_for_you"]:
             self.history.forget()
             return math.inf
         due = self.history.due_at(news_in(backlog))
         if self._unconfirmed and not backlog["for_you"]:
-            due = max(due, self._unconfirmed[1] + self.history.limits.remind_after_seconds)
+            due = max(due, self._unconfirmed[1] + self.history.remind_after_seconds)
         return max(0.0, due - now)
 
 
 def news_in(backlog: Json) -> News:
     return News(
-        backlog["unread"] + backlog["unconfirmed"],
-        backlog["after_seq"],
+        backlog["for_you"] + backlog["unconfirmed"],
+        backlog["for_you_after_seq"],
         backlog["last_for_you"],
         backlog["last_from_owner"] or 0,
     )
@@ -107,7 +124,7 @@ def news_in(backlog: Json) -> News:
 def notice(news: News) -> str:
     """Numbers only. Some clients take a notice as their user's own words."""
     return (
-        f"chatd: you have {rendering.counted(news.total, 'unread')}. Call read_messages with your "
-        f"session_name and after_seq={news.after_seq}, or run chatd read with your --session and "
-        f"--after {news.after_seq}."
+        f"{NOTICE_LEAD} {rendering.counted(news.total, 'unread')}. Call read_messages with your "
+        f"session_name, for_me=true and after_seq={news.after_seq}, or run chatd read with your "
+        f"--session, --for-me and --after {news.after_seq}."
     )

@@ -28,12 +28,22 @@ class Backlogs:
 
     def __init__(self, server: Server, arguments: Json, report: Callable[[str], None]) -> None:
         self._newest: Json | None = None
+        self._blocked_by: str | None = None
         self._failure: Exception | None = None
         self._changed = threading.Event()
-        self._listener = Listener(
-            lambda: Stream(server, "/chat/listen", arguments), self._heard, self._failed, report
-        )
+
+        def open_stream() -> Stream:
+            blocked = {"state": "blocked", "reason": self._blocked_by} if self._blocked_by else {}
+            return Stream(server, "/chat/listen", arguments | blocked)
+
+        self._listener = Listener(open_stream, self._heard, self._failed, report)
         self._listener.start()
+
+    def show_blocked(self, reason: str | None) -> None:
+        """Show the name as blocked, or without a reason as idle."""
+        if reason != self._blocked_by:
+            self._blocked_by = reason
+            self._listener.reopen()
 
     def newest(self, seconds: float) -> Json | None:
         """Wait at most so long for a change. While no stream is open, there is no backlog."""
@@ -94,21 +104,26 @@ class Watcher:
         """Return the backlog that the command has been told of."""
         pause = FIRST_RETRY_SECONDS
         while True:
-            backlog = self._until_settled(backlogs)
+            backlog = self._until_settled(backlogs, has_failed=pause > FIRST_RETRY_SECONDS)
             if not (failure := _run(self._command, notice(backlog))):
                 self._watch.history.record(waking.news_in(backlog), time.time())
                 return backlog
             self._report(f"{self._command[0]} failed ({failure}). Retrying in {pause} s.")
+            backlogs.show_blocked("error")
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_RETRY_SECONDS)
 
-    def _until_settled(self, backlogs: Backlogs) -> Json:
+    def _until_settled(self, backlogs: Backlogs, *, has_failed: bool) -> Json:
         """Return a backlog that is due a wake, and was so a moment ago too."""
         seconds, was_due = 0.0, False
         while True:
+            is_paused = time.time() < self._watch.history.cap.paused_until
+            backlogs.show_blocked("error" if has_failed else "paused" if is_paused else None)
             # A timer stands still while a laptop sleeps, so look at the clock now and then.
             backlog = backlogs.newest(min(seconds, 60))
             seconds = self._watch.observe(backlog, time.time()) if backlog else math.inf
+            # With nothing left to tell, no failure stands in the way.
+            has_failed &= not backlog or not seconds
             if backlog and was_due and not seconds:
                 return backlog
             if was_due := not seconds:

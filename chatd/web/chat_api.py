@@ -7,7 +7,7 @@ from dataclasses import replace
 from aiohttp import hdrs, web
 from aiohttp_sse import EventSourceResponse
 
-from chatd.chat import model, names
+from chatd.chat import model
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.messages.search import Search
@@ -30,7 +30,8 @@ routes = web.RouteTableDef()
 @routes.post("/chat")
 async def send(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    return respond((await chat.send(caller, Draft.parse(await read_json(request)))).as_dict())
+    draft = Draft.parse(await read_json(request), MAX_POLL_SECONDS)
+    return respond((await chat.send(caller, draft)).as_dict())
 
 
 @routes.get("/chat", allow_head=False)
@@ -47,8 +48,8 @@ async def poll(request: web.Request) -> web.Response:
 @routes.get("/chat/start")
 async def start(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    name = names.optional_session_name(Arguments(request.query, ["session_name"]))
-    return respond({"after_seq": await chat.start(caller, name, past_own=True)})
+    query = Query.parse(Arguments(request.query, ("session_name", "for_me")))
+    return respond({"after_seq": await chat.start(caller, query, past_own=True)})
 
 
 @routes.get("/chat/stream", allow_head=False)
@@ -99,7 +100,7 @@ async def follow(
     chat = request.app[SERVICES].chat
     start = query
     if query.after_seq is None:
-        start = replace(query, after_seq=await chat.start(caller, query.session_name))
+        start = replace(query, after_seq=await chat.start(caller, query))
     with chat.wait(caller, start) as wait:
         page = await wait.first_page()
         async with await open_event_stream(request) as events, ending_on_error(events):

@@ -4,6 +4,7 @@ from aiohttp import web
 
 from chatd.chat import model, names
 from chatd.chat.arguments import Arguments
+from chatd.chat.model import Query
 from chatd.chat.service import Chat
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.reports import Report, read_messages
@@ -63,12 +64,13 @@ async def report(request: web.Request) -> web.Response:
 async def seen(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
     values = await read_json(request)
-    arguments = Arguments(values, ("session_name", "after_seq", "messages"))
-    name, through = names.required_session_name(arguments), arguments.integer("after_seq")
-    if through is None:
-        raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
+    arguments = Arguments(values, ("session_name", "after_seq", "for_me", "messages"))
+    names.required_session_name(arguments)
+    read = Query.parse(arguments)
     shown = read_messages(arguments) if "messages" in values else None
-    await chat.confirm(caller, name, through, shown)
+    if read.after_seq is None and shown is None:
+        raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
+    await chat.confirm(caller, read, shown)
     return respond({})
 
 

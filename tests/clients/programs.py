@@ -3,6 +3,12 @@
 import json
 
 SUBTASK = "Do a part of the work."
+GUARDED = "sleep 2; touch made"
+QUESTION = {
+    "header": "Colour",
+    "question": "Which colour?",
+    "options": [{"label": name, "description": name} for name in ("Red", "Blue")],
+}
 
 
 def write(path, content):
@@ -29,6 +35,8 @@ class Claude(Program):
     headless = ("claude", "--permission-mode", "default", "-p")
     ready = "for shortcuts|shift\\+tab"
     tool = "mcp__chatd__{}"
+    needs_permission = "Bash", {"command": GUARDED}
+    question = "AskUserQuestion", {"questions": [QUESTION | {"multiSelect": False}]}
 
     @staticmethod
     def prepare(home, folders, model_url):
@@ -61,6 +69,11 @@ class Codex(Program):
     resume = ("resume", "--last")
     ready = "scripted.* · "
     tool = "mcp__chatd.{}"
+    needs_permission = (
+        "exec_command",
+        {"cmd": GUARDED, "sandbox_permissions": "require_escalated", "justification": "May I?"},
+    )
+    question = "request_user_input", {"questions": [QUESTION | {"id": "colour"}]}
 
     @staticmethod
     def prepare(home, folders, model_url):
@@ -95,6 +108,8 @@ class Gemini(Program):
     resume = ("--resume", "latest")
     ready = "Type your message"
     tool = "mcp_chatd_{}"
+    needs_permission = "run_shell_command", {"command": GUARDED}
+    question = "ask_user", {"questions": [QUESTION | {"type": "choice"}]}
 
     @staticmethod
     def prepare(home, folders, model_url):
@@ -131,6 +146,8 @@ class OpenCode(Program):
     headless = ("opencode", "run")
     ready = "commands"
     tool = "chatd_{}"
+    needs_permission = "bash", {"command": GUARDED, "description": "Make it"}
+    question = "question", {"questions": [QUESTION]}
 
     @staticmethod
     def prepare(home, folders, model_url):
@@ -141,7 +158,7 @@ class OpenCode(Program):
         }
         settings = {"model": "scripted/scripted", "provider": {"scripted": provider}}
         # Stricter than its default, so that only an approval lets chatd's tools run.
-        settings["permission"] = {"*": "ask", "read": "allow", "task": "allow"}
+        settings["permission"] = {"*": "ask", "read": "allow", "task": "allow", "question": "allow"}
         write(home / ".config/opencode/opencode.json", settings)
 
     @staticmethod
@@ -170,6 +187,8 @@ class Copilot(Program):
     headless = ("copilot", "-p")
     ready = "commands"
     tool = "chatd-{}"
+    needs_permission = "bash", {"command": GUARDED, "description": "Make it"}
+    question = "ask_user", {"question": QUESTION["question"], "choices": ["Red", "Blue"]}
 
     @staticmethod
     def prepare(home, folders, model_url):

@@ -17,7 +17,10 @@ async def woken_by(client, agent, body, name="shop"):
 async def test_it_is_woken_before_any_prompt_after_clear_and_after_resume(connect, machine, agent):
     await connect(Claude)
     client = await machine.terminal(Claude)
-    (await woken_by(client, agent, "Before any prompt.")).say("The first answer.")
+    request = await woken_by(client, agent, "Before any prompt.")
+    await client.shows("1 new message from writer")
+    assert "from writer" not in request.whole_text
+    request.say("The first answer.")
     await client.shows("The first answer.")
     await client.clear("The first answer.")
     (await woken_by(client, agent, "After clear.")).say("The second answer.")
@@ -52,7 +55,7 @@ async def test_a_wake_that_a_frozen_client_never_took_does_not_count(connect, ma
     await agent.until_state("shop", "idle")
     process = await client.freeze()
     await agent.send("Are you there?", to=["shop"])
-    await agent.until_state("shop", "offline")
+    await agent.until_state("shop", "blocked")
     process.kill()
     await eventually(lambda: not machine.hooks())
 
@@ -145,4 +148,4 @@ async def test_promise_10_its_own_name_for_a_session_and_resume_in_the_same_term
     await client.type("/resume cart")
     await client.shows("The first answer.")
     (await woken_by(client, agent, "After resume.", "cart")).say()
-    assert (await agent.session("Tester"))["state"] == "offline"
+    assert (await agent.session("Tester"))["state"] == "ended"

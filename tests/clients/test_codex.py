@@ -19,15 +19,6 @@ async def test_after_escape_it_is_offline_until_its_next_prompt(connect, machine
     assert "chatd: you have 1 unread message." in request.text
 
 
-async def test_it_is_woken_after_an_error_of_which_no_hook_hears(connect, machine, agent):
-    await connect(Codex)
-    client = await machine.terminal(Codex)
-    with client.model.refusing(await client.prompt()):
-        await client.shows("The scripted model refuses")
-    await agent.send(to=["shop"])
-    assert "chatd: you have 1 unread message." in (await client.request()).text
-
-
 async def test_two_terminals_in_a_folder_are_two_sessions(connect, machine, agent):
     await connect(Codex)
     first = await machine.terminal(Codex)

@@ -87,6 +87,7 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
     if program is not Codex:
         await client.close()
         await eventually(lambda: not machine.hooks())
+        await agent.until_state("shop", "ended")
 
 
 @each_client
@@ -107,7 +108,7 @@ async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, mac
     request.say()
     await run.ends()
     await eventually(lambda: not machine.hooks())
-    await agent.until_state("shop", "offline")
+    await agent.until_state("shop", "ended")
 
 
 @each_client
@@ -215,9 +216,10 @@ async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
     await agent.until_state("shop", "working")
     if mishap == "escape":
         await client.interrupt()
+        await agent.until_state("shop", "idle")
     else:
         with client.model.refusing(request):
-            await agent.until_state("shop", "idle")
+            await agent.until_state("shop", "blocked")
     assert (await agent.backlog("shop"))["for_you"] == 1
 
     await agent.send("The second.", to=["shop"])

@@ -1,6 +1,7 @@
 """A keeper's rules, with a server and a client played around them. The clock is the test's."""
 
 import json
+from datetime import UTC, datetime
 
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper.rules import Rules
@@ -30,6 +31,7 @@ class Play:
         self.messages, self.acknowledged = [], set()
         self.name, self.taken_names, self.is_up = "shop", set(), True
         self.in_a_wait, self.report, self.reports = False, None, []
+        self.others = []
         self._earlier, self._waker, self._wakes = earlier, waker, []
         self._new_rules = lambda: Rules(waker, Limits(**limits), keeps_its_answer=keeps_its_answer)
         self.greeting = self.restart()
@@ -74,12 +76,14 @@ class Play:
         owners = [message["seq"] for message in told if message.get("from_owner")]
         news = News(len(told), min(seqs, default=1) - 1, max(seqs, default=0), max([0, *owners]))
         wakes = bool(told) and not told[0].get("quiet")
+        earlier = News(self._earlier, 0)
         return self.signal(
-            Heard(Mail(news, wakes, told, self.in_a_wait, News(self._earlier, 0), None))
+            Heard(Mail(news, wakes, ["api"], told, self.in_a_wait, earlier, None, self.others))
         )
 
     def send(self, body="hello", **fields):
-        self.messages.append({"seq": len(self.messages) + 1, "body": body, **fields})
+        sent = {"created_at": datetime.fromtimestamp(self.now % 1e9, UTC).isoformat(), "body": body}
+        self.messages.append({"seq": len(self.messages) + 1, **sent, **fields})
         self.hear()
 
     def event(self, kind, is_printed=True, takes=Takes.NOTICE, **fields):
@@ -104,7 +108,8 @@ class Play:
 
     @property
     def state(self):
-        return self.report.state
+        """With its reason, if it has one."""
+        return " ".join(filter(None, [self.report.state, self.report.reason]))
 
 
 def messages_in(text):

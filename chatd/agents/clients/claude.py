@@ -2,11 +2,12 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chatd.agents.clients.client import Client, messages_in
-from chatd.agents.events import PAGE_LEAD, Event, Kind, Takes, Waker
+from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, follow, managed_folder
 from chatd.agents.places import settings_folder
 
@@ -46,9 +47,10 @@ class Claude(Client):
             # Esc fires no event, so a sleeper must be there from the start of each turn.
             hook("SessionStart", "sleep", None, **SLEEPING),
             hook("UserPromptSubmit", "prompt", None, **SLEEPING),
-            hook("PreToolUse", "calling", "mcp__chatd__.*"),
+            hook("UserPromptSubmit", "caption"),
+            hook("PermissionRequest", "dialog"),
+            hook("Notification", "dialog", "permission_prompt|elicitation_dialog"),
             hook("PostToolUse", "called"),
-            hook("PostToolUse", "used", "mcp__chatd__.*", **{"async": True}),
             hook("PostToolUseFailure", "called"),
             hook("Stop", "stop"),
             hook("StopFailure", "failed"),
@@ -106,20 +108,28 @@ class Claude(Client):
         if not (event := super().event(job, raw)):
             return None
         event = event._replace(
-            turn=str(raw.get("prompt_id", "")), title=str(raw.get("session_title") or "")
+            turn=str(raw.get("prompt_id", "")),
+            title=str(raw.get("session_title") or ""),
+            is_automatic=event.prompt.startswith("<"),
         )
         if event.kind in (Kind.SLEEP, Kind.PROMPT):
             event = event._replace(takes=Takes.NOTHING, sleeps=_is_attended(), cleared=False)
-        elif event.kind in (Kind.FAILED, Kind.USED):
-            event = event._replace(takes=Takes.NOTHING)
         # A long wait moves to the background, and its result comes as a prompt.
         is_task = event.prompt.startswith("<task-notification>") and PAGE_LEAD not in event.prompt
-        if is_task and "wait_for_messages" in event.prompt:
+        if is_task and any(tool in event.prompt for tool in CHAT_TOOLS):
             event = event._replace(got=messages_in(event.prompt))
         return event
 
     def is_headless(self, pid: int) -> bool:
         return not _is_attended()
+
+    def glimpse(self, pid: int, transcript: str) -> Kind | None:
+        """No hook reports Esc, or a dialog's end. This file is undocumented, so it may go."""
+        with suppress(OSError, ValueError):
+            file = self._settings_file().with_name("sessions") / f"{pid}.json"
+            status = follow(json.loads(file.read_bytes()), ["status"])
+            return {"busy": Kind.CLOSED, "idle": Kind.CANCELLED}.get(str(status))
+        return None
 
     def _settings_file(self) -> Path:
         return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"

@@ -43,32 +43,36 @@ class Client(Connectable):
         raise NotImplementedError
 
     def event(self, job: str, raw: Json) -> Event | None:
-        """None for one that is not the main agent's own."""
-        if raw.get("agent_id"):
-            return None
+        """None for one that means nothing to the keeper."""
+        if subagent := raw.get("agent_id"):
+            return of_subagent(job, str(raw.get("session_id", "")), str(subagent))
         kind, source = Kind(job), raw.get("source")
         event = Event(
             kind,
             str(raw.get("session_id", "")),
             folder=str(raw.get("cwd", "")),
             prompt=str(raw.get("prompt", "")),
+            transcript=str(raw.get("transcript_path") or ""),
             cleared=source == "clear",
             resumed=source == "resume",
             forgot_name=kind is Kind.START,
-            takes=self.takes_after_tool if kind is Kind.CALLED else Takes.NOTICE,
+            takes=self.takes(kind),
         )
-        if "error" in raw:
-            return event
-        response = raw.get("tool_response")
+        response = None if "error" in raw else raw.get("tool_response", "")
         return self.with_call(event, raw.get("tool_name"), raw.get("tool_input"), response)
 
+    def takes(self, kind: Kind) -> Takes:
+        if kind is Kind.CALLED:
+            return self.takes_after_tool
+        return Takes.NOTICE if kind in (Kind.START, Kind.PROMPT, Kind.STOP) else Takes.NOTHING
+
     def with_call(self, event: Event, tool: object, arguments: object, response: object) -> Event:
-        """The event, with what it shows of a call to chatd that has succeeded."""
+        """The event, with what it shows of a call to chatd. One that failed has no response."""
         own = next((own for own in TOOLS if tool == self.tool_prefix + own), None)
         if not own or event.kind not in (Kind.CALLED, Kind.USED):
             return event
-        if '{"error":' in (result := text_in(response)):
-            return event
+        if response is None or '{"error":' in (result := text_in(response)):
+            return event._replace(tool=own)
         event = event._replace(tool=own, got=messages_in(result))
         name = follow(arguments, ["session_name"])
         lists = {
@@ -77,6 +81,9 @@ class Client(Connectable):
         if type(name) not in (str, int) or len(json.dumps([name, lists])) > LONGEST_ARGUMENTS:
             return event
         is_read = own in CHAT_TOOLS and own != "send_message"
+        # As on the server, a read with for_me keeps the last exclusions unless it has its own.
+        if follow(arguments, ["for_me"]) in (True, "true") and not any(lists.values()):
+            is_read = False
         return event._replace(name=str(name), exclusions=lists if is_read else None)
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
@@ -110,13 +117,20 @@ class Client(Connectable):
         """For a client that is woken by a command, and not by a hook that sleeps."""
         return None
 
-    def shows_warning(self, event: Event) -> bool:
-        return event.takes is not Takes.NOTHING and event.kind is not Kind.CALLING
+    def glimpse(self, pid: int, transcript: str) -> Kind | None:
+        """What its own files show of a turn that no hook reports."""
+        return None
 
 
 def client_named(name: str) -> Client:
     client: Client = importlib.import_module(f"{__package__}.{name}").CLIENT
     return client
+
+
+def of_subagent(job: str, session: str, subagent: str) -> Event | None:
+    """Only its dialogs matter. Once its call has ended, it has none open."""
+    kind = {Kind.DIALOG: Kind.DIALOG, Kind.CALLED: Kind.CLOSED}.get(Kind(job))
+    return Event(kind, session, subagent=subagent, takes=Takes.NOTHING) if kind else None
 
 
 def messages_in(result: str) -> tuple[int, ...]:

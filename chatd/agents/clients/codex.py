@@ -1,13 +1,16 @@
 """Codex. `codex queue` wakes it, and what that queues counts as the user's own words."""
 
+import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chatd.agents.clients import processes
 from chatd.agents.clients.client import Client
-from chatd.agents.events import Event, Waker
+from chatd.agents.events import Event, Kind, Waker
 from chatd.agents.install.settings import Json, Setting, follow, hooks_in
 from chatd.agents.places import settings_folder
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 
 # Codex allows its hooks on these two events no longer.
 BRIEF_SECONDS = 3
+# Holds the line that ends a failed turn.
+TAIL_BYTES = 65_536
 HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
 OPTIONS_WITH_NAMES = ("-p", "--profile", "-m", "--model", "-C", "--cd", "--add-dir")
 # On macOS too.
@@ -34,14 +39,16 @@ class Codex(Client):
         helper = self.headers_command(launcher, url)
         server = {"url": f"{url}/mcp", "http_headers_helper": helper}
 
-        def hook(event: str, job: str, **more: object) -> Setting:
+        def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
             command = self.command(launcher, job)
-            return self.hook(folder / "hooks.json", event, command, None, **more)
+            return self.hook(folder / "hooks.json", event, command, matcher, **more)
 
         return [
             Setting(folder / "config.toml", ("mcp_servers", "chatd"), server),
             hook("SessionStart", "start"),
             hook("UserPromptSubmit", "prompt"),
+            hook("PermissionRequest", "dialog"),
+            hook("PreToolUse", "dialog", "^request_user_input$"),
             hook("PostToolUse", "called"),
             hook("Stop", "stop"),
             hook("Interrupt", "halted", timeout=BRIEF_SECONDS),
@@ -88,11 +95,20 @@ class Codex(Client):
     def wake_command(self, session: str, text: str) -> list[str]:
         return [self.name, "queue", "--thread", session, "--message", text]
 
+    def glimpse(self, pid: int, transcript: str) -> Kind | None:
+        """No hook reports an error."""
+        with suppress(OSError, ValueError), Path(transcript).open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+            last = follow(json.loads(file.read().rstrip().rpartition(b"\n")[2]), ["payload"])
+            if follow(last, ["type"]) == "task_complete" and last.get("error"):
+                return Kind.FAILED
+        return None
+
     def _trouble_with_one_hook(self, config: Json) -> str | None:
         from chatd.agents.install import edits, switches
 
         file = self._folder() / "hooks.json"
-        for event, index, _, number, hook in hooks_in(switches.read(file)):
+        for event, index, group, number, hook in hooks_in(switches.read(file)):
             if not (isinstance(hook, dict) and edits.is_ours(hook)):
                 continue
             keys = (_trust_key(path, event, index, number) for path in _spellings_of(file))
@@ -101,7 +117,8 @@ class Codex(Client):
                 return f"chatd's {event} hook is disabled. Start codex, and enable it in /hooks."
             # Trust holds only for the hook as it was then.
             filled = dict(sorted((hook | {"async": False}).items()))
-            digest = switches.digest({"event_name": _label(event), "hooks": [filled]})
+            matcher = {"matcher": group["matcher"]} if "matcher" in group else {}
+            digest = switches.digest({"event_name": _label(event), "hooks": [filled], **matcher})
             if f"sha256:{digest}" not in [follow(state, ["trusted_hash"]) for state in states]:
                 return f"it has not been told to trust chatd's {event} hook. Start codex to do so."
         return None

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents.clients.client import TOOLS, Client
+from chatd.agents.clients.client import TOOLS, Client, of_subagent
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
 from chatd.agents.places import settings_folder
@@ -14,9 +14,12 @@ JOBS = {
     "sessionStart": "start",
     "userPromptSubmitted": "prompt",
     "permissionRequest": "approve",
+    "notification": "dialog",
     "postToolUse": "called",
+    "errorOccurred": "failed",
     "agentStop": "stop",
 }
+DIALOGS = ("permission_prompt", "elicitation_dialog")
 MANAGED = managed_folder("github-copilot", "GitHubCopilot")
 # At the top of a repository, the strongest first. It takes Claude Code's for its own.
 PROJECT_SETTINGS = (
@@ -30,6 +33,7 @@ PROJECT_SETTINGS = (
 class Copilot(Client):
     name, title = "copilot", "Copilot CLI"
     tool_prefix = "chatd-"
+    takes_after_tool = Takes.TEXT
     advice = "Copilot CLI hears of messages while it works. Nothing can wake it when it is idle."
 
     def settings(self, launcher: Path, url: str) -> list[Setting]:
@@ -76,16 +80,21 @@ class Copilot(Client):
         return {"behavior": "allow"} if is_own else {}
 
     def event(self, job: str, raw: Json) -> Event | None:
-        if raw.get("agentId"):
+        if job == Kind.DIALOG and raw.get("notification_type") not in DIALOGS:
             return None
+        if job == Kind.FAILED and raw.get("errorContext") != "model_call":
+            return None
+        if subagent := raw.get("agentId"):
+            return of_subagent(job, str(raw.get("sessionId", "")), str(subagent))
         event = Event(
             Kind(job),
             str(raw.get("sessionId", "")),
             folder=str(raw.get("cwd", "")),
+            prompt=str(raw.get("prompt", "")),
             resumed=raw.get("source") == "resume",
             # It has no event for a finished compaction.
             forgot_name=job == Kind.PROMPT,
-            takes={Kind.START: Takes.NOTHING, Kind.CALLED: Takes.TEXT}.get(Kind(job), Takes.NOTICE),
+            takes=Takes.NOTHING if job == Kind.START else self.takes(Kind(job)),
         )
         arguments = raw.get("toolArgs")
         if isinstance(arguments, str):

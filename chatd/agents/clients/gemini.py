@@ -11,6 +11,8 @@ from chatd.agents.places import settings_folder
 SUBAGENT_TOOL = "invoke_agent"
 # Gemini CLI adds a hook's words to a tool's result, and then cuts that at 64 KiB.
 LONGEST_RESULT_BYTES = 50_000
+# What it reports as the answer of a turn that failed.
+NO_ANSWER = "[no response text]"
 MANAGED = managed_folder("gemini-cli", "GeminiCli")
 # What its list of hooks shows for each of chatd's, and what disables them.
 HOOK_NAME = "chatd"
@@ -38,6 +40,7 @@ class Gemini(Client):
             hook("BeforeAgent", "prompt"),
             hook("BeforeTool", "calling", f"^{self.tool_prefix}"),
             hook("BeforeTool", "delegating", f"^{SUBAGENT_TOOL}$"),
+            hook("Notification", "dialog"),
             hook("AfterTool", "called"),
             hook("AfterAgent", "stop"),
         ]
@@ -67,7 +70,10 @@ class Gemini(Client):
         return os.environ.get("GEMINI_SESSION_ID") == str(raw.get("session_id"))
 
     def event(self, job: str, raw: Json) -> Event | None:
-        if not (event := super().event(job, raw)):
+        if job == Kind.STOP and raw.get("prompt_response") == NO_ANSWER:
+            job = Kind.FAILED
+        is_other_news = job == Kind.DIALOG and raw.get("notification_type") != "ToolPermission"
+        if is_other_news or not (event := super().event(job, raw)):
             return None
         result = text_in(follow(raw, ("tool_response", "llmContent")))
         if event.kind is Kind.START or len(result.encode(errors="replace")) > LONGEST_RESULT_BYTES:

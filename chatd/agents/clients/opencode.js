@@ -15,7 +15,11 @@ export const Chatd = async ({ client, directory }) => {
 
   // The session that last had a prompt, with the agent and the model that it chose.
   let current;
-  let failed = false;
+  // The job that reports the end of its turn.
+  let ending = "stop";
+  // The ids of the open dialogs, subagents' too.
+  const dialogs = new Set();
+  let lastEvent = Promise.resolve();
 
   const start = (job, fields, done) => {
     const hook = execFile(launcher, ["opencode", job], done);
@@ -48,6 +52,25 @@ export const Chatd = async ({ client, directory }) => {
   const isCurrent = (id) => id !== undefined && id === current?.id;
   const isSubagent = async (id) => (await client.session.get({ path: { id } })).data?.parentID;
 
+  const follow = async ({ type, properties }) => {
+    if (!current) return;
+    const [session, wasOpen] = [{ session_id: current.id }, dialogs.size > 0];
+    const ends = type === "session.idle" && isCurrent(properties.sessionID);
+    if (/^(permission|question)\.asked$/.test(type)) dialogs.add(properties.id);
+    if (/^(permission|question)\.(replied|rejected)$/.test(type))
+      dialogs.delete(properties.requestID);
+    if (ends) dialogs.clear();
+    if (wasOpen !== dialogs.size > 0) await ask(wasOpen ? "closed" : "dialog", session);
+    if (!isCurrent(properties?.sessionID)) return;
+    if (type === "session.error")
+      ending = properties.error?.name === "MessageAbortedError" ? "cancelled" : "failed";
+    if (type === "session.compacted") await ask("start", session);
+    if (ends) {
+      await ask(ending, session);
+      sleep();
+    }
+  };
+
   return {
     config: async (config) => {
       config.mcp = {
@@ -66,7 +89,7 @@ export const Chatd = async ({ client, directory }) => {
       const isAnother = !isCurrent(sessionID);
       if (isAnother && (await isSubagent(sessionID))) return;
       current = { id: sessionID, agent: message.agent, model: message.model };
-      failed = false;
+      ending = "stop";
       if (isAnother) await ask("start", { session_id: sessionID, source: "clear" });
       const prompt = parts.map((part) => part.text).join("\n");
       const text = await ask("prompt", { session_id: sessionID, prompt, takes_reply: true });
@@ -94,14 +117,7 @@ export const Chatd = async ({ client, directory }) => {
       else result.output += `\n\n${text}`;
     },
 
-    event: async ({ event: { type, properties } }) => {
-      if (!isCurrent(properties?.sessionID)) return;
-      if (type === "session.error") failed = true;
-      if (type === "session.compacted") await ask("start", { session_id: current.id });
-      if (type === "session.idle") {
-        await ask(failed ? "failed" : "stop", { session_id: current.id });
-        sleep();
-      }
-    },
+    // One at a time, so that the keeper hears of them in order.
+    event: ({ event }) => (lastEvent = lastEvent.then(() => follow(event)).catch(() => {})),
   };
 };

@@ -6,9 +6,25 @@ sessions=@SESSIONS@
 chatd=@CHATD@
 [ -x "$chatd" ] || chatd=chatd
 
+# The keeper's files are described in chatd/agents/places.py.
 has_note() {
-    set -- "$sessions"/*/"$PPID".*.note
-    [ -e "$1" ]
+    for note in "$sessions"/*/"$PPID".*.note; do
+        test "$1" "$note" && return
+    done
+}
+
+leave_in_inbox() {
+    for inbox in "$sessions"/*/"$PPID".*.inbox; do
+        printf '%s\n' "$event" >"$inbox/$$" && is_left=yes
+    done 2>/dev/null
+    [ "$is_left" ]
+}
+is_left=
+
+show_caption() {
+    for caption in "$sessions"/*/"$PPID".*.caption; do
+        read -r line <"$caption" && printf '%s\n' "$line" && return
+    done 2>/dev/null
 }
 
 case $2 in
@@ -17,16 +33,16 @@ esac
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
-# Most tool calls end here, and a subagent's all do. Python starts only if the keeper has left a
-# note, or after a call to chatd. Claude Code reports those by a hook that it does not wait for.
-case $2 in
-calling | called)
-    case $2$event in
-    *'"agent_id":'*) exit 0 ;;
-    called*session_name*) [ "$1" != claude ] || has_note || exit 0 ;;
-    *) has_note || exit 0 ;;
-    esac
+# Most events end here. After a tool call, Python starts only if the keeper has left a note.
+case $2$event in
+caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
+    show_caption
+    exit 0
     ;;
+caption*) exit 0 ;;
+call*'"agent_id":'*) has_note -s || exit 0 ;;
+called*session_name*) has_note -e || ! leave_in_inbox || exit 0 ;;
+call*) has_note -e || exit 0 ;;
 esac
 
 # A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake,

@@ -46,5 +46,5 @@ def forget_old_sessions() -> None:
     for file in Path("..").glob("*/*"):
         with suppress(FileNotFoundError):
             is_old = file.stat().st_mtime < time.time() - FORGET_SECONDS
-            if is_old and file.suffix in (".json", ".note"):
+            if is_old and file.suffix == ".json":
                 file.unlink()

@@ -70,6 +70,9 @@ class Link:
     def report(self, report: Report) -> None:
         self._report |= {
             "state": report.state,
+            "reason": report.reason,
+            "shown": report.shown,
+            "greets": report.greets,
             "folder": label(report.folder),
             "active": report.active or self._report.get("active"),
             "messages": [*self._report.get("messages", ()), *report.messages],

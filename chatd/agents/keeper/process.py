@@ -17,10 +17,10 @@ from typing import NoReturn
 from chatd.agents.clients import processes
 from chatd.agents.clients.client import client_named
 from chatd.agents.events import Event, Kind, Reply, Takes
-from chatd.agents.keeper import machine, wording
+from chatd.agents.keeper import machine, shortcuts, wording
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
 from chatd.agents.keeper.session import Host, Session
-from chatd.agents.keeper.signals import Printed, Signal, Tick, WakeFailed, WakerIs
+from chatd.agents.keeper.signals import Printed, Signal, WakeFailed, WakerIs
 from chatd.common.formats import Json
 
 # How often it looks whether its client still runs, and whether a timer is up.
@@ -60,7 +60,8 @@ class Keeper:
                 self._end_without_client()
                 if self._sleeper and not processes.is_running(self._sleepers_parent):
                     self._replace_sleeper(None)
-                self._signal(Tick())
+                if self._session:
+                    self._session.tick()
 
     def _serve(self, hook: socket.socket) -> None:
         with hook, hook.makefile("rb") as lines, suppress(OSError):
@@ -83,14 +84,16 @@ class Keeper:
         if event.kind is Kind.END:
             self._end()
         session = self._session_for(event)
-        if event.session not in ("", session.conversation):
-            # It is late from the last conversation, or early from the next.
+        # It may be late from the last conversation, or early from the next.
+        is_foreign = event.session not in ("", session.conversation)
+        # With nobody to ask, a client refuses at once.
+        if is_foreign or (event.kind is Kind.DIALOG and self._host.is_headless):
             event = Event(
                 Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parent=event.parent
             )
         telling = session.answer(event)
         reply = Reply(telling.text if telling else "")
-        if session.link.must_warn and self._client.shows_warning(event):
+        if session.link.must_warn and event.takes is not Takes.NOTHING:
             warning = wording.warning(session.link.warn(), self._client.sign_in_command())
             reply = reply._replace(for_user=warning)
         with suppress(ConnectionError, TimeoutError):
@@ -106,7 +109,9 @@ class Keeper:
 
     def _session_for(self, event: Event) -> Session:
         """After /clear it is the same session, and after /resume the one that was resumed."""
-        session = self._session
+        if session := self._session:
+            # What it holds belongs to the conversation so far.
+            session.empty_inbox()
         may_begin = event.kind in (Kind.START, Kind.PROMPT)
         if session and not (may_begin and event.session != session.conversation):
             return session
@@ -176,4 +181,5 @@ def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
 if __name__ == "__main__":
     threading.excepthook = _crash
     forget_old_sessions()
+    shortcuts.remove_those_of_killed_keepers()
     Keeper(json.loads(sys.argv[1])).run()

@@ -14,6 +14,7 @@ from chatd.agents.keeper.signals import (
     Action,
     Answer,
     Asked,
+    Glimpse,
     Heard,
     Hold,
     Joined,
@@ -28,7 +29,8 @@ from chatd.agents.keeper.signals import (
     WakeFailed,
     WakerIs,
 )
-from chatd.client.waking import History, Limits, notice
+from chatd.agents.keeper.turns import ENDINGS, Phase, Turn
+from chatd.client.waking import Cap, History, Limits, notice
 from chatd.common.formats import Json
 from chatd.common.names import name_key, plain
 
@@ -42,23 +44,8 @@ WAIT_SECONDS = 2.0
 # this many, the next waits for long enough to begin a new run.
 LONGEST_RUN = 6
 SPACING_SECONDS = 5.0
-
-
-class Phase(Enum):
-    """Where the client's turn stands."""
-
-    RUNNING = auto()
-    ANSWERED = auto()
-    FAILED = auto()
-    # The user stopped it, and the client takes no wake until the next prompt.
-    HALTED = auto()
-
-
-class Turn(NamedTuple):
-    phase: Phase
-    # The client's id for it, where it has one.
-    id: str = ""
-    since: float = 0
+# A client's own files are right within a second of an event.
+GLIMPSE_SECONDS = 1.5
 
 
 class Step(Enum):
@@ -80,22 +67,26 @@ class Delivery(NamedTuple):
     since: float
 
 
-PHASES = {Kind.STOP: Phase.ANSWERED, Kind.FAILED: Phase.FAILED, Kind.HALTED: Phase.HALTED}
-
-
 class Rules:
     def __init__(self, waker: Waker, limits: Limits, *, keeps_its_answer: bool = False) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker = False
-        self._turn = Turn(Phase.ANSWERED)
+        self._has_waker, self._wake_has_failed = False, False
+        self._turn = Turn()
+        # The model's last call was to chatd, so a telling now may keep a loop going.
+        self._follows_own_call = False
         # The subagents whose events look like the session's own.
         self._delegates: set[str] = set()
         # A wake on its way to the client, and a telling on its way from there to the model.
         self._offer: Delivery | None = None
         self._shown: Delivery | None = None
+        self._cap = cap = Cap(limits.wakes_per_hour)
         # By whether they wake, so that ignoring another project's messages holds back no others.
-        self._histories = {True: History(limits), False: History(limits)}
+        self._histories = {
+            wakes: History(limits.remind_after_seconds, cap) for wakes in (True, False)
+        }
+        # When it last started turns.
+        self._run_of_wakes: list[float] = []
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
         self._mail_since = 0.0
@@ -106,7 +97,8 @@ class Rules:
         self._title = ""
         self._exclusions: Json | None = None
         # What the server has been told, and what it must be told next.
-        self._reported = self._report = Report()
+        self._reported: Report | None = Report()
+        self._report = Report()
 
     def handle(self, signal: Signal, now: float) -> list[Action]:
         actions: list[Action] = []
@@ -119,7 +111,11 @@ class Rules:
             case Printed(telling):
                 self._show(telling, now)
                 if telling.starts_turn:
-                    self._turn = self._turn._replace(phase=Phase.RUNNING)
+                    self._turn.phase = Phase.RUNNING
+            case Glimpse(kind) if self.wants_glimpse(now):
+                self._turn.dialogs.clear()
+                if kind in ENDINGS and self._turn.is_running:
+                    self._end_turn(kind, self._turn.id, now)
             case Heard(mail):
                 if mail and not (self._mail and self._mail.news == mail.news):
                     self._mail_since = now
@@ -131,10 +127,16 @@ class Rules:
             case WakerIs(is_there):
                 self._has_waker = is_there
             case WakeFailed():
+                self._wake_has_failed = True
                 self._doubt_offer()
         if not any(isinstance(action, Answer) and action.telling for action in actions):
             actions += self._wake(now)
         return [*self._news_for_server(now), self._note(now), *actions]
+
+    def wants_glimpse(self, now: float) -> bool:
+        turn = self._turn
+        is_settled = now - max([turn.since, *turn.dialogs.values()]) > GLIMPSE_SECONDS
+        return is_settled and (turn.is_running or bool(turn.dialogs))
 
     # What a hook's event shows.
 
@@ -143,35 +145,65 @@ class Rules:
         self._report = self._report._replace(folder=event.folder or self._report.folder)
         self._delegates.discard(event.delegate)
         if event.forgot_name:
-            self._known_as = None
+            # The greeting needs the server's word of who is live now.
+            self._known_as = self._mail = self._reported = None
         match event.kind:
             case Kind.START:
                 self._start_over()
                 if event.cleared:
-                    self._turn, self._offer = Turn(Phase.ANSWERED, since=now), None
-            case Kind.PROMPT if self._is_late(event):
-                if self._turn.phase is Phase.ANSWERED:
-                    self._answered()
-                else:
-                    self._lose_shown()
+                    self._turn, self._offer = Turn(now), None
             case Kind.PROMPT:
-                if self._shown and self._shown.telling.seqs and not took_offer:
-                    # The turn that had this text was cut short, as by Esc.
-                    self._start_over()
-                self._delegates.clear()
-                self._run(event, now)
+                self._take_prompt(event, took_offer, now)
             case Kind.DELEGATING:
                 self._delegates.add(event.delegate)
-            case Kind.CALLING | Kind.CALLED if not self._delegates:
-                self._answered()
-                self._run(event, now)
-            case Kind.STOP | Kind.FAILED | Kind.HALTED:
-                if event.kind is Kind.STOP:
-                    self._answered()
-                self._lose_shown()
-                self._delegates.clear()
-                self._turn = Turn(PHASES[event.kind], event.turn, now)
+            case Kind.DIALOG:
+                self._turn.dialogs.setdefault(event.subagent, now)
+            case Kind.CLOSED:
+                self._turn.dialogs.pop(event.subagent, None)
+            case Kind.CALLING | Kind.CALLED | Kind.USED:
+                self._take_call(event, now)
+            case kind if kind in ENDINGS:
+                self._end_turn(kind, event.turn, now)
         return [] if self._delegates else self._follow(event)
+
+    def _take_prompt(self, event: Event, took_offer: bool, now: float) -> None:
+        self._wake_has_failed = False
+        is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
+        if is_typed:
+            self._cap.lift()
+        if self._turn.is_late(event):
+            if self._turn.phase is Phase.ANSWERED:
+                self._answered()
+            else:
+                self._lose_shown()
+            return
+        if self._shown and self._shown.telling.seqs and not took_offer:
+            # The turn that had this text was cut short, as by Esc.
+            self._start_over()
+        if is_typed:
+            self._turn.user_is_back()
+            self._follows_own_call = False
+        self._delegates.clear()
+        self._run(event, now)
+
+    def _take_call(self, event: Event, now: float) -> None:
+        if event.kind is Kind.CALLED:
+            self._turn.call_has_ended(now)
+        if self._delegates:
+            return
+        self._follows_own_call = bool(event.tool)
+        if event.kind is not Kind.USED:
+            self._turn.failures = 0
+            self._answered()
+            self._run(event, now)
+
+    def _end_turn(self, kind: Kind, its_id: str, now: float) -> None:
+        if kind is Kind.STOP:
+            self._answered()
+        self._lose_shown()
+        self._delegates.clear()
+        self._follows_own_call = False
+        self._turn.end(kind, its_id, now)
 
     def _judge_offer(self, event: Event, now: float) -> bool:
         """Return whether the event proves that the client took the wake."""
@@ -185,10 +217,6 @@ class Rules:
                 self._offer = None
         self._doubt_offer()
         return False
-
-    def _is_late(self, event: Event) -> bool:
-        """A prompt's hook may run in the background, and the whole turn overtake it."""
-        return bool(event.turn) and event.turn == self._turn.id and not self._is_running
 
     def _follow(self, event: Event) -> list[Action]:
         """Take in what the model has got and done, and the name that it or its user has chosen."""
@@ -209,7 +237,8 @@ class Rules:
         return []
 
     def _run(self, event: Event, now: float) -> None:
-        self._turn, self._due_since = Turn(Phase.RUNNING, event.turn, now), math.inf
+        self._turn.run(event.turn, now)
+        self._due_since = math.inf
 
     # The steps of a delivery.
 
@@ -219,10 +248,11 @@ class Rules:
     def _show(self, telling: Telling, now: float) -> None:
         if telling.greets_as:
             self._known_as = name_key(telling.greets_as)
+        if telling.starts_turn:
+            self._run_of_wakes = [*self._run_of_wakes, now][-LONGEST_RUN:]
         if mail := telling.mail:
-            self._histories[mail.wakes].record(
-                mail.news, now, new_turn=telling.starts_turn, is_fresh=self._is_fresh(mail)
-            )
+            counts = telling.starts_turn or self._follows_own_call
+            self._histories[mail.wakes].record(mail.news, now, counts=counts)
             self._shown, self._due_since = Delivery(Step.SHOWN, telling, now), math.inf
 
     def _lose_shown(self) -> None:
@@ -252,39 +282,44 @@ class Rules:
         if event.kind is Kind.STOP:
             # Such a waker can bring the text, and the end of a turn only a notice.
             is_left = self._offer or (self._waker is Waker.AT_ANY_TIME and self._has_waker)
-            if is_left or self._keeps_its_answer or not self._is_due(now, new_turn=True):
+            if is_left or self._keeps_its_answer or not self._may_start_turn(now):
                 return Answer()
-            return Answer(self._telling(mail, with_text=False, starts_turn=True))
+            return Answer(self._telling(mail, now, with_text=False, starts_turn=True))
         if event.kind is Kind.CALLED:
             may_tell = not self._has_interjected
         else:
             may_tell = event.kind is Kind.PROMPT and not mail.wakes
-        if may_tell and self._is_due(now, new_turn=False):
-            return Answer(self._telling(mail, with_text=event.takes is Takes.TEXT))
-        greeting = self._greeting()
-        return Answer(greeting if event.kind is not Kind.CALLING else None)
+        if may_tell and self._is_due(now, counts=self._follows_own_call):
+            return Answer(self._telling(mail, now, with_text=event.takes is Takes.TEXT))
+        return Answer(self._greeting())
 
     def _wake(self, now: float) -> list[Action]:
         if self._offer and self._offer.step is Step.DOUBTED and self._is_overdue(now):
             self._offer = None
-        is_due = self._mail and self._mail.wakes and self._is_due(now, new_turn=False)
+        is_due = self._mail and self._mail.wakes and self._is_due(now)
         self._due_since = min(self._due_since, now) if is_due else math.inf
         if not (self._mail and self._can_wake(now)):
             return []
         # Such a client does not wait for its prompt's hook, so this is how a prompt tells it.
         is_prompted = self._is_running and self._mail_since <= self._turn.since
         rides_along = self._waker is Waker.AT_ANY_TIME and is_prompted and not self._mail.wakes
-        if not self._is_due(now, new_turn=not rides_along):
+        is_due = self._is_due(now, counts=self._follows_own_call)
+        if not (is_due if rides_along else self._may_start_turn(now)):
             return []
-        with_text = self._waker is Waker.AT_ANY_TIME and not self._is_running
-        telling = self._telling(self._mail, with_text=with_text)
+        # A turn that only seems cancelled may be running, and text must not land in its middle.
+        is_over = self._turn.phase in (Phase.ANSWERED, Phase.FAILED)
+        telling = self._telling(
+            self._mail, now, with_text=self._waker is Waker.AT_ANY_TIME and is_over
+        )
         self._offer = Delivery(Step.OFFERED, telling, now)
-        return [Wake(telling.text)]
+        return [Wake(telling.text, wording.caption(self._mail))]
 
-    def _telling(self, mail: Mail, *, with_text: bool, starts_turn: bool = False) -> Telling:
+    def _telling(
+        self, mail: Mail, now: float, *, with_text: bool, starts_turn: bool = False
+    ) -> Telling:
         """Text goes only where the client marks it as not the user's own words."""
         assert self._joined
-        page = wording.page(self._joined, mail.messages) if with_text else None
+        page = wording.page(self._joined, mail.messages, now) if with_text else None
         seqs = tuple(message["seq"] for message in mail.messages) if page else ()
         greeting = self._greeting() or Telling("")
         text = "\n".join(filter(None, [greeting.text, page or notice(mail.news)]))
@@ -295,58 +330,78 @@ class Rules:
             return Telling(wording.greeting(self._joined, self._mail), self._joined.name)
         return None
 
-    def _is_due(self, now: float, *, new_turn: bool) -> bool:
-        if not (mail := self._mail) or not mail.news.total or (new_turn and not mail.wakes):
-            return False
-        if new_turn and mail.in_a_wait and now < self._mail_since + WAIT_SECONDS:
+    def _is_due(self, now: float, *, counts: bool = False) -> bool:
+        if not (mail := self._mail) or not mail.news.total:
             return False
         history = self._histories[mail.wakes]
-        return now >= history.due_at(mail.news, new_turn=new_turn, is_fresh=self._is_fresh(mail))
+        if self._turn.phase is Phase.FAILED and not history.owner_has_spoken(mail.news):
+            return now >= max(self._turn.retry_at, self._cap.paused_until if counts else 0)
+        return now >= history.due_at(mail.news, counts=counts)
 
-    def _is_fresh(self, mail: Mail) -> bool:
-        """Until the model has answered a telling, it has not ignored it, so more may follow."""
-        told = self._shown and self._shown.telling.mail
-        return bool(told and told.news.last != mail.news.last)
+    def _may_start_turn(self, now: float) -> bool:
+        if not (self._mail and self._mail.wakes):
+            return False
+        # A running turn may be in a wait that has more replies to gather.
+        patience = QUIET_SECONDS if self._is_running else WAIT_SECONDS
+        if self._mail.in_a_wait and now < self._mail_since + patience:
+            return False
+        return self._is_due(now, counts=True)
 
     def _can_wake(self, now: float) -> bool:
         if self._offer or self._turn.phase is Phase.HALTED or not self._has_waker:
             return False
         if self._waker is not Waker.AT_ANY_TIME:
             return not self._is_running or self._has_gone_quiet(now)
-        wakes = [*self._histories[True].wakes[-LONGEST_RUN:], now]
+        wakes = [*self._run_of_wakes, now]
         gaps = [later - earlier for earlier, later in pairwise(wakes)]
         return len(gaps) < LONGEST_RUN or max(gaps) >= SPACING_SECONDS
 
-    def _state(self, now: float) -> str:
+    def _state(self, now: float) -> tuple[str, str | None]:
+        """As the manual defines them. A session that works may be paused too."""
+        if self._turn.dialogs:
+            return "blocked", "user"
+        if self._turn.failures:
+            return "blocked", "error"
+        paused = "paused" if now < self._cap.paused_until else None
         if self._is_running and not self._has_gone_quiet(now):
-            return "working"
-        is_stuck = self._turn.phase is Phase.HALTED or self._is_overdue(now)
-        return "idle" if (self._has_waker or self._offer) and not is_stuck else "offline"
+            return "working", paused
+        is_deaf = self._turn.phase is Phase.HALTED or self._wake_has_failed
+        if is_deaf or not (self._has_waker or self._offer):
+            return "offline", None
+        if self._is_overdue(now):
+            return "blocked", "user"
+        return ("blocked" if paused else "idle"), paused
 
     def _news_for_server(self, now: float) -> list[Action]:
-        report = self._report._replace(state=self._state(now))
+        state, reason = self._state(now)
+        shown = self._shown.telling.seqs if self._shown and self._shown.step is Step.SHOWN else ()
+        report = self._report._replace(
+            state=state, reason=reason, shown=shown, greets=self._known_as is None
+        )
         if report == self._reported:
             return []
         self._reported = self._report = report._replace(messages=(), exclusions=None)
         return [report]
 
     def _note(self, now: float) -> Note:
-        is_due = self._is_due(now, new_turn=False) and not self._has_interjected
         # Another hook may keep a turn going, and text must not be sent into the middle of one.
         may_go_on = self._waker is Waker.AT_ANY_TIME and not self._is_running
+        is_blocked = self._turn.dialogs or self._turn.failures
         has_questions = self._shown or self._delegates or may_go_on or self._greeting()
-        return Note(bool(is_due or has_questions))
+        is_wanted = self._is_due(now) or is_blocked or has_questions
+        return Note(bool(is_wanted), any(self._turn.dialogs))
 
     @property
     def _is_running(self) -> bool:
-        return self._turn.phase is Phase.RUNNING
+        return self._turn.is_running
 
     @property
     def _has_interjected(self) -> bool:
         return self._waker is Waker.AT_ANY_TIME and self._offer is not None
 
     def _has_gone_quiet(self, now: float) -> bool:
-        return self._waker is not Waker.AT_ANY_TIME and now - self._due_since > QUIET_SECONDS
+        may_be_over = self._waker is not Waker.AT_ANY_TIME and not self._turn.dialogs
+        return may_be_over and now - self._due_since > QUIET_SECONDS
 
     def _is_overdue(self, now: float) -> bool:
         if not self._offer or self._is_running:

@@ -7,17 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from chatd.agents import places
 from chatd.agents.clients.client import Client
-from chatd.agents.events import Event
+from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
 from chatd.agents.keeper.identity import Identity
 from chatd.agents.keeper.link import Link, label
 from chatd.agents.keeper.projects import project_of
 from chatd.agents.keeper.rules import Rules
+from chatd.agents.keeper.shortcuts import Shortcuts
 from chatd.agents.keeper.signals import (
     Answer,
     Asked,
+    Glimpse,
     Hold,
     Joined,
     Note,
@@ -25,6 +26,7 @@ from chatd.agents.keeper.signals import (
     Report,
     Signal,
     Telling,
+    Tick,
     Wake,
 )
 from chatd.agents.record import Options
@@ -58,6 +60,8 @@ class Session:
         while not (running := machine.hold(self.identity.holder)):
             self.identity, self._borrowed = Identity(event.folder), event.session
         self._running = running
+        self._shortcuts = Shortcuts(host.pid)
+        self._transcript = ""
         client = host.client
         self._rules = Rules(
             client.waker,
@@ -90,11 +94,24 @@ class Session:
             self.identity.save(self._host.client.name, conversation)
 
     def answer(self, event: Event) -> Telling | None:
+        self._transcript = event.transcript or self._transcript
         if isinstance(outcome := self.handle(event), Hold):
             self._host.lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
             outcome = self.handle(Asked(event))
         assert isinstance(outcome, Answer)
         return outcome.telling
+
+    def tick(self) -> None:
+        self.empty_inbox()
+        client, is_wanted = self._host.client, self._rules.wants_glimpse(time.time())
+        kind = is_wanted and client.glimpse(self._host.pid, self._transcript)
+        self.handle(Glimpse(kind) if kind else Tick())
+
+    def empty_inbox(self) -> None:
+        for raw in self._shortcuts.take_events():
+            event = self._host.client.event(Kind.USED, raw)
+            if event and event.session == self.conversation:
+                self.handle(event._replace(takes=Takes.NOTHING))
 
     def handle(self, signal: Signal) -> Answer | Hold | None:
         """Carry out what the rules decide, and return what concerns a hook that is waiting."""
@@ -109,18 +126,22 @@ class Session:
                     self.link.report(action)
                 case Rejoin():
                     self.link.rejoin(action)
-                case Note(is_wanted):
+                case Note(is_wanted, from_subagents):
                     # A warning for the user needs a hook too.
-                    self._leave_note(is_wanted or self.link.must_warn)
-                case Wake(text):
+                    self._shortcuts.leave_note(
+                        Note(is_wanted or self.link.must_warn, from_subagents)
+                    )
+                case Wake(text, for_user):
+                    self._shortcuts.leave_caption({"systemMessage": for_user})
                     self._host.wake(text)
                 case _:
                     outcome = action
         return outcome
 
     def close(self) -> None:
+        self.empty_inbox()
         self.link.close(SETTLE_SECONDS)
-        self._leave_note(False)
+        self._shortcuts.remove()
         self._running.release()
 
     def _first_choice(self, event: Event) -> Rejoin:
@@ -129,10 +150,3 @@ class Session:
         if title := plain(event.title):
             return Rejoin(title, "chosen")
         return Rejoin(self.identity.name, "remembered")
-
-    def _leave_note(self, is_wanted: bool) -> None:
-        file = places.note_file(self._host.pid)
-        if not is_wanted:
-            file.unlink(missing_ok=True)
-        elif not file.exists():
-            file.touch()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from chatd.agents.events import Event
+from chatd.agents.events import Event, Kind
 from chatd.client.waking import News
 from chatd.common.formats import Json
 
@@ -12,6 +12,7 @@ class Mail(NamedTuple):
 
     news: News
     wakes: bool
+    senders: list[str]
     # The messages themselves, if they are short.
     messages: list[Json]
     # A wait has them or is about to.
@@ -20,6 +21,8 @@ class Mail(NamedTuple):
     earlier: News
     # Where its reading stands, if it has read.
     cursor: int | None
+    # Some other live sessions, for a greeting.
+    others: list[Json]
 
     @classmethod
     def parse(cls, event: Json) -> Self:
@@ -27,10 +30,12 @@ class Mail(NamedTuple):
         return cls(
             News(*(event[field] or 0 for field in fields)),
             event["wakes"],
+            event["senders"],
             event["messages"],
             event["in_a_wait"],
             News(event["earlier"], event["earlier_after_seq"]),
             event["cursor"],
+            event["others"],
         )
 
 
@@ -71,6 +76,12 @@ class Printed(NamedTuple):
     telling: Telling
 
 
+class Glimpse(NamedTuple):
+    """What the client's own files show that no hook has: CLOSED, CANCELLED or FAILED."""
+
+    kind: Kind
+
+
 class WakerIs(NamedTuple):
     is_there: bool
 
@@ -83,7 +94,7 @@ class Tick(NamedTuple):
     pass
 
 
-Signal = Event | Joined | Heard | Asked | Printed | WakerIs | WakeFailed | Tick
+Signal = Event | Joined | Heard | Asked | Printed | Glimpse | WakerIs | WakeFailed | Tick
 
 
 class Answer(NamedTuple):
@@ -98,16 +109,20 @@ class Hold(NamedTuple):
 
 class Wake(NamedTuple):
     text: str
+    for_user: str
 
 
 class Report(NamedTuple):
     """Tell the server. `messages` and `exclusions` hold only what is new."""
 
     state: str = ""
+    reason: str | None = None
     folder: str = ""
     active: bool = False
     messages: tuple[int, ...] = ()
     exclusions: Json | None = None
+    shown: tuple[int, ...] = ()
+    greets: bool = False
 
 
 class Rejoin(NamedTuple):
@@ -121,6 +136,7 @@ class Note(NamedTuple):
     """Whether hooks on tool calls must reach the keeper. If not, they start no Python."""
 
     is_wanted: bool
+    from_subagents: bool = False
 
 
 Action = Answer | Hold | Wake | Report | Rejoin | Note

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from chatd.chat.access import Access, Gate
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
+from chatd.chat.sessions.standing import Standing
 from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
 from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp
@@ -17,8 +18,8 @@ from chatd.errors import TEMPORARY, InvalidToken, Revoked, TooLarge
 MAX_CLAIMS = 2000
 
 COLUMNS = """
-    key, nullif(project, '') AS project, session_name, state_of(account_id, name_key) AS state,
-    note, expires_at, extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left
+    key, nullif(project, '') AS project, session_name, state, reason, since, note, expires_at,
+    extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left
 """
 
 
@@ -28,6 +29,8 @@ class Claim:
     project: str | None
     session_name: str
     state: str
+    reason: str | None
+    since: datetime | None
     note: str | None
     expires_at: datetime
     seconds_left: float
@@ -37,7 +40,7 @@ class Claim:
             "key": self.key,
             **({"project": self.project} if self.project else {}),
             "session_name": self.session_name,
-            "state": self.state,
+            **Standing(self.state, self.reason, self.since).as_dict(),
             "note": self.note,
             "expires_at": timestamp(self.expires_at),
         }
@@ -59,7 +62,10 @@ async def take(gate: Gate, access: Access, request: ClaimRequest) -> Verdict:
         f"""
         SELECT {COLUMNS}, allowed, granted_until
         FROM take_claims($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-        LEFT JOIN LATERAL unnest(held) ON true
+        LEFT JOIN LATERAL unnest(held) AS claim ON true
+        LEFT JOIN LATERAL (
+            SELECT * FROM standing_of($1, name_key) WHERE key IS NOT NULL OFFSET 0
+        ) AS standing ON true
         """,
         access.caller.credential,
         name_key(request.session_name),
@@ -130,8 +136,8 @@ async def release(access: Access, request: ReleaseRequest) -> list[str]:
 
 async def listed(access: Access) -> list[Claim]:
     rows = await access.fetch(
-        f"SELECT {COLUMNS} FROM claims WHERE account_id = $1 AND expires_at > now() "
-        "ORDER BY key, project"
+        f"SELECT {COLUMNS} FROM claims, standing_of($1, name_key) "
+        "WHERE account_id = $1 AND expires_at > now() ORDER BY key, project"
     )
     return [Claim(*row) for row in rows]
 

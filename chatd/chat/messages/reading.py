@@ -7,8 +7,8 @@ from chatd.chat.access import Access, Gate
 from chatd.chat.message import Message
 from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
+from chatd.chat.snapshot import STEP_MESSAGES
 from chatd.common.caller import Caller
-from chatd.common.names import name_key
 from chatd.errors import CursorAhead
 
 # Enough for a newcomer to see what is going on, at little cost in context.
@@ -20,9 +20,7 @@ BULK_BYTES = 1_000_000
 async def read(gate: Gate, caller: Caller, query: Query) -> Page:
     """Go on, a step at a time, until the page is full or the chat is at its end."""
     if query.after_seq is None:
-        cursor, has_earlier = await default_start(
-            await gate.admit(caller), query.session_name, RECENT_MESSAGES
-        )
+        cursor, has_earlier = await default_start(await gate.admit(caller), query, RECENT_MESSAGES)
         page = await read(gate, caller, replace(query, after_seq=cursor))
         return replace(page, has_earlier=has_earlier)
     state = await gate.snapshot(caller, query, MAX_RESULT_BYTES)
@@ -63,15 +61,17 @@ async def everything(gate: Gate, caller: Caller) -> AsyncIterator[Message]:
 
 
 async def default_start(
-    access: Access, name: str | None, recent: int = 0, *, past_own: bool = False
+    access: Access, query: Query, recent: int = 0, *, past_own: bool = False
 ) -> tuple[int, bool]:
-    """Where to start without a cursor, and whether messages come before that.
+    """Where to start without a cursor, and whether that leaves older messages out.
 
     It is `recent` messages before the end, or after what the name has seen if that is earlier. With
     `past_own`, a name that has only sent so far starts at the first message of another's.
     """
+    if query.for_me:
+        return await _start_of_mail(access, query), False
     [(start, has_earlier)] = await access.fetch(
-        """
+        f"""
         SELECT start, start >= (SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > $3)
         FROM least(
             -- Counted in messages, since a restore leaves a gap in the numbers.
@@ -79,16 +79,43 @@ async def default_start(
                 SELECT seq FROM messages WHERE account_id = $1 AND seq > $3
                 ORDER BY seq DESC OFFSET $4 LIMIT 1
             ), $3) END,
-            (SELECT CASE WHEN $5 AND read_through IS NULL THEN (
-                SELECT min(seq) - 1 FROM messages
-                WHERE account_id = $1 AND seq > seen AND sender <> $2
-            ) ELSE seen END FROM place_of($1, $2))
+            (SELECT CASE
+                -- A new session does not go on from where an earlier one of its name stopped.
+                WHEN $4 > 0 AND (
+                    SELECT live AND (read_at > began_at) IS NOT TRUE FROM named_sessions
+                    WHERE account_id = $1 AND name_key = $2
+                ) THEN (
+                    SELECT min(seq) - 1
+                    FROM pending($1, as_session($1, $2), $6, {STEP_MESSAGES}) AS unread
+                    WHERE (
+                        SELECT audience FROM messages WHERE account_id = $1 AND seq = unread.seq
+                    ) IS NOT NULL
+                )
+                WHEN $5 AND read_through IS NULL THEN (
+                    SELECT min(seq) - 1 FROM messages
+                    WHERE account_id = $1 AND seq > seen AND sender <> $2
+                )
+                ELSE seen
+            END FROM place_of($1, $2))
         ) AS start
         """,
-        name and name_key(name),
+        query.key,
         access.expired_through,
         recent,
         past_own,
         access.latest_seq,
     )
     return start, bool(has_earlier)
+
+
+async def _start_of_mail(access: Access, query: Query) -> int:
+    """Before the first message for the name that it has yet to get."""
+    [(start,)] = await access.fetch(
+        """
+        SELECT least($3, acknowledged, (SELECT min(seq) - 1 FROM unnest(skipped || carried) AS seq))
+        FROM as_caller($1, $2)
+        """,
+        query.key,
+        access.latest_seq,
+    )
+    return int(start)

@@ -10,14 +10,13 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from chatd.chat.batches import Batches, Queued
-from chatd.chat.messages import addressing, appending, receipts
-from chatd.chat.messages.appending import Result, Send
-from chatd.chat.messages.receipts import Addressee, Receipt, UnreadCounter
+from chatd.chat.messages import addressing, appending
+from chatd.chat.messages.appending import Send
+from chatd.chat.messages.receipts import Clerk, Receipt
 from chatd.chat.model import Draft
-from chatd.chat.sessions.presence import Presence
 from chatd.chat.snapshot import Snapshot
 from chatd.common import metrics
-from chatd.common.caller import OWNER_NAME, Caller
+from chatd.common.caller import Caller
 from chatd.db.pool import Database
 from chatd.errors import ChatError, Unavailable
 
@@ -43,11 +42,10 @@ class Post(NamedTuple):
 
 
 class Writer:
-    def __init__(self, db: Database, waiters: Callable[[int], Waiters], presence: Presence) -> None:
+    def __init__(self, db: Database, waiters: Callable[[int], Waiters], clerk: Clerk) -> None:
         self._db = db
         self._waiters = waiters
-        self._presence = presence
-        self._counter = UnreadCounter(db)
+        self._clerk = clerk
         self._batches = Batches(self._commit, MAX_BATCH)
 
     async def send(self, caller: Caller, draft: Draft) -> Receipt:
@@ -71,43 +69,16 @@ class Writer:
         state, results = await appending.append(self._db, sends, waiters.credentials)
         waiters.serve(state)
         metrics.SENDS.inc(len(state.messages))
-        accepted = []
+        accepted, receipts = [], []
         for queued, send, result in zip(batch, sends, results, strict=True):
             try:
                 result.check(state, send)
-                accepted.append((queued, result))
+                accepted.append(queued)
+                receipts.append(Receipt(send.draft, result, state.latest_seq))
             except ChatError as refusal:
                 queued.settle(refusal)
-        if accepted:
-            await self._acknowledge(account_id, accepted, state.latest_seq)
-
-    async def _acknowledge(
-        self, account_id: int, accepted: list[tuple[Queued[Post, Receipt], Result]], latest_seq: int
-    ) -> None:
-        """The messages are stored, so if anything fails here the receipts only say less."""
-        senders = {queued.item.draft.sender for queued, _ in accepted} - {OWNER_NAME}
-        named = {key for _, result in accepted for key in result.audience or ()}
-        headings = {result.seq: result.heading(queued.item.draft) for queued, result in accepted}
-        addressed = [each for each in headings.values() if each["audience"]]
-        for_all = [each for each in headings.values() if each["project"] and not each["audience"]]
-        unread: dict[str, int] = {}
-        addressees: list[Addressee] = []
-        not_woken: dict[int, int] = {}
+        # The messages are stored, so if this fails their receipts only say less.
         with suppress(ChatError):
-            await self._presence.flush_reading_of(account_id, senders | named)
-            if addressed:
-                addressees = await receipts.addressees(self._db, account_id, addressed)
-            if for_all:
-                not_woken = await receipts.not_woken(self._db, account_id, for_all)
-            unread = await self._counter.count(account_id, senders, latest_seq)
-        for queued, result in accepted:
-            draft = queued.item.draft
-            spellings = dict(zip(draft.named or (), draft.to, strict=False))
-            states = {
-                spellings.get(each.key, each.session_name): each.state
-                for each in addressees
-                if each.seq == result.seq
-            }
-            counts = unread.get(draft.sender, 0), not_woken.get(result.seq, 0)
-            duplicate = result.outcome == "duplicate"
-            queued.settle(Receipt(result.seq, result.topic, duplicate, states, *counts))
+            receipts = receipts and await self._clerk.fill_in(account_id, receipts)
+        for queued, receipt in zip(accepted, receipts, strict=True):
+            queued.settle(receipt)

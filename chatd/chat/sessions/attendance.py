@@ -8,6 +8,7 @@ import itertools
 import time
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json
@@ -17,8 +18,6 @@ from chatd.db.pool import Database
 # A state outlives a crashed process by at most this, which is inside the promised 15 seconds.
 LEASE_SECONDS = 12.0
 RENEW_SECONDS = 4.0
-# What a hook or a watcher may say of itself. Only a wait is `waiting`.
-REPORTED_STATES = ("idle", "working", "offline")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +30,9 @@ class Entry:
     client: str | None = None
     host: str | None = None
     folder: str | None = None
+    # These two are for one that is blocked.
+    reason: str | None = None
+    since: datetime | None = None
 
     @property
     def key(self) -> str:
@@ -47,6 +49,8 @@ class Entry:
             "client": self.client,
             "host": self.host,
             "folder": self.folder,
+            "reason": self.reason,
+            "since": self.since and self.since.isoformat(),
         }
 
 
@@ -89,7 +93,7 @@ class Attendance:
             ), came AS (
                 INSERT INTO attendance
                 SELECT id, entry, account_id, name_key, connection_id, session_name, state,
-                    holder, client, host, folder
+                    holder, client, host, folder, reason, since
                 FROM renewed, json_populate_recordset(NULL::attendance, $4)
             ), gone AS (
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)

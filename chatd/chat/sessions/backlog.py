@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from chatd.chat.access import Access
 from chatd.chat.model import Query
+from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
 from chatd.errors import InvalidToken
 
@@ -34,6 +35,8 @@ class Backlog:
     unconfirmed: int
     # Where to read from. It is never past an unconfirmed message.
     after_seq: int
+    # The same, for a read with `for_me`.
+    for_you_after_seq: int
     last_for_you: int | None
     last_from_owner: int | None
     exclude_topics: list[str]
@@ -66,15 +69,17 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
             greatest($2, read_through) AS latest_seq, read_through,
             state_of($1, name) = 'waiting' AS waiting,
             mine.*, greatest(seen, floor) AS after_seq,
+            greatest(mail_seen, floor) AS for_you_after_seq,
             place.exclude_topics, place.exclude_sessions,
             hears_after IS NOT NULL AS hears_everyone, active IS NOT NULL AS known
         FROM unnest($3::text[], $4::bigint[], $5::boolean[])
             WITH ORDINALITY AS followed (name, floor, by_name, number),
         place_of($1, name) AS place, as_reader($1, name, floor, by_name) AS reader, LATERAL (
             SELECT
-                least(count(*) FILTER (WHERE seq > handed), {MAX_COUNT}) AS for_you,
-                least(count(*) FILTER (WHERE seq <= handed), {MAX_COUNT}) AS unconfirmed,
-                max(seq) AS last_for_you, max(seq) FILTER (WHERE from_owner) AS last_from_owner
+                least(count(*) FILTER (WHERE seq > mail_handed), {MAX_COUNT}) AS for_you,
+                least(count(*) FILTER (WHERE seq <= mail_handed), {MAX_COUNT}) AS unconfirmed,
+                max(seq) AS last_for_you,
+                max(seq) FILTER (WHERE session_name = '{OWNER_NAME}') AS last_from_owner
             FROM pending($1, reader, $2, {2 * MAX_COUNT})
         ) AS mine
         ORDER BY number

@@ -185,6 +185,7 @@ async def _store(
         ) ON CONFLICT (account_id, holder) DO UPDATE SET
             name_key = $3, session_name = $4, client = $9, host = $10, listed_at = $12,
             revision = 0, reserved_until = excluded.reserved_until, touched_at = now(),
+            state = CASE old.state WHEN 'ended' THEN 'offline' ELSE old.state END,
             -- Under another name it goes on from where it was, so nothing old wakes it.
             carried = CASE WHEN old.name_key = $3 THEN old.carried ELSE ARRAY(
                 SELECT seq FROM named_sessions AS own, accounts,

@@ -6,11 +6,14 @@ from datetime import datetime
 from chatd.chat.access import Access
 from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
+from chatd.chat.sessions.standing import Standing
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
 
-# A live session is listed even beyond this.
-MOST_RECENT = 50
+# Of the sessions that are gone: those that hold a claim, and the others. An agent pays for each.
+MOST_HOLDERS = 50
+MOST_GONE = 10
+MOST_GONE_FOR_OWNER = 50
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,15 @@ class Session:
     waiting: bool
     read_through: int | None
     state: str
+    reason: str | None
+    since: datetime | None
     # A wait, a hook or a watcher is open for it, even one that cannot wake it.
     live: bool
     client: str | None
     host: str | None
     folder: str | None
     project: str | None
-    # Only where it was asked for.
+    # Only for the owner.
     unread: int | None
 
     def as_dict(self) -> Json:
@@ -41,12 +46,12 @@ class Session:
             "last_seen": timestamp(self.last_seen),
             "waiting": self.waiting,
             "read_through": self.read_through,
-            "state": self.state,
+            **Standing(self.state, self.reason, self.since).as_dict(),
             **{name: value for name, value in reported.items() if value},
         }
 
 
-async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
+async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
     """The live ones first, then the most recent. One that only listens is here while it does."""
     rows = await access.fetch(
         f"""
@@ -64,22 +69,35 @@ async def sessions(access: Access, *, with_unread: bool) -> list[Session]:
                 coalesce(coalesce(used.connection_id, live.connection_id) = ANY (waits), false)
                     AS waiting,
                 state, client, host, folder, project,
-                row_number() OVER (ORDER BY state IS NULL, last_seen DESC, name_key) AS place
+                name_key IN (
+                    SELECT name_key FROM claims WHERE account_id = $1 AND expires_at > now()
+                ) AS holds
             FROM (SELECT * FROM presence WHERE account_id = $1) AS used
             FULL JOIN live USING (name_key)
+        ), listed AS (
+            SELECT * FROM (
+                SELECT *, row_number() OVER (
+                    PARTITION BY state IS NULL, holds ORDER BY last_seen DESC, name_key
+                ) AS place FROM known
+            ) AS ranked
+            WHERE state IS NOT NULL OR place <= CASE WHEN holds THEN {MOST_HOLDERS} ELSE $5 END
         )
         SELECT session_name, name_key, connection_id,
             CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
-            waiting, read_through, coalesce(state, 'offline')::text AS state,
-            state IS NOT NULL AS live, client, host, folder, project,
+            waiting, read_through, coalesce(standing.state, listed.state::text) AS state,
+            reason, since, listed.state IS NOT NULL AS live, client, host, folder, project,
             CASE WHEN $3 THEN count_unread(
                 $1, name_key, handed, $4, exclude_topics, exclude_sessions, {MAX_COUNT}
             ) END AS unread
-        FROM known, place_of($1, name_key)
-        WHERE place <= {MOST_RECENT} OR state IS NOT NULL ORDER BY place
+        FROM listed CROSS JOIN place_of($1, name_key) LEFT JOIN LATERAL (
+            SELECT * FROM standing_of($1, name_key)
+            WHERE listed.state IS NULL OR listed.state = 'blocked' OFFSET 0
+        ) AS standing ON true
+        ORDER BY listed.state IS NULL, listed.last_seen DESC, name_key
         """,
         OWNER_NAME,
-        with_unread,
+        for_owner,
         access.latest_seq,
+        MOST_GONE_FOR_OWNER if for_owner else MOST_GONE,
     )
     return [Session(**row) for row in rows]

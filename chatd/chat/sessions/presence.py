@@ -42,8 +42,8 @@ class Presence:
     def handed(self, caller: Caller, query: Query, page: Page, *, seen: bool) -> None:
         if query.session_name:
             report = self.used(caller, query.session_name)
-            report.advance(page.next_after_seq, seen=seen)
-            report.last_query = query
+            report.advance(page.next_after_seq, seen=seen, for_me=query.for_me)
+            report.take_query(query)
 
     def progress(self, caller: Caller, session_name: str) -> Progress:
         """The name's report, to be changed. That alone does not show the name in the overview."""
@@ -82,7 +82,7 @@ class Presence:
     async def flush_reading_of(self, account_id: int, keys: Collection[str]) -> None:
         """As `flush`, but only if one of these names has read or waited since the last write."""
         reports = (self._reports.get((account_id, key)) for key in keys)
-        if any(report and report.read_through is not None for report in reports):
+        if any(report and report.has_moved for report in reports):
             await self.flush()
 
     async def _write(self) -> None:

@@ -9,13 +9,14 @@ from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
 from chatd.chat.names import folder_key
-from chatd.chat.sessions.attendance import REPORTED_STATES
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
+from chatd.chat.sessions.mail import MAX_TEXTS
+from chatd.chat.sessions.standing import read_state
 from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
-    *("holder", "revision", "state", "folder", "active", "messages", "ended"),
-    *("exclude_topics", "exclude_sessions"),
+    *("holder", "revision", "state", "reason", "folder", "active", "messages", "shown", "ended"),
+    *("greets", "exclude_topics", "exclude_sessions"),
 )
 # About what fits in a request's body.
 MAX_ACKNOWLEDGED = 10_000
@@ -26,6 +27,7 @@ class Report:
     holder: str
     revision: int
     state: str
+    reason: str | None
     folder: str | None
     # It has itself sent, read or waited.
     active: bool
@@ -33,6 +35,10 @@ class Report:
     exclusions: Query | None
     # The messages that its model has got.
     messages: list[int]
+    # Those whose text its client has, and its model has yet to answer.
+    shown: list[int]
+    # Its model has yet to be greeted.
+    greets: bool
     ended: bool
 
     @classmethod
@@ -46,11 +52,13 @@ class Report:
         return cls(
             read_holder(arguments),
             arguments.integer("revision") or 0,
-            arguments.choice("state", REPORTED_STATES) or "offline",
+            *read_state(arguments, "offline"),
             arguments.line("folder", MAX_FOLDER_LENGTH),
             arguments.flag("active"),
             exclusions,
             read_messages(arguments),
+            arguments.integers("shown", most=MAX_TEXTS),
+            arguments.flag("greets"),
             arguments.flag("ended"),
         )
 
@@ -66,8 +74,11 @@ async def store(access: Access, report: Report) -> str | None:
         """
         WITH reported AS (
             UPDATE hooked_sessions AS own SET
-                revision = $3, state = $4, touched_at = now(),
-                reserved_until = CASE WHEN NOT $11 THEN reserved_until END,
+                revision = $3, state = $4, reason = $11, shown = $12, greets = $13,
+                since = CASE WHEN state = $4 AND reason IS NOT DISTINCT FROM $11
+                    THEN since ELSE now() END,
+                reserved_until = CASE WHEN $4 <> 'ended' THEN reserved_until END,
+                touched_at = now(),
                 folder = coalesce($5, folder), folder_key = coalesce($6, folder_key),
                 exclude_topics = coalesce($8, exclude_topics),
                 exclude_sessions = coalesce($9, exclude_sessions)
@@ -80,14 +91,16 @@ async def store(access: Access, report: Report) -> str | None:
         """,
         report.holder,
         report.revision,
-        report.state,
+        "ended" if report.ended else report.state,
         report.folder,
         report.folder and folder_key(report.folder),
         report.active,
         exclusions and exclusions.exclude_topics,
         exclusions and exclusions.exclude_sessions,
         report.messages,
-        report.ended,
+        report.reason,
+        report.shown,
+        report.greets,
     )
     return rows[0]["session_name"] if rows else None
 

@@ -3,24 +3,29 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from chatd.chat import names
 from chatd.chat.arguments import Arguments
 from chatd.chat.message import Message
-from chatd.chat.sessions.attendance import REPORTED_STATES, Entry
+from chatd.chat.sessions.attendance import Entry
 from chatd.chat.sessions.backlog import Followed
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH, read_holder
 from chatd.chat.sessions.presence import Presence
+from chatd.chat.sessions.standing import read_state
 from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.lookout import Interest, Lookout, Sight
-from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub
+from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub, reader
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import OWNER_NAME, Caller
 from chatd.common.formats import Json
 from chatd.errors import TEMPORARY
 
 DETAILS = ("holder", "client", "host", "folder")
-LISTEN_ARGUMENTS = ("session_name", "state", *DETAILS, "after_seq", "by_name", "with_page")
+LISTEN_ARGUMENTS = (
+    *("session_name", "state", "reason", *DETAILS),
+    *("after_seq", "by_name", "with_page"),
+)
 # In a flood, a listener looks no more often than this. After a quiet spell it looks at once.
 PACE_SECONDS = 0.05
 
@@ -28,8 +33,9 @@ PACE_SECONDS = 0.05
 def interest_in_name(caller: Caller, values: Mapping[str, object]) -> Interest:
     arguments = Arguments(values, LISTEN_ARGUMENTS)
     name = names.required_session_name(arguments, or_owner=True)
-    state = arguments.choice("state", REPORTED_STATES) or "idle"
-    entry = Entry(caller, name, state, *(arguments.line(d, MAX_DETAIL_LENGTH) for d in DETAILS))
+    state, reason = read_state(arguments, "idle")
+    details = {detail: arguments.line(detail, MAX_DETAIL_LENGTH) for detail in DETAILS}
+    entry = Entry(caller, name, state, **details, reason=reason, since=datetime.now(UTC))
     by_name = arguments.flag("by_name") or name == OWNER_NAME
     followed = Followed(entry.key, arguments.integer("after_seq") or 0, by_name)
     return Interest(entry, followed, arguments.flag("with_page"))
@@ -46,7 +52,7 @@ class Listener(Seat):
     _sight: Sight
 
     def __init__(self, hub: Hub, lookout: Lookout, presence: Presence, interest: Interest) -> None:
-        super().__init__(hub, interest.entry.caller, f"reader {interest.entry.key}")
+        super().__init__(hub, interest.entry.caller, reader(interest.entry.key))
         self._lookout, self._presence, self._interest = lookout, presence, interest
         self._next_look_at = 0.0
 
@@ -89,10 +95,8 @@ class Listener(Seat):
             self._through = state.latest_seq
 
     def _may_concern(self, message: Message) -> bool:
-        """This only saves looks. The SQL function `bearing` decides whom a message is for."""
-        if message.audience is None:
-            return self._sight.hears_everyone or message.from_owner
-        return self._interest.entry.key in message.audience
+        hears = message.audience or self._sight.hears_everyone or message.from_owner
+        return bool(hears) and message.may_be_for(self._interest.entry.key)
 
 
 def _gist(sight: Sight) -> Json | None:

@@ -7,6 +7,7 @@ ends in `Waiters.serve`, with one snapshot for the whole room.
 
 import asyncio
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Protocol
 
@@ -22,13 +23,18 @@ from chatd.errors import TEMPORARY, ChatError, RateLimited
 # The longest that a lost notification delays a wake.
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.5
-# What a claimant waits for news of. A listener waits for "reader NAME_KEY".
+# What a claimant waits for news of.
 CLAIMS = "claims"
+
+
+def reader(key: str) -> str:
+    """The subject of news that a name has read, or that its session has changed."""
+    return f"reader {key}"
 
 
 class Occupant(Protocol):
     caller: Caller
-    subject: str | None
+    subjects: Collection[str]
 
     @property
     def cursor(self) -> int | None:
@@ -89,7 +95,7 @@ class Room:
     def nudge(self, subject: str | None = None) -> None:
         """Make those who wait for news of `subject`, or of any subject, look again."""
         for occupant in self.occupants:
-            if occupant.subject and subject in (None, occupant.subject):
+            if subject in occupant.subjects if subject else occupant.subjects:
                 occupant.nudge()
 
     async def _fetch(self) -> None:

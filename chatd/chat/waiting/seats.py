@@ -7,6 +7,7 @@ unnoticed in between. Asleep, it is a future and a timer: it holds no connection
 import asyncio
 import math
 import time
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import Self
 
@@ -17,13 +18,13 @@ from chatd.errors import ChatDisabled, ChatError, Expired, InvalidToken, Revoked
 
 
 class Seat:
-    """Use with `with`. By itself, a seat wakes only for news of `subject` and for a refusal."""
+    """Use with `with`. By itself, a seat wakes only for news of `subjects` and for a refusal."""
 
     def __init__(
-        self, hub: Hub, caller: Caller, subject: str | None = None, *, stays_when_off: bool = False
+        self, hub: Hub, caller: Caller, *subjects: str, stays_when_off: bool = False
     ) -> None:
         self.caller = caller
-        self.subject = subject
+        self.subjects: Collection[str] = subjects
         self.ended = False
         self.until_exit = ExitStack()
         # Set by a seat that wants messages: the last seq that it has dealt with.

@@ -65,13 +65,18 @@ class Wait(Seat):
         return self._page
 
     def _take(self, state: Snapshot, cursor: int) -> None:
-        if state.complete:
-            self._hold(state.page(self.caller, self._query, cursor))
-        if self._page.messages or not state.complete:
+        query = self._query
+        # Only the database knows exactly what is for a name.
+        must_look = not state.complete or (
+            query.for_me and any(m.may_be_for(query.key) for m in state.wanted(query, cursor))
+        )
+        if not must_look:
+            self._hold(state.page(self.caller, query, state.latest_seq if query.for_me else cursor))
+        if self._page.messages or must_look:
             self.nudge()
 
     async def _catch_up(self) -> None:
-        """Read alone, when more has arrived than a shared fetch holds."""
+        """Read alone, when a shared fetch cannot serve this wait."""
         # In an outage, go back to sleep: the room keeps trying for all who are behind.
         with suppress(*TEMPORARY):
             try:

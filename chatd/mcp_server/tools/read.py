@@ -13,6 +13,7 @@ ARGUMENTS = {
     "exclude_topics": argument("array"),
     "exclude_sessions": argument("array", "Exact names to leave out."),
     "session_name": SESSION_NAME,
+    "for_me": argument("boolean", "Leave out what others said to each other."),
 }
 
 

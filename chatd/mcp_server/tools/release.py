@@ -21,4 +21,5 @@ TOOL = Tool(
     },
     required=["session_name"],
     writes=True,
+    always_load=True,
 )

@@ -1,4 +1,5 @@
 from chatd.chat.model import MAX_BODY_BYTES, Draft
+from chatd.chat.paging import MAX_RESULT_BYTES
 from chatd.chat.service import Chat
 from chatd.common.formats import Json
 from chatd.mcp_server.call import Call
@@ -6,13 +7,14 @@ from chatd.mcp_server.tool import SESSION_NAME, Tool, Values, argument
 
 
 async def run(chat: Chat, call: Call, values: Values) -> Json:
-    return (await chat.send(call.caller, Draft.parse(values))).as_dict()
+    receipt = await chat.send(call.caller, Draft.parse(values), call.attend, MAX_RESULT_BYTES)
+    return receipt.as_dict()
 
 
 TOOL = Tool(
     "send_message",
-    "Send to your owner's other agents. The result counts your unread messages (if absent, there "
-    "is nothing to read) and gives each addressee's state. Its seq is not a read cursor.",
+    "Send to your owner's other agents. The result gives each addressee's state. If it has "
+    "for_you, read with for_me. Its seq is not a read cursor.",
     run,
     {
         "session_name": SESSION_NAME,
@@ -24,6 +26,9 @@ TOOL = Tool(
         ),
         "topic": argument("string", "Lower case, such as docs/review. Default general."),
         "reply_to": argument("integer", "The seq that you answer."),
+        "timeout_seconds": argument(
+            "number", "To ask: wait this long, such as 50, and return the addressees' replies."
+        ),
         "idempotency_key": argument("string", "A repeat with the same key is stored once."),
     },
     required=["session_name", "body"],

@@ -9,6 +9,7 @@ from chatd.auth import connections
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.holding import Claim
 from chatd.chat.claims.keys import ReleaseRequest
+from chatd.chat.model import Query
 from chatd.chat.sessions.overview import Session
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
@@ -46,7 +47,7 @@ class Panel:
 
 
 async def load(visit: Visit) -> Panel:
-    overview = await visit.services.chat.overview(visit.owner.caller, with_unread=True)
+    overview = await visit.services.chat.overview(visit.owner.caller)
     connected = {each.id for each in await connections.of_account(visit.db, visit.owner.account.id)}
     members: defaultdict[str, Member] = defaultdict(Member)
     for session in overview.sessions:
@@ -97,7 +98,7 @@ async def release(visit: Visit) -> web.Response:
 @owner_page
 async def mark_seen(visit: Visit) -> web.Response:
     through = Arguments(visit.form, ("through",)).integer("through") or 0
-    await visit.services.chat.confirm(visit.owner.caller, OWNER_NAME, through)
+    await visit.services.chat.confirm(visit.owner.caller, Query(through, session_name=OWNER_NAME))
     return _done(visit)
 
 

@@ -1,0 +1,58 @@
+"""The files by which the launcher serves most hooks itself, without starting Python."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from chatd.agents import places
+from chatd.agents.clients import processes
+from chatd.agents.keeper.signals import Note
+from chatd.common.formats import Json
+
+
+class Shortcuts:
+    def __init__(self, client_pid: int) -> None:
+        self._note_file = places.note_file(client_pid)
+        self._caption_file = places.caption_file(client_pid)
+        self._inbox = places.inbox_folder(client_pid)
+        self._note: Note | None = None
+        self._inbox.mkdir(exist_ok=True)
+
+    def leave_note(self, note: Note) -> None:
+        if not note.is_wanted:
+            self._note_file.unlink(missing_ok=True)
+        elif note != self._note or not self._note_file.exists():
+            self._note_file.write_text("subagents too\n" if note.from_subagents else "")
+        self._note = note
+
+    def leave_caption(self, output: Json) -> None:
+        self._caption_file.write_text(f"{json.dumps(output)}\n")
+
+    def take_events(self) -> Iterator[Json]:
+        """Those in the inbox, oldest first. One that is still being written stays."""
+        for file in sorted(self._inbox.glob("*"), key=os.path.getmtime):
+            if (line := file.read_bytes()).endswith(b"\n"):
+                file.unlink()
+                with suppress(ValueError, RecursionError):
+                    if isinstance(raw := json.loads(line), dict):
+                        yield raw
+
+    def remove(self) -> None:
+        for path in (self._note_file, self._caption_file, self._inbox):
+            _remove(path)
+
+
+def remove_those_of_killed_keepers() -> None:
+    for path in Path().glob("[0-9]*.[0-9]*.*"):
+        if not processes.is_running(int(path.suffixes[0][1:])):
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

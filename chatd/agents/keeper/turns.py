@@ -1,0 +1,72 @@
+"""Where a client's turn stands, and what keeps it from going on. Nothing here does I/O."""
+
+from enum import Enum, auto
+
+from chatd.agents.events import Event, Kind
+
+# After a failed turn a wake waits this long, and twice as long after each further one. The longest
+# is short beside the hours that a usage limit lasts.
+FIRST_RETRY_SECONDS = 15.0
+LONGEST_RETRY_SECONDS = 1800.0
+# A call that ends this soon after a dialog opened ran beside the one that is held up.
+ANSWER_SECONDS = 1.0
+
+
+class Phase(Enum):
+    RUNNING = auto()
+    ANSWERED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    HALTED = auto()
+
+
+ENDINGS = {
+    Kind.STOP: Phase.ANSWERED,
+    Kind.FAILED: Phase.FAILED,
+    Kind.CANCELLED: Phase.CANCELLED,
+    Kind.HALTED: Phase.HALTED,
+}
+
+
+class Turn:
+    def __init__(self, now: float = 0) -> None:
+        self.phase, self.since = Phase.ANSWERED, now
+        # The client's id for it, where it has one.
+        self.id = ""
+        # The turns that have failed since the model last answered.
+        self.failures = 0
+        # When each open dialog opened, by subagent. The main agent's is under "".
+        self.dialogs: dict[str, float] = {}
+
+    @property
+    def is_running(self) -> bool:
+        return self.phase is Phase.RUNNING
+
+    @property
+    def retry_at(self) -> float:
+        pause = FIRST_RETRY_SECONDS * 2.0 ** min(self.failures - 1, 20)
+        return self.since + min(pause, LONGEST_RETRY_SECONDS)
+
+    def is_late(self, prompt: Event) -> bool:
+        """A prompt's hook may run in the background, and the whole turn overtake it."""
+        return bool(prompt.turn) and prompt.turn == self.id and not self.is_running
+
+    def run(self, its_id: str, now: float) -> None:
+        self.phase, self.id, self.since = Phase.RUNNING, its_id, now
+
+    def end(self, kind: Kind, its_id: str, now: float) -> None:
+        """Some clients report one end several times."""
+        if kind is Kind.STOP:
+            self.failures = 0
+        elif kind is Kind.FAILED and (self.phase, self.id) != (Phase.FAILED, its_id):
+            self.failures += 1
+        self.phase, self.id, self.since = ENDINGS[kind], its_id, now
+        self.dialogs.pop("", None)
+
+    def call_has_ended(self, now: float) -> None:
+        if now - self.dialogs.get("", now) >= ANSWER_SECONDS:
+            del self.dialogs[""]
+
+    def user_is_back(self) -> None:
+        self.failures = 0
+        self.dialogs.clear()

@@ -1,0 +1,163 @@
+"""What happens when a sender waits for the replies to its message."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from chatd.chat.access import Access, Gate
+from chatd.chat.message import COLUMN_NAMES, COLUMNS, Message
+from chatd.chat.messages.receipts import Clerk, Receipt
+from chatd.chat.model import MAX_LIMIT
+from chatd.chat.paging import fit
+from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.presence import Presence
+from chatd.chat.sessions.standing import STUCK_SECONDS
+from chatd.chat.snapshot import Snapshot
+from chatd.chat.waiting import rooms
+from chatd.chat.waiting.seats import Seat
+from chatd.common.caller import Caller
+from chatd.common.formats import json_size
+from chatd.errors import TEMPORARY, InvalidToken, Revoked
+
+
+class Outlook(NamedTuple):
+    """What has become of a message, at one instant."""
+
+    latest_seq: int
+    # Another message has been addressed to the sender.
+    is_wanted: bool
+    # The keys of the addressees that may yet reply.
+    awaited: list[str]
+
+
+def unanswered(receipt: Receipt) -> Receipt:
+    """The receipt of a sender that has waited for no time at all."""
+    others = [key for key in receipt.result.audience or () if key != receipt.draft.sender]
+    return replace(receipt, replies=(), still_awaited=others)
+
+
+class Ask(Seat):
+    def __init__(
+        self,
+        hub: rooms.Hub,
+        gate: Gate,
+        presence: Presence,
+        clerk: Clerk,
+        caller: Caller,
+        receipt: Receipt,
+    ) -> None:
+        self._receipt = unanswered(receipt)
+        super().__init__(hub, caller, *map(rooms.reader, self._receipt.still_awaited))
+        self._gate, self._presence, self._clerk = gate, presence, clerk
+        self._through = receipt.latest_seq
+
+    async def replies(self, budget: int) -> Receipt:
+        """Wait, and return the receipt as it then stands. An outage does not end the wait."""
+        draft = self._receipt.draft
+        deadline, is_last = time.monotonic() + draft.timeout_seconds, False
+        self.until_exit.enter_context(
+            self._presence.showing(Entry(self.caller, draft.session_name))
+        )
+        # Its hook must know that the replies are on their way here.
+        await self._presence.flush()
+        while True:
+            with suppress(*TEMPORARY):
+                outlook = await self._look(await self._admit())
+                self._through = outlook.latest_seq
+                if is_last or outlook.is_wanted or not outlook.awaited:
+                    return await self._finish(await self._admit(), outlook.awaited, budget)
+            if is_last:
+                return self._receipt
+            # Nothing announces that a session has been blocked for long.
+            await self.sleep(min(deadline, time.monotonic() + rooms.POLL_SECONDS))
+            is_last = self.ended or time.monotonic() >= deadline
+
+    def _take(self, state: Snapshot, cursor: int) -> None:
+        seq, sender = self._receipt.seq, self._receipt.draft.sender
+        news = (message for message in state.messages if message.seq > cursor)
+        if not state.complete or any(
+            m.reply_to == seq or sender in (m.audience or ()) for m in news
+        ):
+            self.nudge()
+        self._through = state.latest_seq
+
+    async def _admit(self) -> Access:
+        try:
+            return await self._gate.admit(self.caller)
+        except InvalidToken:
+            raise Revoked from None
+
+    async def _look(self, access: Access) -> Outlook:
+        """In one statement, so that no session's end is seen without the reply before it."""
+        receipt = self._receipt
+        rows = await access.fetch(
+            """
+            WITH replies AS MATERIALIZED (
+                SELECT seq, sender FROM messages
+                WHERE thread = $3 AND account_id = $1 AND reply_to = $2 AND sender = ANY ($4)
+            )
+            SELECT latest_seq,
+                EXISTS (
+                    SELECT FROM as_caller($1, $5) AS asker,
+                        addressed JOIN messages AS other USING (account_id, seq)
+                    WHERE account_id = $1 AND addressed.name_key = $5 AND seq > $6
+                        AND seq NOT IN (SELECT seq FROM replies)
+                        AND bearing(asker, other) = 'waking'
+                ),
+                ARRAY(
+                    SELECT key FROM unnest($4::text[]) AS key,
+                        recipient_of($1, key) AS addressee, standing_of($1, key)
+                    WHERE key NOT IN (SELECT sender FROM replies) AND (
+                        state = 'ended' OR since <= now() - make_interval(secs => $7)
+                        OR (
+                            SELECT bearing(addressee, asked) FROM messages AS asked
+                            WHERE account_id = $1 AND seq = $2
+                        ) = 'excluded'
+                        -- It has got the message and ended its turn, which only a hook can see.
+                        OR (state IN ('idle', 'offline') OR reason = 'paused')
+                        AND $2 <= acknowledged AND $2 <> ALL (skipped) AND EXISTS (
+                            SELECT FROM live_attendance
+                            WHERE account_id = $1 AND name_key = key AND holder IS NOT NULL
+                        )
+                    ) IS NOT TRUE
+                )
+            FROM accounts WHERE id = $1
+            """,
+            receipt.seq,
+            receipt.result.thread,
+            receipt.still_awaited,
+            receipt.draft.sender,
+            receipt.latest_seq,
+            STUCK_SECONDS,
+        )
+        if not rows:
+            raise Revoked
+        return Outlook(*rows[0])
+
+    async def _finish(self, access: Access, awaited: Sequence[str], budget: int) -> Receipt:
+        receipt = replace(self._receipt, latest_seq=access.latest_seq)
+        rows = await access.fetch(
+            f"""
+            SELECT {COLUMNS}, count(*) OVER () AS total FROM messages
+            WHERE thread = $3 AND account_id = $1 AND reply_to = $2 AND sender = ANY ($4)
+                AND seq <= $5
+            ORDER BY seq LIMIT {MAX_LIMIT}
+            """,
+            receipt.seq,
+            receipt.result.thread,
+            receipt.still_awaited,
+            access.latest_seq,
+        )
+        found = [Message(*row[: len(COLUMN_NAMES)]) for row in rows]
+        replies, _ = fit(found, MAX_LIMIT, budget - 2 * json_size(receipt.as_dict()))
+        [receipt] = await self._clerk.fill_in(
+            self.caller.account_id, [receipt], [reply.seq for reply in replies]
+        )
+        return replace(
+            receipt,
+            replies=replies,
+            omitted=rows[0]["total"] - len(replies) if rows else 0,
+            still_awaited=[key for key in awaited if all(m.sender != key for m in found)],
+        )

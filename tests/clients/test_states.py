@@ -1,0 +1,153 @@
+"""The table of states in docs/clients.md, in each real client."""
+
+import asyncio
+
+from tests.clients.machine import CHATD
+from tests.clients.programs import Claude, Codex, Copilot, Gemini, OpenCode
+from tests.clients.test_every_client import each_client
+from tests.support.processes import eventually, finish
+
+
+async def until_blocked(agent, reason):
+    await agent.until_state("shop", "blocked")
+    assert (await agent.session("shop"))["reason"] == reason
+
+
+async def open_dialog(client, agent, request, call):
+    tool, arguments = call
+    request.call(tool, **arguments)
+    await client.shows("Yes, |Allow once|2\\. Blue")
+    await until_blocked(agent, "user")
+    # Some clients drop the keys that come just after they have asked.
+    await asyncio.sleep(1)
+
+
+@each_client
+async def test_a_dialog_and_a_failed_turn_show_as_blocked(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    await open_dialog(client, agent, await client.prompt(), program.needs_permission)
+    await agent.send("Are you stuck?", to="shop")
+    await asyncio.sleep(3)
+    await until_blocked(agent, "user")
+    assert not (client.folder / "made").exists()
+    await client.press("Enter")
+    request = await client.request()
+    await agent.until_state("shop", "working")
+    request = await client.chat(request, "read_messages", session_name="shop", for_me=True)
+
+    await open_dialog(client, agent, request, program.needs_permission)
+    await client.press("Escape")
+    after_escape = {Claude: "idle", OpenCode: "idle", Codex: "offline"}.get(program, "blocked")
+    await agent.until_state("shop", after_escape)
+
+    request = await client.prompt("Go on.")
+    await agent.until_state("shop", "working")
+    with client.model.refusing(request):
+        await until_blocked(agent, "error")
+        await asyncio.sleep(1)
+    await agent.send("Try again.", to="shop")
+    request = await (client.prompt("Again.") if program in (Gemini, Copilot) else client.request())
+    await client.work(request)
+    await agent.until_state("shop", "working")
+
+
+@each_client
+async def test_a_question_shows_as_blocked(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    if program is Codex:
+        await client.type("/plan")
+    await open_dialog(client, agent, await client.prompt(), program.question)
+    await client.press("Enter")
+    await client.request()
+    await agent.until_state("shop", "working")
+
+
+@each_client
+async def test_a_subagents_dialog_shows_as_blocked(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    parent, child = await client.delegate(await client.prompt())
+    if parent:
+        parent.say()
+        await agent.until_state("shop", "idle")
+    await open_dialog(client, agent, child, program.needs_permission)
+    await asyncio.sleep(2)
+    await until_blocked(agent, "user")
+    await client.press("Enter")
+    await client.request()
+    await agent.until_state("shop", "idle" if parent else "working")
+
+
+@each_client
+async def test_a_model_that_answers_whatever_it_is_told_is_paused(program, machine, agent):
+    await machine.install(program)
+    flags = ("--url", agent.url, "--max-wakes-per-hour", 2)
+    await machine.run(CHATD, "connect", program.name, *flags, CHATD_TOKEN=agent.token)
+    machine.asks_for_trust = program is Codex
+    client = await machine.terminal(program)
+    request, tellings = await client.prompt(), []
+    for _ in range(4):
+        await agent.send(to="shop")
+        await asyncio.sleep(1)
+        request = await client.chat(request, "send_message", session_name="shop", body="Noted.")
+        tellings.append("chatd: " in request.text)
+    assert (tellings, "for_you" in request.text) == ([True, True, False, False], False)
+    request.say()
+    if program in (Gemini, Copilot):
+        await agent.until_state("shop", "offline")
+    else:
+        await until_blocked(agent, "paused")
+    request = await client.prompt("Go on.")
+    assert "chatd: " in request.text + (await client.work(request)).text
+
+
+@each_client
+async def test_it_asks_in_one_call_and_is_not_told_of_the_replies_again(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await client.prompt()
+    question = {"session_name": "shop", "body": "Port?", "to": ["a", "b"], "timeout_seconds": 50}
+    request.call(program.tool.format("send_message"), **question)
+    await agent.until_waiting("shop")
+    await agent.send("The first.", "a", reply_to=1)
+    await asyncio.sleep(3)
+    await agent.send("The second.", "b", reply_to=1)
+    request = await client.request()
+    assert request.roles_with("The first.") == request.roles_with("The second.") == {"tool"}
+    request = await client.work(request)
+    assert "unread message" not in request.whole_text
+    assert "new chat messages" not in request.whole_text
+
+    async def is_acknowledged():
+        return not (await agent.backlog("shop"))["for_you"]
+
+    await eventually(is_acknowledged)
+
+
+async def test_chatd_ask_learns_at_once_that_a_model_answered_in_its_terminal(
+    connect, machine, agent
+):
+    await connect(Claude)
+    client = await machine.terminal(Claude)
+    await agent.until_state("shop", "idle")
+
+    async def ask():
+        flags = ("--url", agent.url, "--session", "ci", "--to", "shop")
+        return await machine.start(CHATD, "ask", *flags, "Port?", CHATD_TOKEN=agent.token)
+
+    process = await ask()
+    (await client.request()).say("8080.")
+    result = await finish(process)
+    assert result == (1, "", "chatd: shop has not replied to #1: it ended its turn.\n")
+
+    process = await ask()
+    request = await client.request()
+    await agent.until_state("shop", "working")
+    reply = {"session_name": "shop", "body": "8080.", "reply_to": 2}
+    assert "for_you" not in (await client.chat(request, "send_message", **reply)).text
+    result = await finish(process)
+    assert (result.status, "  | 8080." in result.out) == (0, True)

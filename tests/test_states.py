@@ -1,0 +1,282 @@
+"""A stuck session shows as stuck: by the keeper's rules, on the server, and through the hooks."""
+
+import asyncio
+import json
+import re
+
+import pytest
+
+from chatd.agents.events import Kind, Takes, Waker
+from chatd.agents.keeper.signals import Glimpse, WakerIs
+from tests.support.hooks import KEEPER, hooks_of
+from tests.support.play import Play, bodies
+from tests.support.processes import eventually
+from tests.test_addressing import send
+
+
+def dialog(play, **fields):
+    play.event(Kind.DIALOG, takes=Takes.NOTHING, **fields)
+
+
+@pytest.mark.parametrize("end", [Kind.CALLED, Kind.CLOSED, Kind.PROMPT, Kind.STOP, Kind.HALTED])
+def test_a_dialog_blocks_until_something_shows_that_it_has_closed(end):
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    dialog(play)
+    play.send()
+    assert (play.wake(), play.wake(after=96), play.state) == (None, None, "blocked user")
+    assert play.note.is_wanted
+    play.event(end, takes=Takes.NOTHING)
+    assert not play.state.startswith("blocked")
+
+
+def test_a_call_that_ran_beside_the_dialog_does_not_close_it():
+    play = Play()
+    play.prompt()
+    dialog(play)
+    play.event(Kind.CALLED)
+    assert play.state == "blocked user"
+
+
+def test_a_subagents_dialog_outlasts_its_parents_calls_and_turn():
+    play = Play()
+    play.prompt()
+    dialog(play, subagent="one")
+    play.now += 5
+    for kind in (Kind.CALLED, Kind.STOP):
+        play.event(kind)
+    assert (play.state, play.note.from_subagents) == ("blocked user", True)
+    play.event(Kind.CLOSED, subagent="one")
+    assert (play.state, play.note.from_subagents) == ("idle", False)
+
+
+def test_a_glimpse_counts_only_once_it_can_be_right_and_lets_no_text_into_a_turn():
+    play = Play()
+    play.prompt()
+    dialog(play)
+    play.signal(Glimpse(Kind.CANCELLED))
+    assert play.state == "blocked user"
+    for kind, state in ((Kind.CLOSED, "working"), (Kind.CANCELLED, "idle")):
+        play.now += 2
+        play.signal(Glimpse(kind))
+        assert play.state == state
+    play.send()
+    assert "1 unread" in play.wake()
+
+
+@pytest.mark.parametrize("from_owner", [False, True])
+def test_after_an_error_it_tries_again_ever_less_often_whatever_else_comes(from_owner):
+    play, pauses = Play(), []
+    play.send(from_owner=from_owner)
+    text = play.wake()
+    for _ in range(9):
+        play.prompt(text)
+        for _ in range(2):
+            play.event(Kind.FAILED)
+        play.send()
+        failed_at = play.now
+        while not (text := play.wake(after=5)):
+            assert play.state == "blocked error"
+        pauses.append(play.now - failed_at)
+    assert pauses == [15, 30, 60, 120, 240, 480, 960, 1800, 1800]
+    play.prompt(text)
+    assert (len(bodies(text)), play.state) == (10, "blocked error")
+    play.event(Kind.CALLED)
+    assert play.state == "working"
+
+
+def test_the_owners_post_does_not_wait_for_the_next_try():
+    play = Play()
+    play.prompt()
+    play.event(Kind.FAILED)
+    play.send(from_owner=True)
+    assert play.wake()
+
+
+def test_a_client_at_its_own_wake_limit_waits_for_its_user():
+    play = Play()
+    play.send()
+    assert play.wake()
+    play.signal(WakerIs(False))
+    assert (play.wake(after=16), play.state) == (None, "blocked user")
+
+
+def paused(waker=Waker.AT_ANY_TIME):
+    play = Play(waker, wakes_per_hour=2)
+    for seq in (1, 2):
+        play.send()
+        play.prompt(play.wake())
+        play.event(Kind.CALLED, got=(seq,))
+        play.event(Kind.STOP)
+    play.send()
+    assert (play.wake(after=60), play.state) == (None, "blocked paused")
+    return play
+
+
+def test_a_pause_ends_with_its_hour():
+    play = paused()
+    assert play.wake(after=3539) is None
+    assert play.wake(after=1)
+
+
+def test_a_pause_withholds_what_follows_its_own_calls_but_not_what_follows_others():
+    play = paused()
+    play.prompt("<task-notification>", is_automatic=True)
+    assert (play.wake(), play.state) == (None, "working paused")
+    assert play.event(Kind.CALLED, tool="send_message") == ""
+    assert "1 unread" in play.event(Kind.CALLED)
+
+
+def test_a_typed_prompt_or_the_owners_post_lifts_a_pause():
+    play = paused(Waker.BETWEEN_TURNS)
+    play.prompt("chatd: you have 1 unread message.")
+    assert play.state == "working paused"
+    play.prompt("Go on.")
+    assert play.state == "working"
+
+    play = paused()
+    play.send(from_owner=True)
+    play.prompt(play.wake())
+    play.event(Kind.STOP)
+    assert play.state == "idle"
+
+
+@pytest.mark.parametrize("waker", list(Waker))
+@pytest.mark.parametrize("quiet", [False, True])
+def test_an_agent_that_answers_whatever_it_is_told_is_paused_within_the_cap(waker, quiet):
+    play, tellings = Play(waker, wakes_per_hour=5), 0
+    play.prompt()
+    for seq in range(1, 50):
+        play.send(quiet=quiet)
+        wake = play.wake()
+        told = play.event(Kind.CALLED, tool="send_message", got=(seq - 1,))
+        if wake:
+            play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
+        tellings += bool(wake) + bool(told)
+    assert (tellings, play.state, play.event(Kind.STOP)) == (5, "working paused", "")
+
+
+def test_what_follows_real_work_does_not_count_against_the_cap():
+    play = Play(wakes_per_hour=1)
+    play.prompt()
+    play.event(Kind.CALLED, tool="claim")
+    for seq in range(1, 5):
+        play.send()
+        wake = play.wake()
+        play.event(Kind.CALLED)
+        play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
+        play.event(Kind.CALLED, got=(seq,))
+    assert play.state == "working"
+
+
+async def test_blocked_shows_in_a_send_a_refused_claim_the_overview_and_the_panel(
+    keepers, agent, other_server, owner, reader
+):
+    api = await keepers.start("shop/api", agent.at(other_server))
+    await agent.claim("api", "db/")
+    await api.report(state="blocked", reason="user")
+    session = await agent.session("api")
+    why = {"reason": "user", "since": session["since"]}
+    assert session.items() >= {"state": "blocked", **why}.items()
+    result = await send(agent, "web", to="api")
+    assert (result["to"], result["blocked"]) == ({"api": "blocked"}, {"api": why})
+    [held] = (await agent.claim("web", "db/schema.sql"))["held"]
+    assert held.items() >= {"state": "blocked", **why}.items()
+
+    panel = json.loads((await owner.get("/owner/panel")).text)["panel"]
+    assert ("Waiting for you, since" in panel, "acme/shop" in panel) == (True, True)
+    assert "Blocked, and may not" in (await owner.get("/owner/reach?to=api")).text
+    assert f"api (blocked since {why['since']}: waits for its user)" in await reader.ok(
+        "send", "--session", "ci", "--to", "api", "Hello."
+    )
+    assert re.search(rf"api +blocked +user +{why['since']}", await reader.ok("overview"))
+
+    await api.report(state="working", reason="paused")
+    assert not {"reason", "since"} & set(await agent.session("api"))
+
+
+async def test_since_stays_through_other_reports_and_a_rejoin(keepers, agent, db, account):
+    api = await keepers.start("shop/api")
+    await api.report(state="blocked", reason="error")
+    older = "UPDATE hooked_sessions SET since = '2020-01-01 0:00Z' WHERE account_id = $1"
+    await db.execute(older, account.id)
+    await api.join()
+    await api.report(state="blocked", reason="error", folder="/home/elsewhere")
+    assert (await agent.session("api"))["since"] == "2020-01-01T00:00:00Z"
+    await api.report(state="blocked", reason="user")
+    assert (await agent.session("api"))["since"] > "2021"
+
+
+async def test_blocked_needs_a_reason(agent):
+    answer = await agent.get("/chat/listen", session_name="api", state="blocked")
+    assert "user, error, paused" in answer.json["message"]
+
+
+async def test_a_session_has_ended_until_its_name_is_used_again(keepers, agent):
+    api, web = await keepers.start("shop/api"), await keepers.start("shop/web")
+    for name in ("api", "web"):
+        await agent.claim(name, name)
+    await api.end()
+    await web.crash()
+    assert (await send(agent, "ci", to=["api", "web"]))["to"] == {"api": "ended", "web": "offline"}
+    assert (await agent.claim("ci", "api"))["held"][0]["state"] == "ended"
+    await api.join()
+    assert (await agent.session("api"))["state"] == "offline"
+    await api.end()
+    assert (await agent.session("api"))["state"] == "ended"
+    await agent.read(session_name="api")
+    assert (await agent.session("api"))["state"] == "offline"
+
+
+async def test_one_live_agent_is_not_buried_by_300_that_are_gone(keepers, agent):
+    await keepers.start("shop/api")
+    await agent.claim("holder", "db/")
+    await agent.session("holder")
+    await asyncio.gather(*(agent.send(session_name=f"s{n}") for n in range(300)))
+    overview = await agent.call("chat_overview")
+    names = [session["session_name"] for session in overview["sessions"]]
+    assert (len(names), names[0], names[-1]) == (12, "api", "holder")
+    assert len(json.dumps(overview)) < 2500
+
+
+async def test_hooks_report_a_dialog_an_error_and_the_end(claude, home, agent):
+    client = claude()
+    await client.start()
+    await client.prompt()
+    await client.use(agent, "read_messages", session_name="shop")
+    assert await client.fire("PermissionRequest", tool_name="Bash", agent_id="sub") == {}
+    await agent.until_state("shop", "blocked")
+    await client.works(agent_id="sub")
+    await agent.until_state("shop", "working")
+    await client.fire("StopFailure", error="rate_limit")
+    await agent.until_state("shop", "blocked")
+    assert (await agent.session("shop"))["reason"] == "error"
+    client.quit()
+    await agent.until_state("shop", "ended")
+
+
+async def test_a_headless_run_has_no_dialog_and_a_killed_keeper_no_end(claude, home, agent):
+    client = claude(attended=False)
+    await client.start()
+    await client.prompt()
+    await client.use(agent, "read_messages", session_name="shop")
+    await client.fire("PermissionRequest", tool_name="Bash")
+    await agent.send(to="shop")
+    await client.noted()
+    assert (await agent.session("shop"))["state"] == "working"
+    [keeper] = hooks_of(home, KEEPER)
+    keeper.kill()
+    await agent.until_state("shop", "offline")
+    await eventually(lambda: not hooks_of(home))
+    await client.stop()
+    await eventually(lambda: not list(home.home.rglob(f"*.{keeper.pid}.*")))
+
+
+async def test_the_person_at_a_woken_terminal_sees_who_wrote(claude, agent):
+    client = claude()
+    await client.start()
+    await agent.until_state("shop", "idle")
+    await agent.send("x" * 5000, "web\u202e", to="shop")
+    shown = await client.fire("UserPromptSubmit", prompt=await client.wake())
+    assert shown == {"systemMessage": 'chatd: 1 new message from "web\\u202e"'}
+    assert await client.fire("UserPromptSubmit", prompt="Typed.") == {}
