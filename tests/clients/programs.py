@@ -188,7 +188,15 @@ class Copilot(Program):
     ready = "commands"
     tool = "chatd-{}"
     needs_permission = "bash", {"command": GUARDED, "description": "Make it"}
-    question = "ask_user", {"question": QUESTION["question"], "choices": ["Red", "Blue"]}
+    question = (
+        "ask_user",
+        {
+            "message": QUESTION["question"],
+            "requestedSchema": {
+                "properties": {"colour": {"type": "string", "enum": ["Red", "Blue"]}}
+            },
+        },
+    )
 
     @staticmethod
     def prepare(home, folders, model_url):

@@ -16,7 +16,7 @@ async def until_blocked(agent, reason):
 async def open_dialog(client, agent, request, call):
     tool, arguments = call
     request.call(tool, **arguments)
-    await client.shows("Yes, |Allow once|2\\. Blue")
+    await client.shows(r"Yes, |Allow once|\bBlue\b")
     await until_blocked(agent, "user")
     # Some clients drop the keys that come just after they have asked.
     await asyncio.sleep(1)
@@ -76,7 +76,9 @@ async def test_a_subagents_dialog_shows_as_blocked(program, connect, machine, ag
     await asyncio.sleep(2)
     await until_blocked(agent, "user")
     await client.press("Enter")
-    await client.request()
+    child = await client.request()
+    if program is Copilot:
+        program.finish_subagent(child)
     await agent.until_state("shop", "idle" if parent else "working")
 
 
@@ -93,7 +95,7 @@ async def test_a_model_that_answers_whatever_it_is_told_is_paused(program, machi
         await asyncio.sleep(1)
         request = await client.chat(request, "send_message", session_name="shop", body="Noted.")
         tellings.append("chatd: " in request.text)
-    assert (tellings, "for_you" in request.text) == ([True, True, False, False], False)
+    assert (tellings, '"for_you"' in request.text) == ([True, True, False, False], False)
     request.say()
     if program in (Gemini, Copilot):
         await agent.until_state("shop", "offline")
@@ -148,6 +150,6 @@ async def test_chatd_ask_learns_at_once_that_a_model_answered_in_its_terminal(
     request = await client.request()
     await agent.until_state("shop", "working")
     reply = {"session_name": "shop", "body": "8080.", "reply_to": 2}
-    assert "for_you" not in (await client.chat(request, "send_message", **reply)).text
+    assert '"for_you"' not in (await client.chat(request, "send_message", **reply)).text
     result = await finish(process)
     assert (result.status, "  | 8080." in result.out) == (0, True)

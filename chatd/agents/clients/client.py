@@ -45,7 +45,7 @@ class Client(Connectable):
     def event(self, job: str, raw: Json) -> Event | None:
         """None for one that means nothing to the keeper."""
         if subagent := raw.get("agent_id"):
-            return of_subagent(job, str(raw.get("session_id", "")), str(subagent))
+            return _of_subagent(job, str(raw.get("session_id", "")), str(subagent))
         kind, source = Kind(job), raw.get("source")
         event = Event(
             kind,
@@ -127,7 +127,7 @@ def client_named(name: str) -> Client:
     return client
 
 
-def of_subagent(job: str, session: str, subagent: str) -> Event | None:
+def _of_subagent(job: str, session: str, subagent: str) -> Event | None:
     """Only its dialogs matter. Once its call has ended, it has none open."""
     kind = {Kind.DIALOG: Kind.DIALOG, Kind.CALLED: Kind.CLOSED}.get(Kind(job))
     return Event(kind, session, subagent=subagent, takes=Takes.NOTHING) if kind else None

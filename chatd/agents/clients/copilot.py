@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents.clients.client import TOOLS, Client, of_subagent
+from chatd.agents.clients.client import TOOLS, Client
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
 from chatd.agents.places import settings_folder
@@ -84,8 +84,9 @@ class Copilot(Client):
             return None
         if job == Kind.FAILED and raw.get("errorContext") != "model_call":
             return None
-        if subagent := raw.get("agentId"):
-            return of_subagent(job, str(raw.get("sessionId", "")), str(subagent))
+        # A subagent's dialog is reported as its parent's.
+        if raw.get("agentId"):
+            return None
         event = Event(
             Kind(job),
             str(raw.get("sessionId", "")),
