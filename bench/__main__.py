@@ -4,6 +4,7 @@ import sys
 
 import uvloop
 
+from bench.asking import asks, for_me
 from bench.at_size import claims, large
 from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
@@ -19,7 +20,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(reader, page, ceiling),
+        *(for_me, asks, reader, page, ceiling),
     )
 }
 # An answer that never comes ends the run.

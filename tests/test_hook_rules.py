@@ -279,8 +279,8 @@ def test_a_greeting_names_others_only_in_a_plain_form():
         {"session_name": "blog", "project": "a/b/<c> " + "d" * 80},
         {"session_name": "ci", "project": None},
     ]
-    others = play.event(Kind.START, forgot_name=True).partition(" Also live: ")[2]
-    assert others == f"api-2, blog (in b/c-{'d' * 30}), ci (no project)."
+    others = play.event(Kind.START, forgot_name=True).partition("=acme/shop. ")[2]
+    assert others == f"Live in your project: api-2. Elsewhere: blog (b/c-{'d' * 30}), ci."
     assert not play.report.greets
 
 

@@ -71,7 +71,9 @@ async def test_promise_10_the_api_folder_is_the_one_in_the_senders_project(
     await started(claude, agent, "api", blog / "api")
     near = await started(claude, agent, "shop-api", shop / "api")
     greeting = await claude(shop / "apps/web").start()
-    assert greeting.endswith("pass project=acme/shop. Also live: shop-api, api (in acme/blog).")
+    assert greeting.endswith(
+        "=acme/shop. Live in your project: shop-api. Elsewhere: api (acme/blog)."
+    )
     assert (await send(agent, "web", to="api"))["error"] == "ambiguous_name"
     await agent.send("Which port?", "web", to="shop/api")
     assert bodies(await near.wake()) == ["Which port?"]

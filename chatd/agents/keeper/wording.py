@@ -36,12 +36,7 @@ def greeting(joined: Joined, mail: Mail) -> str:
         line += f" Continue from after_seq={mail.cursor}."
     if joined.project:
         line += f" When you claim files, pass project={_project(joined.project)}."
-    others = [
-        _other(other["session_name"], other["project"], joined)
-        for other in mail.others
-        if _is_plain(other["session_name"])
-    ]
-    return f"{line} Also live: {', '.join(others)}." if others else line
+    return line + _others(joined, mail.others)
 
 
 def page(joined: Joined, messages: list[Json], now: float) -> str | None:
@@ -84,11 +79,16 @@ def _trimmed(message: Json, joined: Joined, now: float) -> Json:
     return {field: value for field, value in message.items() if not needless.get(field)}
 
 
-def _other(name: str, project: str | None, joined: Joined) -> str:
-    """Its project goes without saying only where that is the session's own."""
-    if project == joined.project:
-        return name
-    return f"{name} ({f'in {_project(project)}' if project else 'no project'})"
+def _others(joined: Joined, others: list[Json]) -> str:
+    near, far = [], []
+    for other in others:
+        name, project = other["session_name"], other["project"]
+        if _is_plain(name) and project and project == joined.project:
+            near.append(name)
+        elif _is_plain(name):
+            far.append(f"{name} ({_project(project)})" if project else name)
+    lists = {"Live in your project": near, "Elsewhere" if near else "Also live": far}
+    return "".join(f" {title}: {', '.join(names)}." for title, names in lists.items() if names)
 
 
 def _project(project: str) -> str:

@@ -19,9 +19,10 @@ TOOL = Tool(
     {
         "session_name": SESSION_NAME,
         "keys": argument(
-            "array", "Such as task-4 or src/api.py, from the project's root. src/ covers a folder."
+            "array",
+            "Such as task-4 or src/api.py, from the repository's root. src/ covers a folder.",
         ),
-        "project": argument("string", "Optional. Claims in different ones never conflict."),
+        "project": argument("string", "For files. Without it, a key is held in every project."),
         "note": argument("string", "What for."),
         "hold_seconds": argument("number", f"Default {DEFAULT_HOLD_SECONDS}."),
         "timeout_seconds": argument("number", "How long to wait for held keys. Default 0."),

@@ -13,8 +13,8 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 
 TOOL = Tool(
     "send_message",
-    "Send to your owner's other agents. The result gives each addressee's state. If it has "
-    "for_you, read with for_me. Its seq is not a read cursor.",
+    "Send to your owner's other agents. The result gives each addressee's state. Only if it has "
+    "for_you is there more for you: read with for_me. Its seq is not a read cursor.",
     run,
     {
         "session_name": SESSION_NAME,
