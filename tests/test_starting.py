@@ -93,9 +93,8 @@ async def test_a_database_that_cannot_be_reached(chatd, port):
 async def test_missing_postgresql_programs(chatd, folder):
     hidden = "from chatd.db import programs; programs._folders = list; import chatd.__main__"
     arguments = ["serve", "--listen=127.0.0.1:0", "--data-dir", folder / "data"]
-    assert "apt install postgresql" in await chatd.fails(
-        *arguments, command=[sys.executable, "-c", hidden]
-    )
+    line = await chatd.fails(*arguments, command=[sys.executable, "-c", hidden])
+    assert "apt install postgresql, dnf install postgresql-server, brew install" in line
 
 
 async def test_a_data_folder_that_postgresql_cannot_reach(chatd, folder):
@@ -135,6 +134,24 @@ def test_a_postgresql_from_pypi_is_passed_over(tmp_path, monkeypatch):
     copy.chmod(0o755)
     monkeypatch.setenv("PATH", str(copy.parent), prepend=os.pathsep)
     assert 99 not in programs.installed("postgres")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "Applications/Postgres.app/Contents/Versions/99/bin",
+        "opt/homebrew/opt/libpq/bin",
+        "usr/local/opt/libpq@99/bin",
+    ],
+)
+def test_programs_are_found_where_a_mac_has_them(tmp_path, monkeypatch, place):
+    copy = tmp_path / place / "pg_dump"
+    copy.parent.mkdir(parents=True)
+    copy.write_text("#!/bin/sh\necho 'pg_dump (PostgreSQL) 99.0 (Homebrew)'\n")
+    copy.chmod(0o755)
+    moved = [f"{tmp_path.relative_to('/')}/{pattern}" for pattern in programs.USUAL_PLACES]
+    monkeypatch.setattr(programs, "USUAL_PLACES", moved)
+    assert programs.installed("pg_dump")[99] == copy
 
 
 async def test_migrations_run_once_among_racers_and_despite_a_stale_lock(chatd, postgres):

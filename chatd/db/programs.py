@@ -15,11 +15,16 @@ USUAL_PLACES = [
     "opt/homebrew/opt/postgresql*/bin",
     "usr/local/opt/postgresql*/bin",
     "home/linuxbrew/.linuxbrew/opt/postgresql*/bin",
+    "Applications/Postgres.app/Contents/Versions/*/bin",
+    # Only the client programs, which a backup of another database needs.
+    "opt/homebrew/opt/libpq*/bin",
+    "usr/local/opt/libpq*/bin",
+    "home/linuxbrew/.linuxbrew/opt/libpq*/bin",
 ]
 
 HOW_TO_INSTALL = (
-    "Install them (apt install postgresql, brew install postgresql@17, or "
-    "conda install -c conda-forge postgresql)"
+    "Install them (apt install postgresql, dnf install postgresql-server, "
+    "brew install postgresql@17, or conda install -c conda-forge postgresql)"
 )
 
 
