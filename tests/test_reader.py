@@ -44,6 +44,17 @@ async def test_login_read_and_logout(chatd, login, server, agent, db, account):
     assert "chatd_" not in file.read_text()
 
 
+async def test_a_logout_with_the_server_stopped(chatd, login, serve):
+    server = await serve()
+    await login(server.url)
+    await asyncio.to_thread(server.stop)
+    result = await chatd("logout")
+    assert (result.status, result.out) == (0, f"Signed out of {server.url}.\n")
+    assert "not revoked" in result.err
+    [file] = chatd.home.glob("**/sign-ins.json")
+    assert "chatd_" not in file.read_text()
+
+
 async def test_after_a_logout_nothing_goes_to_another_server(chatd, login, server, other_server):
     await login(server.url)
     await login(other_server.url)

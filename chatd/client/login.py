@@ -1,5 +1,6 @@
 """Signing in by the device grant, which works over SSH, and signing out."""
 
+import logging
 import os
 import socket
 import sys
@@ -10,10 +11,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatd.client import files
-from chatd.client.api import Outage, Refusal, Server, sign_ins_file, tokens_to_store
+from chatd.client.api import Refusal, Server, sign_ins_file, tokens_to_store
 from chatd.client.patience import Deadline, patiently
+from chatd.client.rendering import inert
 from chatd.common.formats import Json
 from chatd.errors import CommandError
+
+log = logging.getLogger(__name__)
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 # After Ctrl-C, nobody wants to wait.
@@ -22,7 +26,7 @@ WITHDRAW_SECONDS = 2
 
 def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None:
     registration = {
-        "client_name": f"chatd reader on {socket.gethostname()}",
+        "client_name": _client_name(),
         "grant_types": [DEVICE_GRANT, "refresh_token"],
         "token_endpoint_auth_method": "none",
     }
@@ -48,7 +52,7 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None
 
 
 def logout(server: Server) -> bool:
-    """Return whether there was a sign-in. It is kept until the server has revoked it.
+    """Return whether there was a sign-in. It is forgotten even if the server cannot revoke it.
 
     The server stays the default, so that the next send cannot go to another one in silence.
     """
@@ -57,12 +61,18 @@ def logout(server: Server) -> bool:
         if sign_in:
             try:
                 _revoke(server, sign_in)
-            except Outage as outage:
-                raise CommandError(
-                    f"{outage} The sign-in is kept until it can be revoked. If the server is gone "
-                    f"for good, remove it from {sign_ins_file()}."
-                ) from None
+            except CommandError as error:
+                log.warning(
+                    "chatd: the sign-in is deleted here, but not revoked: %s If it may have been "
+                    'copied, revoke "%s" in Settings.',
+                    inert(str(error)),
+                    _client_name(),
+                )
     return sign_in is not None
+
+
+def _client_name() -> str:
+    return f"chatd reader on {socket.gethostname()}"
 
 
 def _invite(server: Server, grant: Json, tell: Callable[[str], None], browser: bool) -> None:
