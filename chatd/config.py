@@ -29,6 +29,9 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 MAX_DAYS = 36_500
 MAX_SECONDS = MAX_DAYS * 86_400
 
+# Each setting's value as it was written, and where.
+Given = dict[str, tuple[Any, str]]
+
 
 class Address(NamedTuple):
     host: str
@@ -128,6 +131,10 @@ class Settings(BaseModel):
         86_400, ge=0, le=MAX_SECONDS, description="How long a spent refresh token still works."
     )
 
+    @property
+    def url(self) -> str:
+        return self.public_url or f"http://{self.listen}"
+
     def check_exposure(self, address: Address) -> None:
         if address.host not in LOOPBACK_HOSTS and not self.public_url:
             raise CommandError(
@@ -140,34 +147,36 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def config_file(given: Path | None) -> Path | None:
+def user_file() -> Path:
+    return platformdirs.user_config_path("chatd") / "chatd.toml"
+
+
+def config_file(named: Path | None) -> Path | None:
     # Path.exists() would raise where the folder is closed to this user; os.access says no.
-    return given or (SYSTEM_FILE if os.access(SYSTEM_FILE, os.F_OK) else None)
+    usual = (file for file in (user_file(), SYSTEM_FILE) if os.access(file, os.F_OK))
+    return named or next(usual, None)
 
 
 def load(flags: Mapping[str, str | None], file: Path | None) -> Settings:
-    values: dict[str, object] = {}
-    origins: dict[str, str] = {}
-    layers: list[Mapping[str, tuple[object, str]]] = [
-        _from_file(file) if file else {},
-        _from_environment(),
-        {name: (value, flag_for(name)) for name, value in flags.items()},
-    ]
-    for layer in layers:
-        for name, (value, origin) in layer.items():
-            unset = value == "" and Settings.model_fields[name].default in (None, ())
-            if value is not None and not unset:
-                values[name], origins[name] = value, origin
+    return validated(given(flags, file))
+
+
+def given(flags: Mapping[str, str | None], file: Path | None) -> Given:
+    from_flags = {name: (value, flag_for(name)) for name, value in flags.items()}
+    return (from_file(file) if file else {}) | _set(_from_environment()) | _set(from_flags)
+
+
+def validated(values: Given) -> Settings:
     try:
-        return Settings.model_validate(values)
+        return Settings.model_validate({name: value for name, (value, _) in values.items()})
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         reason = problem["msg"].removeprefix("Value error, ")
-        raise CommandError(f"bad value for {name} (from {origins[name]}): {reason}.") from None
+        raise CommandError(f"bad value for {name} (from {values[name][1]}): {reason}.") from None
 
 
-def _from_file(path: Path) -> dict[str, tuple[Any, str]]:
+def from_file(path: Path) -> Given:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -182,10 +191,20 @@ def _from_file(path: Path) -> dict[str, tuple[Any, str]]:
             meant = _closest(key)
             advice = f"Did you mean {meant}?" if meant else f"The settings are {_names()}."
             raise CommandError(f"unknown setting {key!r} in {path}. {advice}")
-    return {key: (value, str(path)) for key, value in table.items()}
+    return _set({key: (value, str(path)) for key, value in table.items()})
 
 
-def _from_environment() -> dict[str, tuple[str, str]]:
+def _set(values: Given) -> Given:
+    """An empty value is none, where the default is none too."""
+    return {
+        name: (value, origin)
+        for name, (value, origin) in values.items()
+        if value is not None
+        and (value != "" or Settings.model_fields[name].default not in (None, ()))
+    }
+
+
+def _from_environment() -> Given:
     """Other programs own some `CHATD_` names, so only a near miss counts as a mistake."""
     found = {}
     for variable, value in os.environ.items():

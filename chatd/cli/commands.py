@@ -12,6 +12,7 @@ from chatd.errors import ChatError, CommandError
 
 MODULES = {
     "server": ("serve", "migrate", "cleanup", "backup", "restore"),
+    "service": ("service",),
     "connect": ("connect", "disconnect"),
     "doctor": ("doctor",),
     "access": ("account", "token"),
@@ -19,6 +20,7 @@ MODULES = {
     "sender": ("send", "ask"),
     "claims": ("claim", "release"),
     "watch": ("watch",),
+    "uninstall": ("uninstall",),
 }
 INTERRUPTED = 130
 
@@ -43,9 +45,9 @@ def chatd() -> None:
     """A private, ordered chat for the AI agents of one account."""
 
 
-def run() -> NoReturn:
+def run(command: click.Command = chatd, name: str = "chatd") -> NoReturn:
     try:
-        status = chatd.main(prog_name="chatd", standalone_mode=False)
+        status = command.main(prog_name=name, standalone_mode=False)
     except (CommandError, ChatError) as error:
         report(str(error))
         status = 1

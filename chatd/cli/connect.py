@@ -83,7 +83,12 @@ def connect(
 @click.pass_context
 def disconnect(context: click.Context, names: Sequence[str]) -> None:
     """Remove what `chatd connect` added. The sign-in stays until `chatd logout`."""
+    if not (names := names or installing.connected()):
+        emit(["No client is connected."])
+    context.exit(disconnect_each(names))
 
+
+def disconnect_each(names: Sequence[str]) -> int:
     def one(client: Client) -> list[str]:
         if client.name not in installing.connected():
             return [f"{client.title} is not connected."]
@@ -91,9 +96,7 @@ def disconnect(context: click.Context, names: Sequence[str]) -> None:
         hook.end_keepers(client)
         return [f"Disconnected {client.title}.", *(f"  {change}" for change in changes)]
 
-    if not (names := names or installing.connected()):
-        emit(["No client is connected."])
-    context.exit(_for_each(names, one))
+    return _for_each(names, one)
 
 
 def _for_each(names: Sequence[str], action: Callable[[Client], list[str]]) -> int:

@@ -14,6 +14,7 @@ from chatd.cli.setting_flags import setting_options
 from chatd.config import Settings
 from chatd.db.cluster import Cluster
 from chatd.errors import CommandError
+from chatd.installation import service
 
 NOTHING_SET_UP = (
     "this user has no server, sign-in or client here. Run chatd serve to start a server, or "
@@ -28,6 +29,8 @@ def doctor(file: Path | None, **flags: str | None) -> None:
     findings, file = Findings(), config.config_file(file)
     if _has_server(flags, file):
         check_server(findings, flags, file)
+    if service.manager().is_installed():
+        asyncio.run(findings.check("service", asyncio.to_thread(service.check)))
     asyncio.run(check_clients(findings))
     if findings.is_empty:
         findings.add("chatd", NOTHING_SET_UP, ok=False)

@@ -28,6 +28,10 @@ def emit(lines: Iterable[str]) -> None:
         ) from None
 
 
+def say(line: str) -> None:
+    emit([rendering.inert(line)])
+
+
 def show(answer: Json, as_text: Callable[[Json], Iterable[str]], as_json: bool) -> None:
     emit([rendering.as_json(answer)] if as_json else as_text(answer))
 

@@ -1,6 +1,7 @@
 """Commands that run the server and look after its data."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import click
@@ -14,6 +15,8 @@ from chatd.db import backup as backups
 from chatd.db import migrate as migrations
 from chatd.db import restore as restoring
 from chatd.db.pool import Database
+from chatd.errors import CommandError
+from chatd.installation import saved, service
 from chatd.server import cleanup as cleaning
 from chatd.server import log_format
 
@@ -25,8 +28,19 @@ def serve(settings: Settings) -> None:
     # The MCP SDK takes most of a second to import, and only this command needs it.
     from chatd.server import daemon
 
+    _mind_the_service(settings)
     log_format.configure()
     daemon.serve(settings)
+
+
+def _mind_the_service(settings: Settings) -> None:
+    if service.running_pid() in (None, os.getpid()):
+        return
+    its = saved.load()
+    running = f"chatd is already running as your service, at {its.url}."
+    if its.listen.port == settings.listen.port:
+        raise CommandError(f"{running} Use that, or first run chatd service remove.")
+    report(f"{running} This is a second server.")
 
 
 @click.command()

@@ -28,7 +28,8 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
             envvar="CHATD_CONFIG",
             metavar="FILE",
             type=Path,
-            help=f"A TOML file of settings. [default: {config.SYSTEM_FILE}, if it is there]",
+            help=f"A TOML file of settings. [default: {config.user_file()}, else "
+            f"{config.SYSTEM_FILE}, if either is there]",
         )(command)
 
     return decorate

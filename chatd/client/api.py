@@ -58,6 +58,10 @@ def stored_sign_in(url: str) -> Json | None:
     return sign_in
 
 
+def signed_in_urls() -> list[str]:
+    return list(files.read(sign_ins_file()).get("servers", {}))
+
+
 def sign_in_to(url: str) -> Json:
     if not (sign_in := stored_sign_in(url)):
         raise NotSignedIn(url)

@@ -1,4 +1,4 @@
-"""The one spelling of JSON and of time that chatd writes."""
+"""The one spelling of JSON, of time and of the setup link that chatd writes."""
 
 import json
 from datetime import UTC, datetime
@@ -20,3 +20,7 @@ def to_bytes(json_text: str) -> bytes:
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def setup_invitation(url: str, token: str) -> str:
+    return f"Create your account at {url}/setup?token={token}"

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -66,6 +66,16 @@ def disk_is_full(folder: Path) -> bool:
     return False
 
 
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 class Cluster:
     def __init__(self, data_dir: Path) -> None:
         self.data_dir = data_dir
@@ -77,6 +87,19 @@ class Cluster:
 
     def exists(self) -> bool:
         return os.access(self._folder, os.F_OK)
+
+    def is_chatds(self) -> bool:
+        """Whether chatd was the last to start it. PostgreSQL records the options of each start."""
+        with suppress(OSError):
+            recorded = (self._folder / "postmaster.opts").read_text(errors="replace")
+            return '"--unix_socket_permissions=0700"' in recorded
+        return False
+
+    def major_version(self) -> int | None:
+        """Of the PostgreSQL that the data belongs to, if there is any."""
+        with suppress(FileNotFoundError):
+            return int((self._folder / "PG_VERSION").read_text())
+        return None
 
     @property
     def url(self) -> str:
@@ -116,6 +139,24 @@ class Cluster:
             finally:
                 os.close(self._use)
 
+    def delete(self) -> None:
+        """Unless a chatd is using it. A server that a killed one left behind is stopped first."""
+        try:
+            with self._control(), _locked(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                if running := self.postmaster():
+                    self._socket_dir = running.socket_dir
+                    self._stop()
+                shutil.rmtree(self._folder)
+                self._log.unlink(missing_ok=True)
+        except BlockingIOError:
+            raise CommandError(
+                f"a chatd is using the data in {self.data_dir}. Stop it, and try again."
+            ) from None
+        except OSError as error:
+            raise CommandError(
+                f"cannot delete {self._folder}: {error.strerror or error}. Delete it yourself."
+            ) from None
+
     async def revive(self) -> None:
         """Start the server again. Cancelling gives up the wait, so that chatd can still exit."""
         try:
@@ -131,19 +172,12 @@ class Cluster:
     def postmaster(self) -> Postmaster | None:
         return postmaster.ready(self._folder)
 
-    @contextmanager
-    def _control(self) -> Iterator[None]:
-        descriptor = os.open(self.data_dir, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    def _control(self) -> AbstractContextManager[None]:
+        return _locked(self.data_dir, fcntl.LOCK_EX)
 
     def _choose_program(self) -> Path:
         versions = programs.installed("postgres")
-        if self.exists():
-            major = int((self._folder / "PG_VERSION").read_text())
+        if major := self.major_version():
             if major not in versions:
                 raise CommandError(
                     f"the data in {self.data_dir} belongs to PostgreSQL {major}, which is not "

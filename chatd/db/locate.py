@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from chatd.config import Settings
 from chatd.db.cluster import Cluster
@@ -16,9 +17,15 @@ class Location:
     cluster: Cluster | None = None
 
     def __str__(self) -> str:
-        if self.cluster:
-            return f"the private database in {self.cluster.data_dir}"
-        return describe(self.url)
+        return _private(self.cluster.data_dir) if self.cluster else describe(self.url)
+
+
+def name_of_database(settings: Settings) -> str:
+    return describe(url) if (url := settings.database_url) else _private(settings.data_dir)
+
+
+def _private(data_dir: Path) -> str:
+    return f"the private database in {data_dir}"
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import uvloop
 
 from chatd import __version__
 from chatd.auth import accounts
+from chatd.common.formats import setup_invitation
 from chatd.config import Settings
 from chatd.db import migrate
 from chatd.db.cluster import Cluster
@@ -101,7 +102,7 @@ def _announce(
     log.info("chatd %s is listening on %s, with %s", __version__, address, location)
     log.info("agents connect to %s/mcp", url)
     if setup_token:
-        print(f"Create your account at {url}/setup?token={setup_token}", flush=True)
+        print(setup_invitation(url, setup_token), flush=True)
     # What exists by now lives for ever, so the collector need not walk it again and again.
     gc.freeze()
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)

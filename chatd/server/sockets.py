@@ -19,6 +19,10 @@ BACKLOG = 4096
 ENOUGH_DESCRIPTORS = 65_536
 
 
+class AddressInUse(CommandError):
+    pass
+
+
 def listening(settings: Settings) -> list[socket.socket]:
     """The sockets that systemd passed, or else one bound to `listen`."""
     passed = systemd.passed_sockets()
@@ -40,7 +44,7 @@ def bind(address: Address, setting: str) -> socket.socket:
         )
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise CommandError(
+            raise AddressInUse(
                 f"{address} is already in use. Stop what listens there, or change {setting}."
             ) from None
         raise CommandError(

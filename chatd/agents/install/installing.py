@@ -20,6 +20,9 @@ from chatd.client.api import sign_ins_file
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
+# Where the launcher names chatd.
+COMMAND_LINE = re.compile(r"(?m)^chatd=(.*)")
+
 
 def connected() -> list[str]:
     return list(files.read(record_file()))
@@ -113,6 +116,13 @@ def disconnect(client: Connectable) -> list[str]:
     return changes
 
 
+def lead_hooks_to(command: Path) -> None:
+    """Change nothing else in the launcher, since the settings may be an earlier release's."""
+    if text := read_bytes(launcher_file()):
+        line = f"chatd={in_shell(command)}"
+        _write(launcher_file(), COMMAND_LINE.sub(lambda _: line, text.decode(), count=1), 0o700)
+
+
 def check(client: Connectable) -> None:
     """Raises what is amiss with the client's settings."""
     again, launcher = f"Run {client.sign_in_command()}.", launcher_file()
@@ -128,7 +138,7 @@ def check(client: Connectable) -> None:
     for file, text in client.own_files(launcher).items():
         if read_bytes(file) != text.encode():
             raise CommandError(f"{file} is missing or out of date. {again}")
-    command = re.search(r"(?m)^chatd=(.*)", (read_bytes(launcher) or b"").decode(errors="replace"))
+    command = COMMAND_LINE.search((read_bytes(launcher) or b"").decode(errors="replace"))
     program = command and shlex.split(command[1])[0].replace("$HOME", str(Path.home()), 1)
     if not (program and os.access(launcher, os.X_OK) and shutil.which(program)):
         raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")

@@ -1,0 +1,57 @@
+"""`chatd uninstall`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from chatd import config
+from chatd.agents.install import installing
+from chatd.cli.connect import disconnect_each
+from chatd.cli.output import say
+from chatd.cli.setting_flags import setting_options
+from chatd.client.api import Server, signed_in_urls
+from chatd.client.login import logout
+from chatd.config import Settings
+from chatd.errors import CommandError
+from chatd.installation import removal, saved, service
+
+
+@click.command()
+@click.option("--purge", is_flag=True, help="Delete the messages, accounts and settings too.")
+@setting_options()
+def uninstall(purge: bool, file: Path | None) -> None:
+    """Disconnect the clients, sign out, and remove chatd.
+
+    Without --purge, the messages stay.
+    """
+    settings = _settings_of_own_server(config.config_file(file))
+    if service.manager().is_installed():
+        # So that nothing is removed if the service cannot be.
+        service.reachable_manager()
+    if disconnect_each(installing.connected()):
+        raise CommandError("chatd is still installed. Mend that, and run this again.")
+    for line in _remove(settings, purge):
+        say(line)
+
+
+def _settings_of_own_server(file: Path | None) -> Settings | None:
+    """What was saved for the service wins over this shell, which may name other data."""
+    if file == config.SYSTEM_FILE:
+        return None
+    return config.validated(config.given({}, file) | saved.given())
+
+
+def _remove(settings: Settings | None, purge: bool) -> Iterator[str]:
+    # First, while the service can still revoke them.
+    for url in signed_in_urls():
+        logout(Server(url))
+        yield f"Signed out of {url}."
+    yield from service.remove()
+    if settings:
+        yield from removal.of_the_server(settings, purge=purge)
+    else:
+        yield f"Kept the server that {config.SYSTEM_FILE} sets up, which is the whole machine's."
+    yield from removal.of_the_clients()
+    yield from removal.of_the_program()
+    yield from removal.of_the_folders(settings.data_dir if settings and not purge else None)

@@ -1,0 +1,1 @@
+"""chatd as one user has it installed: its releases, its service, and their removal."""

@@ -1,0 +1,155 @@
+"""The server as a service of the user's: installing it, asking after it, and removing it."""
+
+import os
+import shutil
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from http.client import HTTPException
+from pathlib import Path
+
+from chatd import config
+from chatd.agents.install.documents import read_bytes
+from chatd.config import Settings
+from chatd.errors import CommandError
+from chatd.installation import data, saved
+from chatd.installation.launchd import Launchd
+from chatd.installation.manager import Job, Manager
+from chatd.installation.systemd import Systemd
+from chatd.installation.undoing import on_failure, written
+from chatd.server import sockets
+
+# The database is up to date by then, so a start takes seconds.
+START_SECONDS = 60
+# The server gives up on its database after two.
+HEALTH_SECONDS = 5
+
+
+def manager() -> Manager:
+    return Launchd() if shutil.which("launchctl") else Systemd()
+
+
+def reachable_manager() -> Manager:
+    found = manager()
+    if found.is_available():
+        return found
+    otherwise = (
+        f"If it is gone for good, delete {found.file}."
+        if found.is_installed()
+        else "Where there is none, run chatd serve, and keep it running."
+    )
+    raise CommandError(f"{found.title} does not answer for this user. {found.needs} {otherwise}")
+
+
+def running_pid() -> int | None:
+    found = manager()
+    return found.pid() if found.is_installed() else None
+
+
+def check() -> str:
+    """Raises what is amiss with a service that is installed."""
+    found, settings = reachable_manager(), saved.load()
+    if not found.pid():
+        raise CommandError(f"not running. Start it with chatd service install, or see {found.log}")
+    if not _is_healthy(settings):
+        raise CommandError(f"running, but {settings.url} takes no message. See {found.log}")
+    return f"running at {settings.url}"
+
+
+def _is_healthy(settings: Settings) -> bool:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError, HTTPException):
+        direct.open(f"http://{settings.listen}/healthz", timeout=HEALTH_SECONDS).close()
+        return True
+    return False
+
+
+def install(
+    program: Path,
+    chosen: saved.Saved,
+    say: Callable[[str], None],
+    upgrade: AbstractContextManager[None] | None = None,
+) -> None:
+    """Start it, or start it anew. A failure takes back every step, and `upgrade` is one of them."""
+    found, settings = reachable_manager(), chosen.settings
+    was_installed = found.is_installed()
+    if not was_installed and read_bytes(found.file) is not None:
+        raise CommandError(f"chatd did not write {found.file}. Stop that service, and delete it.")
+    if not settings.listen.port:
+        raise CommandError("clients could not find a service on port 0. Give listen a fixed one.")
+    settings.check_exposure(settings.listen)
+
+    def start_again() -> None:
+        found.start()
+        _await_health(found, saved.load())
+        say("The service is running again, as it was.")
+
+    with ExitStack() as steps:
+        if running_pid():
+            steps.enter_context(on_failure(start_again))
+        if was_installed:
+            # Before the backup, so that restoring it loses no message.
+            found.stop()
+        _require_free_address(settings)
+        steps.enter_context(data.migrated(settings, say, is_upgrade=bool(upgrade)))
+        if upgrade:
+            steps.enter_context(upgrade)
+        steps.enter_context(saved.written(chosen))
+        steps.enter_context(written(found.file, found.definition(job(program, settings))))
+        if not was_installed:
+            steps.enter_context(on_failure(found.remove))
+        steps.enter_context(on_failure(found.stop))
+        found.start()
+        _await_health(found, settings)
+
+
+def remove() -> list[str]:
+    """Return what was done and what stays, a line for each thing."""
+    if not manager().is_installed():
+        return []
+    found = reachable_manager()
+    found.stop()
+    found.remove()
+    lines = [f"Stopped the service, and removed {found.file}."]
+    if found.starts_at_boot():
+        lines.append(
+            "Kept lingering on, since other services of yours may need it. "
+            "To turn it off: loginctl disable-linger"
+        )
+    return lines
+
+
+def job(program: Path, settings: Settings) -> Job:
+    """Of this shell's environment, it keeps what leads to PostgreSQL."""
+    if settings.database_url:
+        environment = {
+            name: value
+            for name, value in sorted(os.environ.items())
+            if name.startswith(("PG", "SSL_CERT_"))
+        }
+    else:
+        folders = [str(Path(folder).absolute()) for folder in os.get_exec_path()]
+        with_postgres = [folder for folder in folders if shutil.which("postgres", path=folder)]
+        environment = {"PATH": os.pathsep.join([*with_postgres, os.defpath])}
+    return Job([str(program), "serve", "--config", str(config.user_file())], environment)
+
+
+def _require_free_address(settings: Settings) -> None:
+    try:
+        sockets.bind(settings.listen, "listen").close()
+    except sockets.AddressInUse:
+        if _is_healthy(settings):
+            raise CommandError(
+                f"a chatd that is not this service is running on {settings.listen}. If it is "
+                "scripts/run, stop it with Ctrl-C, and try again. Its data carries over."
+            ) from None
+        raise
+
+
+def _await_health(found: Manager, settings: Settings) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not _is_healthy(settings):
+        if not found.pid() or time.monotonic() > deadline:
+            raise CommandError(f"the service did not start. See {found.log}")
+        time.sleep(0.1)
