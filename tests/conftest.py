@@ -14,7 +14,7 @@ from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
 from tests.support.processes import Daemon, Postgres, Shell, open_folder
 from tests.support.proxy import Proxy
-from tests.support.users import new_user
+from tests.support.users import User
 
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
 # With the safety poll off, only a notification carries a wake or a refusal to another instance.
@@ -137,8 +137,9 @@ async def chatd(folder):
 
 @pytest.fixture
 async def user(folder):
-    async with new_user(folder) as made:
-        yield made
+    shell = User(folder / "ana %h")
+    yield shell
+    await shell.close()
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ async def test_an_install_its_upgrades_and_its_removal(user, install, checkout, 
     assert seqs(await agent.read(after_seq=0)) == [1, 2]
 
     shutil.rmtree(checkout)
-    await user.ok("--user", "stop", "chatd.service", command=[user.home / "bin/systemctl"])
+    await user.stop_service()
     said = await user.ok("uninstall", "--purge", command=[link])
     assert f"Signed out of {user.url}." in said
     assert not user.files()

@@ -1,5 +1,6 @@
 """`chatd service`, under a stand-in for systemd or launchd."""
 
+import asyncio
 import os
 import plistlib
 import shutil
@@ -10,10 +11,13 @@ import tomllib
 import pytest
 
 from chatd.config import Settings
+from chatd.db import migrate
+from chatd.errors import CommandError
+from chatd.installation import data
 from chatd.installation.manager import Job
 from chatd.installation.service import job
 from chatd.installation.systemd import Systemd
-from tests.support.processes import program
+from tests.support.processes import ROOT, program
 
 UNIT = ".config/systemd/user/chatd.service"
 SETTINGS = ".config/chatd/chatd.toml"
@@ -46,7 +50,7 @@ async def test_the_service_and_any_terminal_find_the_same_data(user, visitor, ht
     assert "at boot" in status
     assert "already running as your service" in await user.fails("serve")
 
-    await user.ok("--user", "stop", "chatd.service", command=[user.home / "bin/systemctl"])
+    await user.stop_service()
     assert "FAIL  service: not running" in (await user("doctor")).out
     assert "Kept lingering on" in await user.ok("service", "remove")
     assert not (user.home / UNIT).exists()
@@ -63,7 +67,7 @@ def test_the_service_finds_a_postgresql_that_only_the_shells_path_leads_to(user,
 
 async def test_settings_that_fail_leave_the_service_running_as_it_was(borrower, agent, server):
     (file := borrower.home / SETTINGS).parent.mkdir(parents=True)
-    file.write_text("retention_days = 14  # Mine.\n")
+    file.write_text("send_rate_per_minute = 60  # Mine.\n")
     borrower.manager_refuses(f"loginctl --no-ask-password enable-linger {os.getuid()}")
     said = await borrower.ok("service", "install", PGAPPNAME="mine")
     assert "sudo loginctl enable-linger" in said
@@ -98,9 +102,15 @@ async def test_what_stands_in_the_way_is_named_and_nothing_is_changed(user, serv
 
 async def test_a_launchd_agent(borrower, agent):
     borrower.add_manager("launchctl")
-    await borrower.ok("service", "install")
     file = borrower.home / "Library/LaunchAgents/local.chatd.service.plist"
-    log = borrower.home / "Library/Logs/chatd.log"
+    log, domain = borrower.home / "Library/Logs/chatd.log", f"gui/{os.getuid()}"
+    borrower.manager_refuses(f"launchctl bootstrap {domain} {file}")
+    assert "Login Items" in await borrower.fails("service", "install")
+    # The log of a start that failed is for the user to read.
+    assert borrower.files() == {"Library/Logs/chatd.log"}
+
+    borrower.manager_refuses()
+    await borrower.ok("service", "install")
     written = plistlib.loads(file.read_bytes())
     assert written.pop("ProgramArguments")[1:] == [
         "serve",
@@ -121,8 +131,7 @@ async def test_a_launchd_agent(borrower, agent):
     assert "when you log in" in await borrower.ok("service", "status")
 
     await borrower.ok("service", "remove")
-    domain = f"gui/{os.getuid()}"
-    assert [call for call in borrower.manager_calls() if "launchctl print" not in call] == [
+    assert [call for call in borrower.manager_calls() if "launchctl print" not in call][-3:] == [
         f"launchctl enable {domain}/{file.stem}",
         f"launchctl bootstrap {domain} {file}",
         f"launchctl bootout {domain}/{file.stem}",
@@ -142,3 +151,23 @@ def test_systemd_reads_the_users_text_as_text(tmp_path):
         command, env={"SYSTEMD_LOG_LEVEL": "debug"}, stderr=subprocess.DEVNULL, text=True
     )
     assert f"Environment: PATH={text}\n$HOME\n" in read
+
+
+def test_an_interruption_just_after_the_migration_takes_it_back(postgres, folder, monkeypatch):
+    url, known = postgres.new_database(), migrate.known()
+    earlier = shutil.copytree(ROOT / "migrations", folder / "migrations")
+    next(earlier.glob(f"{known[-1]}.*")).unlink()
+    with monkeypatch.context() as release:
+        release.setattr(migrate, "FOLDER", earlier)
+        asyncio.run(migrate.migrate(url))
+
+    async def interrupted(url, real=migrate.migrate):
+        await real(url)
+        raise SystemExit(143)
+
+    monkeypatch.setattr(migrate, "migrate", interrupted)
+    settings = Settings(database_url=url, data_dir=str(folder))
+    with pytest.raises(SystemExit), data.migrated(settings, print, is_upgrade=True):
+        pass
+    with pytest.raises(CommandError, match="older than this chatd"):
+        asyncio.run(migrate.require_current(url))

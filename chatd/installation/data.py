@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chatd.auth import accounts
@@ -38,19 +38,21 @@ def migrated(settings: Settings, say: Callable[[str], None], *, is_upgrade: bool
 
     The private cluster is left stopped, since the service must start one that is its own.
     """
-    with locate(settings, create=True) as location:
-        pending = asyncio.run(_pending(location.url))
-        if is_upgrade or pending:
-            back_up(settings, say)
-        asyncio.run(migrate.migrate(location.url))
 
     def go_back() -> None:
-        if pending and not migrate.is_everything(pending):
-            with locate(settings, create=False) as location:
+        with locate(settings, create=False) as location:
+            if asyncio.run(_pending(location.url)) != pending:
                 asyncio.run(restore(location.url, backup_file(settings), replace=True))
-            say("Restored the backup.")
+                say("Restored the backup.")
 
-    with on_failure(go_back):
+    with ExitStack() as steps:
+        with locate(settings, create=True) as location:
+            pending = asyncio.run(_pending(location.url))
+            if is_upgrade or pending:
+                back_up(settings, say)
+            if pending and not migrate.is_everything(pending):
+                steps.enter_context(on_failure(go_back))
+            asyncio.run(migrate.migrate(location.url))
         yield
 
 

@@ -61,6 +61,8 @@ class Launchd(Manager):
 
     def remove(self) -> None:
         self.file.unlink(missing_ok=True)
+
+    def delete_log(self) -> None:
         Path(self.log).unlink(missing_ok=True)
 
     def pid(self) -> int | None:

@@ -45,7 +45,10 @@ class Manager(ABC):
 
     @abstractmethod
     def remove(self) -> None:
-        """Delete `file`, and whatever else the stopped service has left."""
+        """Delete `file`, and have the manager forget the stopped service."""
+
+    @abstractmethod
+    def delete_log(self) -> None: ...
 
     @abstractmethod
     def pid(self) -> int | None: ...

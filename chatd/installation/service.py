@@ -106,6 +106,7 @@ def install(
 
 def remove() -> list[str]:
     """Return what was done and what stays, a line for each thing."""
+    manager().delete_log()
     if not manager().is_installed():
         return []
     found = reachable_manager()
@@ -139,12 +140,10 @@ def _require_free_address(settings: Settings) -> None:
     try:
         sockets.bind(settings.listen, "listen").close()
     except sockets.AddressInUse:
-        if _is_healthy(settings):
-            raise CommandError(
-                f"a chatd that is not this service is running on {settings.listen}. If it is "
-                "scripts/run, stop it with Ctrl-C, and try again. Its data carries over."
-            ) from None
-        raise
+        raise CommandError(
+            f"{settings.listen} is already in use. If scripts/run has it, stop that with Ctrl-C "
+            "and try again: its data carries over. Otherwise pass another --listen."
+        ) from None
 
 
 def _await_health(found: Manager, settings: Settings) -> None:

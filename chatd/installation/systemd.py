@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from chatd.errors import CommandError
 from chatd.installation.manager import Job, Manager, ask, do
 
 NAME = "chatd.service"
@@ -66,15 +67,21 @@ class Systemd(Manager):
         self._do("start", NAME)
 
     def stop(self) -> None:
-        # It fails for a unit that systemd has not loaded.
-        if ask(*SYSTEMCTL, "stop", NAME) is None and self.pid():
+        try:
             self._do("stop", NAME)
+        except CommandError:
+            # It also fails for a unit that systemd never loaded.
+            if self.pid():
+                raise
 
     def remove(self) -> None:
         ask(*SYSTEMCTL, "reset-failed", NAME)
         ask(*SYSTEMCTL, "disable", NAME)
         self.file.unlink(missing_ok=True)
         self._do("daemon-reload")
+
+    def delete_log(self) -> None:
+        """The journal is not chatd's, and forgets by itself."""
 
     def pid(self) -> int | None:
         return int(ask(*SYSTEMCTL, "show", "--property=MainPID", "--value", NAME) or 0) or None

@@ -2,13 +2,13 @@
 
 import re
 import shutil
+import socket
 import sys
-from contextlib import asynccontextmanager
 
 from chatd.db import programs
 from tests.support.agents import Agent
 from tests.support.owners import PASSWORD
-from tests.support.processes import ROOT, Shell, finish, free_port
+from tests.support.processes import ROOT, Shell, finish
 
 # All that the scripts may run. So they reach no real service manager, client or package manager.
 TOOLS = "sh cat cp date dirname id ln mkdir mktemp readlink rm rmdir test"
@@ -20,7 +20,11 @@ class User(Shell):
         super().__init__(home, PATH=str(home / "bin"))
         # Root's default data_dir is outside the home, so every command must be given another.
         self.data = home / """da%ta $HOME "of" o'mine\\"""
-        self.address = f"127.0.0.1:{free_port()}"
+        # Bound and never listening, it keeps other tests off the port between the server's runs.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._reservation.getsockname()[1]}"
         self.url = f"http://{self.address}"
         self.env |= {"CHATD_DATA_DIR": str(self.data), "CHATD_LISTEN": self.address}
         self.env.pop("SUDO_USER", None)
@@ -49,6 +53,15 @@ class User(Shell):
     def manager_calls(self):
         return (self.home / "manager/calls").read_text().splitlines()
 
+    async def stop_service(self):
+        self.manager_refuses()
+        await self.ok("--user", "stop", "chatd.service", command=[self.home / "bin/systemctl"])
+
+    async def close(self):
+        await super().close()
+        await self.stop_service()
+        self._reservation.close()
+
     def open_new_terminal(self):
         """It lacks the variables that the installation was made with."""
         for name in ("CHATD_DATA_DIR", "CHATD_LISTEN", "CHATD_CONFIG"):
@@ -76,15 +89,3 @@ class User(Shell):
     async def new_agent(self, http, **options):
         token = await self.ok("token", "create", "--account=ana", "--label=test", **options)
         return Agent(http, self.url, token.strip())
-
-
-@asynccontextmanager
-async def new_user(folder):
-    user = User(folder / "ana %h")
-    try:
-        yield user
-    finally:
-        await user.close()
-        stop = ("--user", "stop", "chatd.service")
-        user.manager_refuses()
-        await user.ok(*stop, command=[user.home / "bin/systemctl"])
