@@ -47,7 +47,7 @@ async def site(serve, folder):
         for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     # Debian's values, as the manual's commands leave them. One worker may get every connection.
-    manual = (ROOT / "docs/install.md").read_text()
+    manual = (ROOT / "docs/server.md").read_text()
     connections = re.search(r"s/worker_connections 768;/(.*?)/", manual)[1]
     files = re.search(r"worker_rlimit_nofile \d+;", manual)[0]
     (folder / "nginx.conf").write_text(
