@@ -84,6 +84,12 @@ async def test_settings_that_fail_leave_the_service_running_as_it_was(borrower, 
     assert {name: (borrower.home / name).read_text() for name in before} == before
     assert "running at" in await borrower.ok("service", "status")
 
+    # A mistake in the file itself leaves nothing to go back to, and must not be hidden by that.
+    del borrower.env["CHATD_DATABASE_URL"]
+    file.write_text(before[SETTINGS].replace("/test_", "/missing_"))
+    result = await borrower("service", "install")
+    assert ("missing_" in result.err, "The service is stopped" in result.out) == (True, True)
+
 
 async def test_what_stands_in_the_way_is_named_and_nothing_is_changed(user, server):
     taken = server.url.removeprefix("http://")

@@ -81,9 +81,14 @@ def install(
     settings.check_exposure(settings.listen)
 
     def start_again() -> None:
-        found.start()
-        _await_health(found, saved.load())
-        say("The service is running again, as it was.")
+        try:
+            found.start()
+            _await_health(found, saved.load())
+        except CommandError:
+            found.stop()
+            say(f"The service is stopped, since it does not start with {config.user_file()}.")
+        else:
+            say("The service is running again, as it was.")
 
     with ExitStack() as steps:
         if running_pid():
