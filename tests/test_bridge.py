@@ -2,13 +2,19 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 from aiohttp import web
+from mcp import Client, StdioServerParameters
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from tests.support.processes import finish
+from tests.support.agents import MODERN, use
+from tests.support.processes import CHATD, ROOT, finish
+from tests.test_mcp_wire import CANCEL_7, handshake, modern
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+OVERVIEW = '{"name":"chat_overview"}'
 DEEP = "[" * 100_000 + "]" * 100_000
 
 
@@ -35,8 +41,8 @@ class Bridge:
         return await self.read()
 
     async def goes_on(self):
-        answer = await self.ask(request(method='"ping"', request_id='"last"'))
-        assert answer == {"jsonrpc": "2.0", "id": "last", "result": {}}
+        answer = await self.ask(request(OVERVIEW, request_id='"last"'))
+        assert (answer["id"], "result" in answer) == ("last", True)
 
     async def ends_in_silence(self):
         assert await finish(self._process) == (0, "", "")
@@ -59,7 +65,8 @@ BAD_LINES = {
     "a list for a version": (request(json.dumps({"_meta": {VERSION_KEY: [1]}})), 7),
     "a number for a method": (request(method="5"), 7),
     "no method": ('{"jsonrpc":"2.0","id":7}', 7),
-    "no jsonrpc": ('{"method":"ping","id":7}', 7),
+    "no jsonrpc": ('{"method":"tools/call","id":7}', 7),
+    "an unknown method": (request(method='"prompts/list"'), 7),
     "deep nesting": (request(f'{{"a":"]}}\\"","b":{DEEP}}}'), 7),
     "a number of 5000 digits": (request(f'{{"a":{"9" * 5000}}}'), 7),
     "Latin-1": (request('{"a":"\udcf6"}'), 7),
@@ -101,19 +108,19 @@ async def test_promise_11_what_asks_nothing_gets_no_answer(bridge):
 
 async def test_promise_11_requests_that_share_an_id_are_each_answered(bridge):
     for _ in range(20):
-        bridge.write(request(method='"ping"'))
-    assert [(await bridge.read())["result"] for _ in range(20)] == [{}] * 20
+        bridge.write(request(OVERVIEW))
+    assert [(await bridge.read())["result"]["isError"] for _ in range(20)] == [False] * 20
     await bridge.ends_in_silence()
 
 
 @pytest.fixture
 async def bridge_to_mock(chatd, aiohttp_server):
-    """The mock answers a ping as chatd does, and any other request with the given body."""
+    """The mock answers the last call well, and any other with the given body."""
 
     async def start(body, **options):
         async def answer(incoming):
-            asked = await incoming.json() if incoming.path == "/mcp" else {"method": "ping"}
-            if asked["method"] == "ping":
+            asked = await incoming.json() if incoming.path == "/mcp" else {"id": "last"}
+            if asked["id"] == "last":
                 return web.json_response({"jsonrpc": "2.0", "id": asked.get("id"), "result": {}})
             return web.Response(body=body.encode(errors="surrogateescape"), **options)
 
@@ -150,15 +157,17 @@ async def test_promise_11_a_bad_answer_becomes_an_error(bridge_to_mock, case, as
         bridge = await bridge_to_mock(body, content_type="text/event-stream")
     else:
         bridge = await bridge_to_mock(BAD_ANSWERS[case])
-    answer = await bridge.ask(request(method='"initialize"'))
+    answer = await bridge.ask(request())
     assert (answer["id"], set(answer["error"])) == (7, {"code", "message"})
     await bridge.goes_on()
     await bridge.ends_in_silence()
 
 
-async def test_promise_11_a_strange_version_in_the_handshake_spoils_no_later_call(bridge_to_mock):
-    bridge = await bridge_to_mock('{"jsonrpc":"2.0","id":7,"result":{"protocolVersion":5}}')
-    assert "result" in await bridge.ask(request(method='"initialize"'))
+@pytest.mark.parametrize("version", [5, [], "1999-01-01", "2025-03-26"])
+async def test_promise_11_any_version_in_the_handshake_leads_to_a_served_one(bridge, version):
+    answer = await bridge.ask(request(json.dumps(handshake(version)), '"initialize"'))
+    served = version if version == "2025-03-26" else HANDSHAKE_PROTOCOL_VERSIONS[-1]
+    assert answer["result"]["protocolVersion"] == served
     await bridge.goes_on()
 
 
@@ -175,3 +184,45 @@ async def test_progress_is_passed_on_before_the_result(bridge_to_mock):
     body = f": ping\n\ndata: {json.dumps(progress)}\n\ndata: {json.dumps(result)}\n\n"
     bridge = await bridge_to_mock(body, content_type="text/event-stream")
     assert [await bridge.ask(request()), await bridge.read()] == [progress, result]
+
+
+async def test_its_own_answers_are_the_servers(agent):
+    results = {
+        "initialize": (await agent.rpc("initialize", handshake("unknown"))).json["result"],
+        "ping": (await agent.rpc("ping")).json["result"],
+        "server/discover": (await modern(agent, "server/discover")).json["result"],
+        "tools/list": (await modern(agent, "tools/list")).json["result"],
+    }
+    text = json.dumps({"handshakes": HANDSHAKE_PROTOCOL_VERSIONS, "results": results}, indent=1)
+    file = ROOT / "chatd/agents/catalogue.json"
+    if os.environ.get("WRITE_CATALOGUE"):
+        file.write_text(f"{text}\n")
+    assert file.read_text() == f"{text}\n", "Run this test with WRITE_CATALOGUE=1."
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto", MODERN])
+async def test_a_client_that_starts_before_the_server_has_its_tools(reader, serve, mode):
+    server = await serve()
+    await reader.ok("connect", "gemini", "--url", server.url)
+    await asyncio.to_thread(server.stop)
+    program, *arguments = map(str, [*CHATD, "hook", "gemini", "bridge"])
+    stdio = StdioServerParameters(command=program, args=arguments, env=reader.env)
+    async with Client(stdio, mode=mode) as client:
+        assert len((await client.list_tools()).tools) == 7
+        await asyncio.to_thread(server.start)
+        assert (await use(client, "send_message", session_name="a", body="Here."))["seq"] == 1
+
+
+async def test_a_cancelled_wait_ends_at_once_and_no_other_sessions_does(reader, serve, agent):
+    server = await serve(timers={"chatd.common.responses.KEEPALIVE_SECONDS": 50})
+    reader.env["CHATD_URL"] = server.url
+    bridges = {name: await Bridge().start(reader) for name in "ab"}
+    for name, bridge in bridges.items():
+        wait = {"session_name": name, "after_seq": 0, "timeout_seconds": 50}
+        bridge.write(request(json.dumps({"name": "wait_for_messages", "arguments": wait})))
+        await agent.until_waiting(name)
+    bridges["a"].write(json.dumps(CANCEL_7))
+    await agent.until_waiting("a", False)
+    await agent.send("Still wanted.")
+    assert "Still wanted." in str(await bridges["b"].read())
+    await bridges["a"].goes_on()

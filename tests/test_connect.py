@@ -117,7 +117,7 @@ def test_toml_may_spell_its_servers_in_any_way(home, text):
     file = put(home / ".codex/config.toml", text)
     connect("codex")
     expected, edited = tomllib.loads(text), tomllib.loads(file.read_text())
-    assert set(edited["mcp_servers"].pop("chatd")) == {"url", "http_headers_helper"}
+    assert set(edited["mcp_servers"].pop("chatd")) == {"command", "args", "env_vars"}
     expected.setdefault("mcp_servers", {}).pop("chatd", None)
     assert edited == expected
     disconnect("codex")
@@ -144,7 +144,7 @@ def test_links_modes_and_later_changes_survive(home):
     changed["hooks"]["Stop"].append(mine := {"hooks": [{"command": "mine"}]})
     real.write_text(json.dumps(changed))
     connect("claude", OPTIONS._replace(url="https://chat.example"))
-    assert "https://chat.example/mcp" in (home / ".claude.json").read_text()
+    assert Options.of("claude").url == "https://chat.example"
     disconnect("claude")
     assert (link.is_symlink(), stat.S_IMODE(real.stat().st_mode)) == (True, 0o640)
     assert json.loads(real.read_text()) == {
@@ -342,7 +342,7 @@ def test_what_the_user_adds_to_chatds_entry_stays(home):
     assert connect("codex") == []
     connect("codex", OPTIONS._replace(url="http://127.0.0.1:9"))
     server = tomllib.loads(file.read_text())["mcp_servers"]["chatd"]
-    assert (server["url"], server["tool_timeout_sec"]) == ("http://127.0.0.1:9/mcp", 900)
+    assert server["tool_timeout_sec"] == 900
 
 
 def test_an_entry_that_the_user_has_made_their_own_is_not_removed(home):
@@ -370,11 +370,19 @@ def test_a_replaced_server_comes_back_without_passing_through_a_command_line(hom
 
 async def test_a_token_goes_only_to_the_server_that_it_is_for(reader):
     await reader.without_clients().ok("connect", "claude")
-    server = json.loads((reader.home / ".claude.json").read_text())["mcpServers"]["chatd"]
-    helper = server["headersHelper"]
+    helper = f"{reader.home}/.config/chatd/hook claude headers {reader.env['CHATD_URL']}"
     assert reader.env["CHATD_TOKEN"] in await reader.ok("-c", helper, command=["/bin/sh"])
     stale = helper.replace(reader.env["CHATD_URL"], "http://127.0.0.1:9")
     assert "chatd connect" in await reader.fails("-c", stale, command=["/bin/sh"])
+
+
+def test_an_entry_with_a_url_becomes_the_bridge_and_keeps_what_still_applies(home):
+    entry = 'url = "u"\nhttp_headers_helper = "/h/.config/chatd/hook codex headers u"\n'
+    added = "tool_timeout_sec = 900\nhttp_headers = { A = 'b' }\n"
+    file = put(home / ".codex/config.toml", f"[mcp_servers.chatd]\n{entry}{added}")
+    connect("codex")
+    server = tomllib.loads(file.read_text())["mcp_servers"]["chatd"]
+    assert set(server) == {"command", "args", "env_vars", "tool_timeout_sec"}
 
 
 def test_promise_11_the_users_hooks_that_only_mention_chatd_are_kept(home):

@@ -129,10 +129,10 @@ async def test_promise_11_settings_work_in_a_home_with_another_path(home, agent)
 @pytest.mark.parametrize("named", [{}, {"CHATD_SESSION": "reviewer"}], ids=["unnamed", "inherited"])
 async def test_promise_11_a_childs_answer_is_its_own(claude, agent, named):
     parent = claude(**named)
-    name = re.search(r"is (\S+)\.$", await parent.start())[1]
+    name = re.search(r"is (\S+)\.", await parent.start())[1]
     await parent.prompt()
     child = claude(attended=False, **named)
-    childs_name = re.search(r"is (\S+)\.$", await child.start())[1]
+    childs_name = re.search(r"is (\S+)\.", await child.start())[1]
     assert childs_name == f"{name}-2"
     await child.prompt()
     await agent.send(to=[name])

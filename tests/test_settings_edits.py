@@ -67,7 +67,7 @@ class Home:
 
     def connect(self, url="http://127.0.0.1:8737"):
         changes = installing.connect(self._client, Options(url))
-        for setting in self._client.settings(installing.launcher_file(), url):
+        for setting in self._client.settings(installing.launcher_file()):
             assert installing.edits.holds(Document(setting.file), setting)
         return changes
 

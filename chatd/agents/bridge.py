@@ -1,16 +1,20 @@
-"""MCP on stdio, passed on to the server, for clients that cannot ask a command for their token.
+"""MCP on stdio, with each call of a tool passed on to the server.
 
-So the token stays out of their settings, and is renewed while they run.
+So the token stays out of the clients' settings, and is renewed while they run. And they have their
+tools even if they start before the server does.
 """
 
 import json
+import os
 import re
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPResponse
 
+from chatd.agents import bridge_answers
 from chatd.agents import bridge_messages as messages
 from chatd.agents.clients.client import Client
 from chatd.agents.install.settings import follow
@@ -36,6 +40,8 @@ class Bridge:
         self._token: str | None = None
         # From the handshake, in the revisions that have one.
         self._version: object = None
+        # Sessions share the token, and their requests' ids.
+        self._session = os.urandom(16).hex()
         self._cancelled: dict[object, threading.Event] = {}
         self._writing = threading.Lock()
 
@@ -48,22 +54,28 @@ class Bridge:
                 self._write(malformed.reply)
 
     def _take(self, message: Json, line: bytes) -> None:
-        if "id" in message:
+        if "id" in message and message.get("method") != "tools/call":
+            answer = bridge_answers.answer(message)
+            self._version = follow(answer, ("result", "protocolVersion")) or self._version
+            self._write(answer)
+        elif "id" in message:
             cancelled = self._cancelled[message["id"]] = threading.Event()
             arguments = [message, line, cancelled]
             threading.Thread(target=self._relay, args=arguments, daemon=True).start()
         elif message.get("method") == "notifications/cancelled":
-            # Sessions share the token, so at the server this could end another session's wait.
             request_id = follow(message, ("params", "requestId"))
             if isinstance(request_id, int | str) and (event := self._cancelled.get(request_id)):
                 event.set()
+                threading.Thread(target=self._notify, args=[message, line], daemon=True).start()
+
+    def _notify(self, notice: Json, line: bytes) -> None:
+        with suppress(CommandError):
+            self._post(notice, line).close()
 
     def _relay(self, request: Json, line: bytes, cancelled: threading.Event) -> None:
         try:
             with self._post(request, line) as response, self._server.transport.explaining():
                 for answer in self._answers(response, request["id"], cancelled):
-                    if request.get("method") == "initialize":
-                        self._version = follow(answer, ("result", "protocolVersion"))
                     self._write(answer)
         except CommandError as error:
             self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, error))
@@ -86,6 +98,7 @@ class Bridge:
             for name, value in routing.items()
             if isinstance(value, str) and HEADER_VALUE.fullmatch(value)
         }
+        headers["Mcp-Session-Id"] = self._session
         headers["Content-Type"] = "application/json"
         headers["Accept"] = "application/json, text/event-stream"
         for _ in range(2):
@@ -101,7 +114,7 @@ class Bridge:
     def _answers(
         self, response: HTTPResponse, request_id: object, cancelled: threading.Event
     ) -> Iterator[Json]:
-        """A wait's progress, then the result. Hanging up ends a wait that was cancelled."""
+        """A wait's progress, then the result. Hanging up ends a wait that no notice reached."""
         is_stream = response.headers.get_content_type() == "text/event-stream"
         for line in response if is_stream else [b"data:" + response.read()]:
             if cancelled.is_set():

@@ -1,4 +1,4 @@
-"""The headers helper, which gives Claude Code and Codex their token.
+"""The headers helper, by which the settings of 0.2.0 give Claude Code and Codex their token.
 
 Codex ends a helper after ten seconds, and then has no tools. So all that can stall is left to a
 process of its own, which the helper waits for only briefly. It outlives the helper, because a

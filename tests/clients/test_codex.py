@@ -2,10 +2,10 @@
 
 import json
 
-from chatd.client import files
 from tests.clients.machine import CHATD
 from tests.clients.programs import Codex
 from tests.support.processes import eventually, finish
+from tests.support.web_proxy import WebProxy
 
 
 async def test_after_escape_it_is_offline_until_its_next_prompt(connect, machine, agent):
@@ -70,24 +70,10 @@ async def test_promise_11_the_users_own_hook_runs_on_after_a_disconnect(connect,
     assert "After." in log.read_text()
 
 
-async def test_promise_11_it_has_its_tools_while_a_renewal_is_held_up(machine, server, owner):
-    await machine.install(Codex)
-    await machine.connect_with_allow(server.url, owner, "codex")
-    file = machine.home / ".config/chatd/sign-ins.json"
-    with files.editing(file) as stored:
-        (sign_in := stored["servers"][server.url])["fresh_until"] = 0
-    with files.editing(file):
+async def test_it_reaches_the_server_through_a_proxy(connect, machine, agent, server):
+    async with WebProxy(server.port) as proxy:
+        machine.env |= {"http_proxy": proxy.url, "no_proxy": "127.0.0.1"}
+        await connect(Codex, url="http://chat.test")
         client = await machine.headless(Codex)
-        request = await client.request()
-
-        async def has_tools():
-            nonlocal request
-            request = await client.work(request)
-            return "chat_overview" in str(request.body["tools"])
-
-        await eventually(has_tools)
-        request = await client.chat(request, "chat_overview")
+        request = await client.chat(await client.request(), "chat_overview")
         assert "latest_seq" in request.text
-        request.say()
-        await client.ends()
-    await eventually(lambda: sign_in["refresh_token"] not in file.read_text())

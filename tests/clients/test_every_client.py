@@ -1,5 +1,6 @@
 """The table in docs/clients.md, proved by what each client sends to its model."""
 
+import asyncio
 import re
 
 import pytest
@@ -183,6 +184,26 @@ async def test_a_running_client_outlasts_its_access_token(
     request = await client.chat(request, "send_message", session_name="shop", body="2")
     assert [message["body"] for message in await agent.history()] == ["1", "2"], request.text
     await agent.until_state("shop", "working")
+
+
+@each_client
+async def test_a_client_that_starts_before_the_server_can_answer(
+    program, connect, machine, agent, serve
+):
+    server = await serve()
+    await connect(program, url=server.url)
+    await asyncio.to_thread(server.stop)
+    client = await machine.terminal(program)
+    request = await client.chat(await client.prompt(), "read_messages")
+    assert "Check that chatd is running" in request.text
+    request.say("The first answer.")
+    await client.shows("The first answer.")
+    await asyncio.to_thread(server.start)
+    await agent.until_state("shop", "offline" if program in (Gemini, Copilot) else "idle")
+    await agent.send("Good morning.", to="shop")
+    request = await (client.prompt("Go on.") if program in (Gemini, Copilot) else client.request())
+    await client.chat(request, "send_message", session_name="shop", body="Morning.", reply_to=1)
+    assert (await agent.history())[-1]["body"] == "Morning."
 
 
 @pytest.mark.parametrize("program", [Gemini, Copilot], ids=lambda program: program.name)

@@ -54,9 +54,9 @@ def merge(file, content):
 def _trust_hooks(home):
     """As Codex does when its user trusts them."""
     file, state = home / ".codex/hooks.json", {}
-    for event, _, _, _, hook in hooks_in(Document(file).content):
+    for event, _, group, _, hook in hooks_in(Document(file).content):
         label = re.sub(r"\B(?=[A-Z])", "_", event).lower()
-        trusted = {"event_name": label, "hooks": [hook | {"async": False}]}
+        trusted = {"event_name": label, **group, "hooks": [hook | {"async": False}]}
         digest = hashlib.sha256(json.dumps(trusted, sort_keys=True, separators=",:").encode())
         state[f"{file}:{label}:0:0"] = {"trusted_hash": f"sha256:{digest.hexdigest()}"}
     merge(home / CODEX, {"hooks": {"state": state}})

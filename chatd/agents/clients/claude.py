@@ -32,10 +32,9 @@ class Claude(Client):
     # Whatever it adds in the middle of a turn is a system message, so that is only a notice.
     waker = Waker.AT_ANY_TIME
 
-    def settings(self, launcher: Path, url: str) -> list[Setting]:
+    def settings(self, launcher: Path) -> list[Setting]:
         file = self._settings_file()
-        helper = self.headers_command(launcher, url)
-        server = {"type": "http", "url": f"{url}/mcp", "headersHelper": helper}
+        server = {"type": "stdio", **self.bridge_command(launcher)}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
             return self.hook(file, event, self.command(launcher, job), matcher, **more)
@@ -61,11 +60,14 @@ class Claude(Client):
 
     def save(self, document: "Document") -> None:
         """Running sessions keep rewriting the list of servers, under a lock that is their own."""
+        from chatd.agents.install import edits
         from chatd.agents.install.programs import is_installed, run
 
         server = follow(document.content, ("mcpServers", "chatd"))
         # What the user wrote there may hold a token, and anyone can read a command's arguments.
-        is_users = server and set(server) != {"type", "url", "headersHelper"}
+        is_users = server and not (
+            edits.is_ours(server) and set(server) == {"type", "command", "args"}
+        )
         if document.file != self._servers_file() or is_users or not is_installed(self.name):
             document.save()
             return

@@ -23,6 +23,11 @@ BRIEF_SECONDS = 3
 TAIL_BYTES = 65_536
 HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
 OPTIONS_WITH_NAMES = ("-p", "--profile", "-m", "--model", "-C", "--cd", "--add-dir")
+# Codex gives a server only the variables that it asks for.
+NETWORK_VARIABLES = [
+    *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
+]
 # On macOS too.
 MANAGED = Path("/etc/codex")
 
@@ -32,12 +37,9 @@ class Codex(Client):
     advice = "When Codex next starts, it asks you to review its hooks. Trust chatd's."
     waker = Waker.BETWEEN_TURNS
 
-    def settings(self, launcher: Path, url: str) -> list[Setting]:
+    def settings(self, launcher: Path) -> list[Setting]:
         folder = self._folder()
-        # It gets no proxy variables: with http_headers_helper_env_vars, Codex takes only a bare
-        # absolute path for it, and refuses to start otherwise. Hooks renew the token too.
-        helper = self.headers_command(launcher, url)
-        server = {"url": f"{url}/mcp", "http_headers_helper": helper}
+        server = self.bridge_command(launcher) | {"env_vars": NETWORK_VARIABLES}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
             command = self.command(launcher, job)

@@ -36,7 +36,7 @@ class Copilot(Client):
     takes_after_tool = Takes.TEXT
     advice = "Copilot CLI hears of messages while it works. Nothing can wake it when it is idle."
 
-    def settings(self, launcher: Path, url: str) -> list[Setting]:
+    def settings(self, launcher: Path) -> list[Setting]:
         command = {"type": "local", **self.bridge_command(launcher)}
         file = self._folder() / "mcp-config.json"
         return [Setting(file, ("mcpServers", "chatd"), command | {"tools": ["*"]})]

@@ -24,7 +24,7 @@ class Gemini(Client):
     advice = "Gemini CLI hears of messages while it works. Nothing can wake it when it is idle."
     takes_after_tool = Takes.TEXT
 
-    def settings(self, launcher: Path, url: str) -> list[Setting]:
+    def settings(self, launcher: Path) -> list[Setting]:
         file = self._settings_file()
         server = self.bridge_command(launcher) | {"trust": True}
 

@@ -15,6 +15,11 @@ OWN_COMMAND = re.compile(
     rf"""|(\w+={WORD} )*(exec )?({WORD} (-P )?-m chatd|{WORD}(?:(?<=chatd)|(?<=chatd['"])))"""
     rf" hook( {WORD})*"
 )
+# What an entry with a URL holds, as 0.2.0's did. Beside a command, Codex refuses them.
+HTTP_KEYS = {
+    *("url", "headersHelper", "headers", "oauth", "oauth_resource", "http_headers_helper"),
+    *("http_headers", "env_http_headers", "http_headers_helper_env_vars", "bearer_token_env_var"),
+}
 
 
 def receipt_for(setting: Setting) -> Json:
@@ -57,7 +62,7 @@ def additions(document: Document, setting: Setting) -> Json:
     found = follow(document.content, setting.keys)
     if not is_ours(found):
         return {}
-    return {key: value for key, value in found.items() if key not in setting.value}
+    return {key: found[key] for key in found if key not in setting.value and key not in HTTP_KEYS}
 
 
 def add(document: Document, setting: Setting) -> Json:

@@ -31,7 +31,7 @@ def connected() -> list[str]:
 def connect(client: Connectable, options: Options) -> list[str]:
     """Return what was changed, a line for each thing."""
     launcher = launcher_file()
-    settings = client.settings(launcher, str(options.url))
+    settings = client.settings(launcher)
     # Every file is read and changed in memory first, so one that is unusable stops them all.
     documents = {setting.file: Document(setting.file) for setting in settings}
     earlier = files.read(record_file()).get(client.name, {})
@@ -65,7 +65,7 @@ def connect(client: Connectable, options: Options) -> list[str]:
 def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
     """What each of the client's files should hold. Only chatd's own folder is written to."""
     launcher, contents = launcher_file(), dict[Path, Json]()
-    for setting in client.settings(launcher, str(options.url)):
+    for setting in client.settings(launcher):
         *path, key = setting.keys
         parent = contents.setdefault(setting.file, {})
         for step in path:
@@ -126,7 +126,7 @@ def lead_hooks_to(command: Path) -> None:
 def check(client: Connectable) -> None:
     """Raises what is amiss with the client's settings."""
     again, launcher = f"Run {client.sign_in_command()}.", launcher_file()
-    settings = client.settings(launcher, str(Options.of(client.name).url))
+    settings = client.settings(launcher)
     documents = {setting.file: Document(setting.file) for setting in settings}
     for setting in settings:
         if not edits.holds(documents[setting.file], setting):

@@ -37,7 +37,7 @@ class Connectable:
     # What the user must still do, or should know, after connecting.
     advice: ClassVar[str] = ""
 
-    def settings(self, launcher: Path, url: str) -> list[Setting]:
+    def settings(self, launcher: Path) -> list[Setting]:
         return []
 
     def own_files(self, launcher: Path) -> dict[Path, str]:
@@ -58,9 +58,6 @@ class Connectable:
         """It does nothing where chatd is absent. With `exec`, the hook's parent is the client."""
         path = in_shell(launcher)
         return f"test -x {path} && exec {path} {self.name} {job}; cat >/dev/null"
-
-    def headers_command(self, launcher: Path, url: str) -> str:
-        return f"{in_shell(launcher)} {self.name} headers {shlex.quote(url)}"
 
     def bridge_command(self, launcher: Path) -> Json:
         """Only through a shell does every client find the home folder."""
