@@ -163,6 +163,7 @@ TABLE hooked_sessions (
     state session_state NOT NULL,
     reason text,
     since timestamp with time zone NOT NULL,
+    in_turn boolean NOT NULL,
     shown bigint[] NOT NULL,
     greets boolean NOT NULL,
     revision bigint NOT NULL,
@@ -844,8 +845,10 @@ CREATE FUNCTION state_of(account bigint, name text) RETURNS text
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce(
-        (SELECT min(state)::text FROM live_attendance
-            WHERE account_id = account AND name_key = name),
+        -- A wait in the background helps no session that is stuck at a dialog or an error.
+        (SELECT state::text FROM live_attendance AS open
+            WHERE account_id = account AND name_key = name
+            ORDER BY (holder IS NOT NULL AND reason <> 'paused') IS NOT TRUE, open.state LIMIT 1),
         -- Someone without hooks may have used the name since.
         (SELECT 'ended' FROM named_sessions
             WHERE account_id = account AND name_key = name AND state = 'ended' AND since >= ALL (

@@ -35,6 +35,8 @@ CREATE TABLE hooked_sessions (
     reason text,
     -- When those two last changed.
     since timestamptz NOT NULL DEFAULT now(),
+    -- Its turn has not been seen to end, whatever its state suggests.
+    in_turn boolean NOT NULL DEFAULT false,
     -- The messages whose text its client has, and its model has yet to answer.
     shown bigint[] NOT NULL DEFAULT '{}',
     -- Its model has yet to be greeted.
@@ -143,8 +145,10 @@ CREATE OR REPLACE FUNCTION state_of(account bigint, name text) RETURNS text
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce(
-        (SELECT min(state)::text FROM live_attendance
-            WHERE account_id = account AND name_key = name),
+        -- A wait in the background helps no session that is stuck at a dialog or an error.
+        (SELECT state::text FROM live_attendance AS open
+            WHERE account_id = account AND name_key = name
+            ORDER BY (holder IS NOT NULL AND reason <> 'paused') IS NOT TRUE, open.state LIMIT 1),
         -- Someone without hooks may have used the name since.
         (SELECT 'ended' FROM named_sessions
             WHERE account_id = account AND name_key = name AND state = 'ended' AND since >= ALL (

@@ -151,8 +151,11 @@ async def test_the_message_stays_whatever_ends_the_wait(agent, owner, serve):
 
     crowded = agent.at(await serve(max_waiters_per_account=1))
     ask = await start_ask(crowded)
-    answer = await crowded.post(session_name="ci", body="b", to="api", timeout_seconds=50)
-    assert (answer.json["seq"], answer.json["still_awaited"]) == (3, ["api"])
+    again = {"session_name": "ci", "body": "b", "to": "db", "idempotency_key": "k"}
+    answer = await crowded.post(**again, timeout_seconds=50)
+    assert (answer.json["seq"], answer.json["still_awaited"]) == (3, ["db"])
+    await agent.send("5432.", "db", reply_to=3)
+    assert bodies((await crowded.post(**again, timeout_seconds=50)).json) == ["5432."]
 
     await owner.set_chat(False)
     refusal = await ask
@@ -187,7 +190,8 @@ async def test_chatd_ask_waits_through_chatter_and_a_restart(reader, agent, serv
 async def test_chatd_ask_says_who_did_not_answer_and_why(reader, keepers, agent):
     api, docs = await keepers.start("shop/api"), await keepers.start("shop/docs")
     ci = await keepers.start("shop/ci")
-    process = await reader.start("ask", "--session=ci", "--to=api", "--to=docs", "--to=DB", "Well?")
+    everyone = [f"--to={name}" for name in ("api", "docs", "DB", "ci")]
+    process = await reader.start("ask", "--session=ci", *everyone, "Well?")
     await agent.until_waiting("ci")
     await agent.send("Fine.", "db", reply_to=1)
     await api.report(messages=[1])
@@ -205,3 +209,41 @@ async def test_chatd_ask_says_who_did_not_answer_and_why(reader, keepers, agent)
     assert (result.status, json.loads(result.out)["still_awaited"]) == (124, ["api", "x"])
     assert "its last turn failed" in result.err
     assert "x has not replied to #3: no session has that name." in result.err
+
+
+async def test_two_questions_in_one_commit_end_both_waits(agent, db, account):
+    async with db.transaction() as connection:
+        await connection.execute("SELECT FROM accounts WHERE id = $1 FOR NO KEY UPDATE", account.id)
+        sends = [asyncio.create_task(agent.send())]
+        for name, to in ("ab", "ba"):
+            await asyncio.sleep(0.2)
+            question = {"session_name": name, "body": "?", "to": to, "timeout_seconds": 600}
+            sends.append(asyncio.create_task(agent.call("send_message", **question)))
+        await asyncio.sleep(0.2)
+    done, _ = await asyncio.wait(sends[1:], timeout=30, return_when=asyncio.FIRST_COMPLETED)
+    for task in sends:
+        task.cancel()
+    assert [task.result()["for_you"] for task in done] == [1]
+
+
+async def test_an_old_error_gives_the_addressee_a_minute_to_try_again(keepers, agent, db, account):
+    api = await keepers.start("shop/api")
+    await api.report(state="blocked", reason="error")
+    older = "UPDATE hooked_sessions SET since = since - interval '3 h' WHERE account_id = $1"
+    await db.execute(older, account.id)
+    result = await agent.post(session_name="web", body="?", to="api", timeout_seconds=0.01)
+    assert result.json["still_awaited"] == ["api"]
+
+
+async def test_a_turn_that_only_seems_over_is_waited_for(keepers, agent):
+    api = await keepers.start("shop/api")
+    question = {"session_name": "web", "body": "?", "to": "api", "idempotency_key": "k"}
+    await agent.post(**question)
+    await api.report(state="offline", in_turn=True, messages=[1])
+    assert (await agent.post(**question, timeout_seconds=0.01)).json["still_awaited"] == ["api"]
+
+
+async def test_a_paused_session_does_not_wait_for_replies(keepers, agent):
+    await (await keepers.start("shop/web")).report(state="working", reason="paused")
+    ask = agent.call("send_message", session_name="web", body="?", to="api", timeout_seconds=600)
+    assert (await asyncio.wait_for(ask, 30))["still_awaited"] == ["api"]

@@ -168,3 +168,12 @@ async def test_a_greeting_is_given_ten_live_sessions_and_its_own_projects_first(
     assert (len(others), others[0]) == (10, {"session_name": "web", "project": "acme/shop"})
     assert not {"gone", "api"} & {other["session_name"] for other in others}
     assert (await api.report())["others"] == []
+
+
+async def test_an_excluded_message_does_not_hold_the_start_back(keepers, agent):
+    api = await keepers.start("shop/api")
+    await api.report(exclude_topics=["noise"])
+    await agent.send(to="api", topic="noise")
+    await api.report(messages=[await agent.send(to="api")])
+    question = await agent.send(to="api")
+    assert seqs(await mine(agent)) == [question]

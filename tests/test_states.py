@@ -10,7 +10,7 @@ from chatd.agents.events import Kind, Takes, Waker
 from chatd.agents.keeper.signals import Glimpse, WakerIs
 from tests.support.hooks import KEEPER, hooks_of
 from tests.support.play import Play, bodies
-from tests.support.processes import eventually
+from tests.support.processes import eventually, finish
 from tests.test_addressing import send
 
 
@@ -48,6 +48,14 @@ def test_a_subagents_dialog_outlasts_its_parents_calls_and_turn():
     assert (play.state, play.note.from_subagents) == ("blocked user", True)
     play.event(Kind.CLOSED, subagent="one")
     assert (play.state, play.note.from_subagents) == ("idle", False)
+
+
+def test_escape_closes_a_subagents_dialog_too():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    dialog(play, subagent="one")
+    play.event(Kind.HALTED)
+    assert play.state == "offline"
 
 
 def test_a_glimpse_counts_only_once_it_can_be_right_and_lets_no_text_into_a_turn():
@@ -149,7 +157,7 @@ def test_an_agent_that_answers_whatever_it_is_told_is_paused_within_the_cap(wake
     for seq in range(1, 50):
         play.send(quiet=quiet)
         wake = play.wake()
-        told = play.event(Kind.CALLED, tool="send_message", got=(seq - 1,))
+        told = play.event(Kind.CALLED, tool="read_messages", got=(seq - 1,))
         if wake:
             play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
         tellings += bool(wake) + bool(told)
@@ -167,6 +175,36 @@ def test_what_follows_real_work_does_not_count_against_the_cap():
         play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
         play.event(Kind.CALLED, got=(seq,))
     assert play.state == "working"
+
+
+def test_replies_that_an_ask_brings_count_against_the_cap():
+    play = Play(wakes_per_hour=3)
+    play.prompt()
+    play.in_a_wait = True
+    for seq in range(1, 4):
+        assert play.state == "working"
+        play.send()
+        play.event(Kind.CALLED, tool="send_message", got=(seq,))
+    assert play.state == "working paused"
+
+
+def test_a_call_to_chatd_long_ago_does_not_make_a_telling_count():
+    play = Play(wakes_per_hour=1)
+    play.prompt()
+    play.event(Kind.USED, tool="claim")
+    play.send()
+    play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=play.wake())
+    assert play.state == "working"
+
+
+async def test_an_open_wait_does_not_hide_a_dialog(keepers, agent):
+    api = await keepers.start("shop/api")
+    wait = await agent.start_wait(0, "api", exclude_topics="general")
+    for reason, state in (("user", "blocked"), ("paused", "waiting")):
+        await api.report(state="blocked", reason=reason)
+        assert (await agent.session("api"))["state"] == state
+        assert (await send(agent, "web", to="api"))["to"] == {"api": state}
+    wait.cancel()
 
 
 async def test_blocked_shows_in_a_send_a_refused_claim_the_overview_and_the_panel(
@@ -261,15 +299,23 @@ async def test_a_headless_run_has_no_dialog_and_a_killed_keeper_no_end(claude, h
     await client.prompt()
     await client.use(agent, "read_messages", session_name="shop")
     await client.fire("PermissionRequest", tool_name="Bash")
-    await agent.send(to="shop")
-    await client.noted()
-    assert (await agent.session("shop"))["state"] == "working"
+    await client.fire("PostToolUse", tool_name="Read")
+    await agent.until_state("shop", "working")
     [keeper] = hooks_of(home, KEEPER)
     keeper.kill()
     await agent.until_state("shop", "offline")
     await eventually(lambda: not hooks_of(home))
-    await client.stop()
-    await eventually(lambda: not list(home.home.rglob(f"*.{keeper.pid}.*")))
+    # The killed one may stay a zombie for a while, so its inbox gets an id that is surely gone.
+    gone = await home.start("--version")
+    await finish(gone)
+    [inbox] = home.home.rglob("*.inbox")
+    inbox = inbox.rename(inbox.with_name(f"{client.pid}.{gone.pid}.inbox"))
+    await client.use(agent, "read_messages", session_name="shop")
+    await eventually(lambda: hooks_of(home, KEEPER) and not inbox.exists())
+
+
+async def test_the_launcher_of_0_2_0_passes_every_job_to_python(home):
+    assert await home("hook", "claude", "caption", stdin="{}") == (0, "", "")
 
 
 async def test_the_person_at_a_woken_terminal_sees_who_wrote(claude, agent):

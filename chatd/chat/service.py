@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from chatd.chat.access import Gate
@@ -22,7 +22,7 @@ from chatd.chat.sessions.backlog import Backlog, Followed, backlogs
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.reports import Report
-from chatd.chat.waiting.asks import Ask, unanswered
+from chatd.chat.waiting.asks import Ask
 from chatd.chat.waiting.listeners import Listener
 from chatd.chat.waiting.lookout import Interest, Lookout
 from chatd.chat.waiting.rooms import CLAIMS, Hub, reader
@@ -74,10 +74,10 @@ class Chat:
             return receipt
         ask = Ask(self.hub, self._gate, self.presence, self._clerk, caller, receipt)
         try:
-            with ask, attend(ask, draft.timeout_seconds):
+            # With too many waits open, it still answers.
+            with suppress(RateLimited), ask, attend(ask, draft.timeout_seconds):
                 return await ask.replies(budget)
-        except RateLimited:
-            return unanswered(receipt)
+            return await ask.replies_so_far(budget)
         except (InvalidToken, ChatDisabled) as refusal:
             raise type(refusal)(f"{refusal.message} Message {receipt.seq} was sent.") from None
 

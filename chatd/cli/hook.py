@@ -10,7 +10,7 @@ from chatd.agents.events import Kind
 from chatd.agents.keeper import hook
 from chatd.errors import CommandError
 
-JOBS = (*Kind, "approve", "bridge", "headers")
+JOBS = (*Kind, "approve", "caption", "bridge", "headers")
 
 
 def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
@@ -35,7 +35,8 @@ def _do(client: Client, job: str, detail: str) -> None:
         from chatd.agents import headers
 
         print(json.dumps(headers.for_server(client, detail)))
-    else:
+    # The launcher shows a caption itself, unless it is 0.2.0's.
+    elif job != "caption":
         _hook(client, job, detail)
 
 

@@ -64,7 +64,7 @@ def ask(server: Server, as_json: bool, timeout: float | None, **options: Any) ->
         # No hook sees these. If this fails, a session of that name is only told of them again.
         with suppress(CommandError):
             server.post("/chat/seen", {"session_name": options["session_name"], "messages": got})
-    silences = list(rendering.silences(receipt))
+    silences = list(rendering.silences(receipt, options["session_name"]))
     for line in silences:
         report(line)
     return SILENCE if "still_awaited" in receipt else int(bool(silences) or not got)

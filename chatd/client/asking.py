@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from chatd.client.api import Server
-from chatd.client.patience import FIRST_PAUSE_SECONDS, RESTART_SECONDS, Deadline, patiently
+from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
 from chatd.common.formats import Json
 
 # With no time at all, the server would take it for a send that wants no replies.
 SHORTEST_POLL_SECONDS = 0.01
+# A server may answer at once, as when it has no room for another wait.
+SPACING_SECONDS = 1.0
 
 
 def ask(
@@ -23,10 +25,9 @@ def ask(
         poll = max(deadline.next_poll(), SHORTEST_POLL_SECONDS)
         return server.post("/chat", {**draft, "timeout_seconds": poll})
 
-    receipt = patiently(attempt, report, outages_end)
+    spacing, receipt = Deadline(SPACING_SECONDS), patiently(attempt, report, outages_end)
     was_repeated = "duplicate" in receipt
     while "still_awaited" in receipt and deadline.next_poll():
-        # A server that is stopping, or has no room for another wait, answers at once.
-        time.sleep(min(FIRST_PAUSE_SECONDS, deadline.seconds_left()))
-        receipt = patiently(attempt, report, outages_end)
+        time.sleep(min(spacing.seconds_left(), deadline.seconds_left()))
+        spacing, receipt = Deadline(SPACING_SECONDS), patiently(attempt, report, outages_end)
     return {name: value for name, value in receipt.items() if name != "duplicate" or was_repeated}

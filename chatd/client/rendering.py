@@ -71,9 +71,10 @@ def replies(receipt: Json) -> Iterator[str]:
     return _messages(receipt["replies"])
 
 
-def silences(receipt: Json) -> Iterator[str]:
+def silences(receipt: Json, asker: str) -> Iterator[str]:
     """A line for each addressee that has not replied."""
     replied = {name_key(reply["session_name"]) for reply in receipt["replies"]}
+    replied.add(name_key(asker))
     awaited = receipt.get("still_awaited", ())
     for who in receipt.get("to") or awaited:
         if name_key(who) in replied:

@@ -128,9 +128,11 @@ def client_named(name: str) -> Client:
 
 
 def _of_subagent(job: str, session: str, subagent: str) -> Event | None:
-    """Only its dialogs matter. Once its call has ended, it has none open."""
-    kind = {Kind.DIALOG: Kind.DIALOG, Kind.CALLED: Kind.CLOSED}.get(Kind(job))
-    return Event(kind, session, subagent=subagent, takes=Takes.NOTHING) if kind else None
+    """Only its dialogs matter. Once its call or its turn has ended, it has none open."""
+    if job not in (Kind.DIALOG, Kind.CALLED, Kind.HALTED):
+        return None
+    kind = Kind.DIALOG if job == Kind.DIALOG else Kind.CLOSED
+    return Event(kind, session, subagent=subagent, takes=Takes.NOTHING)
 
 
 def messages_in(result: str) -> tuple[int, ...]:

@@ -15,7 +15,8 @@ has_note() {
 
 leave_in_inbox() {
     for inbox in "$sessions"/*/"$PPID".*.inbox; do
-        printf '%s\n' "$event" >"$inbox/$$" && is_left=yes
+        keeper=${inbox%.inbox}
+        kill -0 "${keeper##*.}" && printf '%s\n' "$event" >"$inbox/$$" && is_left=yes
     done 2>/dev/null
     [ "$is_left" ]
 }

@@ -71,6 +71,7 @@ class Link:
         self._report |= {
             "state": report.state,
             "reason": report.reason,
+            "in_turn": report.in_turn,
             "shown": report.shown,
             "greets": report.greets,
             "folder": label(report.folder),

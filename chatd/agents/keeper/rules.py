@@ -192,6 +192,9 @@ class Rules:
         if self._delegates:
             return
         self._follows_own_call = bool(event.tool)
+        if event.tool == "send_message" and event.got:
+            # Replies, which would otherwise have woken it.
+            self._cap.count(now)
         if event.kind is not Kind.USED:
             self._turn.failures = 0
             self._answered()
@@ -311,7 +314,8 @@ class Rules:
         telling = self._telling(
             self._mail, now, with_text=self._waker is Waker.AT_ANY_TIME and is_over
         )
-        self._offer = Delivery(Step.OFFERED, telling, now)
+        # Not every call has been heard of, but the one that this will follow is about to be.
+        self._offer, self._follows_own_call = Delivery(Step.OFFERED, telling, now), False
         return [Wake(telling.text, wording.caption(self._mail))]
 
     def _telling(
@@ -376,7 +380,11 @@ class Rules:
         state, reason = self._state(now)
         shown = self._shown.telling.seqs if self._shown and self._shown.step is Step.SHOWN else ()
         report = self._report._replace(
-            state=state, reason=reason, shown=shown, greets=self._known_as is None
+            state=state,
+            reason=reason,
+            in_turn=self._is_running,
+            shown=shown,
+            greets=self._known_as is None,
         )
         if report == self._reported:
             return []

@@ -123,6 +123,7 @@ class Report(NamedTuple):
     exclusions: Json | None = None
     shown: tuple[int, ...] = ()
     greets: bool = False
+    in_turn: bool = False
 
 
 class Rejoin(NamedTuple):

@@ -62,6 +62,8 @@ class Turn:
             self.failures += 1
         self.phase, self.id, self.since = ENDINGS[kind], its_id, now
         self.dialogs.pop("", None)
+        if kind in (Kind.CANCELLED, Kind.HALTED):
+            self.dialogs.clear()
 
     def call_has_ended(self, now: float) -> None:
         if now - self.dialogs.get("", now) >= ANSWER_SECONDS:

@@ -7,7 +7,6 @@ from chatd.agents.keeper.signals import Joined, Mail
 from chatd.agents.record import is_signed_out
 from chatd.client import rendering
 from chatd.client.waking import NOTICE_LEAD
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
 from chatd.common.names import plain, without_number
 from chatd.errors import CommandError
@@ -58,7 +57,7 @@ def is_telling(prompt: str) -> bool:
 
 def caption(mail: Mail) -> str:
     """For the person at a terminal that is woken."""
-    senders = ("you" if name == OWNER_NAME else rendering.name(name) for name in mail.senders)
+    senders = map(rendering.name, mail.senders)
     return f"chatd: {rendering.counted(mail.news.total, 'new')} from {', '.join(senders)}"
 
 

@@ -112,8 +112,9 @@ async def _start_of_mail(access: Access, query: Query) -> int:
     """Before the first message for the name that it has yet to get."""
     [(start,)] = await access.fetch(
         """
-        SELECT least($3, acknowledged, (SELECT min(seq) - 1 FROM unnest(skipped || carried) AS seq))
-        FROM as_caller($1, $2)
+        SELECT least(
+            $3, acknowledged, (SELECT min(seq) - 1 FROM pending($1, caller, acknowledged, 0))
+        ) FROM as_caller($1, $2) AS caller
         """,
         query.key,
         access.latest_seq,

@@ -59,6 +59,7 @@ async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
             SELECT DISTINCT ON (name_key) name_key, session_name, connection_id, client, host,
                 right(folder, {MAX_DETAIL_LENGTH}) AS folder, project,
                 min(state) OVER same_name AS state,
+                bool_or(state = 'blocked') OVER same_name AS may_be_blocked,
                 array_agg(connection_id) FILTER (WHERE state = 'waiting') OVER same_name AS waits
             FROM live_attendance WHERE account_id = $1 AND name_key <> $2
             WINDOW same_name AS (PARTITION BY name_key)
@@ -68,7 +69,7 @@ async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
                 coalesce(used.connection_id, live.connection_id) AS connection_id, last_seen,
                 coalesce(coalesce(used.connection_id, live.connection_id) = ANY (waits), false)
                     AS waiting,
-                state, client, host, folder, project,
+                state, may_be_blocked, client, host, folder, project,
                 name_key IN (
                     SELECT name_key FROM claims WHERE account_id = $1 AND expires_at > now()
                 ) AS holds
@@ -91,7 +92,7 @@ async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
             ) END AS unread
         FROM listed CROSS JOIN place_of($1, name_key) LEFT JOIN LATERAL (
             SELECT * FROM standing_of($1, name_key)
-            WHERE listed.state IS NULL OR listed.state = 'blocked' OFFSET 0
+            WHERE may_be_blocked IS NOT FALSE OFFSET 0
         ) AS standing ON true
         ORDER BY listed.state IS NULL, listed.last_seen DESC, name_key
         """,

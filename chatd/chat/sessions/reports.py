@@ -16,7 +16,7 @@ from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
     *("holder", "revision", "state", "reason", "folder", "active", "messages", "shown", "ended"),
-    *("greets", "exclude_topics", "exclude_sessions"),
+    *("in_turn", "greets", "exclude_topics", "exclude_sessions"),
 )
 # About what fits in a request's body.
 MAX_ACKNOWLEDGED = 10_000
@@ -28,6 +28,7 @@ class Report:
     revision: int
     state: str
     reason: str | None
+    in_turn: bool
     folder: str | None
     # It has itself sent, read or waited.
     active: bool
@@ -53,6 +54,7 @@ class Report:
             read_holder(arguments),
             arguments.integer("revision") or 0,
             *read_state(arguments, "offline"),
+            arguments.flag("in_turn"),
             arguments.line("folder", MAX_FOLDER_LENGTH),
             arguments.flag("active"),
             exclusions,
@@ -74,7 +76,7 @@ async def store(access: Access, report: Report) -> str | None:
         """
         WITH reported AS (
             UPDATE hooked_sessions AS own SET
-                revision = $3, state = $4, reason = $11, shown = $12, greets = $13,
+                revision = $3, state = $4, reason = $11, shown = $12, greets = $13, in_turn = $14,
                 since = CASE WHEN state = $4 AND reason IS NOT DISTINCT FROM $11
                     THEN since ELSE now() END,
                 reserved_until = CASE WHEN $4 <> 'ended' THEN reserved_until END,
@@ -101,6 +103,7 @@ async def store(access: Access, report: Report) -> str | None:
         report.reason,
         report.shown,
         report.greets,
+        report.in_turn,
     )
     return rows[0]["session_name"] if rows else None
 

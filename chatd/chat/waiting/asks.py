@@ -26,16 +26,10 @@ class Outlook(NamedTuple):
     """What has become of a message, at one instant."""
 
     latest_seq: int
-    # Another message has been addressed to the sender.
-    is_wanted: bool
+    # Another message has been addressed to the sender, or its session is paused.
+    is_cut_short: bool
     # The keys of the addressees that may yet reply.
     awaited: list[str]
-
-
-def unanswered(receipt: Receipt) -> Receipt:
-    """The receipt of a sender that has waited for no time at all."""
-    others = [key for key in receipt.result.audience or () if key != receipt.draft.sender]
-    return replace(receipt, replies=(), still_awaited=others)
 
 
 class Ask(Seat):
@@ -48,31 +42,39 @@ class Ask(Seat):
         caller: Caller,
         receipt: Receipt,
     ) -> None:
-        self._receipt = unanswered(receipt)
-        super().__init__(hub, caller, *map(rooms.reader, self._receipt.still_awaited))
+        others = [key for key in receipt.result.audience or () if key != receipt.draft.sender]
+        super().__init__(hub, caller, *map(rooms.reader, others))
+        self._receipt = replace(receipt, replies=(), still_awaited=others)
         self._gate, self._presence, self._clerk = gate, presence, clerk
-        self._through = receipt.latest_seq
+        # A repeat goes on from now. A first send may share its commit with later ones.
+        is_repeat = receipt.result.outcome == "duplicate"
+        self._through = self._began_after = receipt.latest_seq if is_repeat else receipt.seq
 
     async def replies(self, budget: int) -> Receipt:
         """Wait, and return the receipt as it then stands. An outage does not end the wait."""
         draft = self._receipt.draft
-        deadline, is_last = time.monotonic() + draft.timeout_seconds, False
+        deadline = time.monotonic() + draft.timeout_seconds
         self.until_exit.enter_context(
             self._presence.showing(Entry(self.caller, draft.session_name))
         )
         # Its hook must know that the replies are on their way here.
         await self._presence.flush()
-        while True:
+        while not self.ended and time.monotonic() < deadline:
             with suppress(*TEMPORARY):
                 outlook = await self._look(await self._admit())
                 self._through = outlook.latest_seq
-                if is_last or outlook.is_wanted or not outlook.awaited:
+                if outlook.is_cut_short or not outlook.awaited:
                     return await self._finish(await self._admit(), outlook.awaited, budget)
-            if is_last:
-                return self._receipt
             # Nothing announces that a session has been blocked for long.
             await self.sleep(min(deadline, time.monotonic() + rooms.POLL_SECONDS))
-            is_last = self.ended or time.monotonic() >= deadline
+        return await self.replies_so_far(budget)
+
+    async def replies_so_far(self, budget: int) -> Receipt:
+        """This needs no seat."""
+        with suppress(*TEMPORARY):
+            outlook = await self._look(await self._admit())
+            return await self._finish(await self._admit(), outlook.awaited, budget)
+        return self._receipt
 
     def _take(self, state: Snapshot, cursor: int) -> None:
         seq, sender = self._receipt.seq, self._receipt.draft.sender
@@ -96,7 +98,8 @@ class Ask(Seat):
             """
             WITH replies AS MATERIALIZED (
                 SELECT seq, sender FROM messages
-                WHERE thread = $3 AND account_id = $1 AND reply_to = $2 AND sender = ANY ($4)
+                WHERE thread = $3 AND account_id = $1 AND seq > $2 AND reply_to = $2
+                    AND sender = ANY ($4)
             )
             SELECT latest_seq,
                 EXISTS (
@@ -105,21 +108,27 @@ class Ask(Seat):
                     WHERE account_id = $1 AND addressed.name_key = $5 AND seq > $6
                         AND seq NOT IN (SELECT seq FROM replies)
                         AND bearing(asker, other) = 'waking'
+                ) OR EXISTS (
+                    SELECT FROM named_sessions
+                    WHERE account_id = $1 AND name_key = $5 AND live AND reason = 'paused'
                 ),
                 ARRAY(
                     SELECT key FROM unnest($4::text[]) AS key,
-                        recipient_of($1, key) AS addressee, standing_of($1, key)
-                    WHERE key NOT IN (SELECT sender FROM replies) AND (
-                        state = 'ended' OR since <= now() - make_interval(secs => $7)
-                        OR (
-                            SELECT bearing(addressee, asked) FROM messages AS asked
-                            WHERE account_id = $1 AND seq = $2
-                        ) = 'excluded'
+                        recipient_of($1, key) AS addressee, standing_of($1, key), messages AS asked
+                    WHERE asked.account_id = $1 AND asked.seq = $2
+                        AND key NOT IN (SELECT sender FROM replies) AND (
+                        state = 'ended' OR bearing(addressee, asked) = 'excluded'
+                        -- After an error, this very message may be what makes it try again.
+                        OR state = 'blocked' AND now() - make_interval(secs => $7) >= greatest(
+                            since, CASE reason WHEN 'error' THEN asked.created_at END
+                        )
                         -- It has got the message and ended its turn, which only a hook can see.
                         OR (state IN ('idle', 'offline') OR reason = 'paused')
                         AND $2 <= acknowledged AND $2 <> ALL (skipped) AND EXISTS (
                             SELECT FROM live_attendance
-                            WHERE account_id = $1 AND name_key = key AND holder IS NOT NULL
+                            LEFT JOIN hooked_sessions AS own USING (account_id, holder)
+                            WHERE account_id = $1 AND live_attendance.name_key = key
+                                AND holder IS NOT NULL AND in_turn IS NOT TRUE
                         )
                     ) IS NOT TRUE
                 )
@@ -129,7 +138,7 @@ class Ask(Seat):
             receipt.result.thread,
             receipt.still_awaited,
             receipt.draft.sender,
-            receipt.latest_seq,
+            self._began_after,
             STUCK_SECONDS,
         )
         if not rows:
@@ -142,7 +151,7 @@ class Ask(Seat):
             f"""
             SELECT {COLUMNS}, count(*) OVER () AS total FROM messages
             WHERE thread = $3 AND account_id = $1 AND reply_to = $2 AND sender = ANY ($4)
-                AND seq <= $5
+                AND seq > $2 AND seq <= $5
             ORDER BY seq LIMIT {MAX_LIMIT}
             """,
             receipt.seq,
