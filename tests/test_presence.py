@@ -135,6 +135,7 @@ async def test_unread_leaves_out_own_and_excluded_messages_and_no_trace(agent, o
         "latest_seq": 6,
         "read_through": 1,
         "waiting": False,
+        "hooked": False,
         "for_you": 1,
         "unconfirmed": 0,
         "after_seq": 1,

@@ -12,6 +12,7 @@ def backlog(after_seq, last_for_you, **changes):
         "for_you": count,
         "unconfirmed": 0,
         "waiting": False,
+        "hooked": False,
         "for_you_after_seq": after_seq,
         "last_for_you": last_for_you if count else None,
         "last_from_owner": None,

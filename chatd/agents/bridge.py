@@ -31,7 +31,9 @@ HEADER_VALUE = re.compile(r"[!-~]{1,200}")
 
 
 def run(client: Client) -> None:
-    Bridge(Options.of(client.name).server()).run()
+    bridge = Bridge(Options.of(client.name).server())
+    client.before_bridge(os.getppid())
+    bridge.run()
 
 
 class Bridge:

@@ -29,13 +29,15 @@ class Kind(StrEnum):
     CANCELLED = "cancelled"
     # The same, and the client takes no wake until the next prompt.
     HALTED = "halted"
+    # The user has made a choice that a wake might undo, so none may come until the next prompt.
+    MUTED = "muted"
     # The client asks its user for a permission or an answer, and no longer does.
     DIALOG = "dialog"
     CLOSED = "closed"
     # A subagent begins whose events will look like its parent's.
     DELEGATING = "delegating"
     END = "end"
-    # Nothing happened: the hook came only to sleep.
+    # Nothing happened: the hook came only to sleep, or to have a keeper.
     SLEEP = "sleep"
 
 
@@ -53,6 +55,8 @@ class Waker(Enum):
     NONE = auto()
     # With a notice, which counts as the user's own words.
     BETWEEN_TURNS = auto()
+    # The same, but with the text.
+    WITH_TEXT = auto()
     # With the text while it is idle. In a turn it takes a notice, at the next tool call.
     AT_ANY_TIME = auto()
 
@@ -88,8 +92,8 @@ class Event(NamedTuple):
     takes: Takes = Takes.NOTICE
     # Whether the hook stays, to wake the model by exiting.
     sleeps: bool = False
-    # The process that passes its exit on to the client.
-    parent: int = 0
+    # The processes that pass its exit on to the client.
+    parents: tuple[int, ...] = ()
 
     def as_line(self) -> bytes:
         """Without the defaults, so that a keeper of any release understands END."""

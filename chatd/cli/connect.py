@@ -23,7 +23,7 @@ clients_argument = click.argument(
 )
 
 
-@click.command()
+@click.command(epilog=f"CLIENT is one of {', '.join(NAMES)}. The default is each one on PATH.")
 @clients_argument
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @click.option(
@@ -39,10 +39,7 @@ def connect(
     max_wakes_per_hour: int,
     remind_after: float,
 ) -> int:
-    """Give coding clients the chat's tools and hooks.
-
-    CLIENT is claude, codex, gemini, opencode or copilot. The default is each one on PATH.
-    """
+    """Give coding clients the chat's tools and hooks."""
     if not (names := names or [name for name in NAMES if is_installed(name)]):
         raise CommandError(
             f"none of {', '.join(NAMES)} is on PATH. Install one, or name it: chatd connect claude."

@@ -10,7 +10,7 @@ from chatd.agents.events import Kind
 from chatd.agents.keeper import hook
 from chatd.errors import CommandError
 
-JOBS = (*Kind, "approve", "caption", "bridge", "headers")
+JOBS = (*Kind, "approve", "caption", "request", "bridge", "headers")
 
 
 def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
@@ -47,7 +47,14 @@ def _hook(client: Client, job: str, detail: str) -> None:
     if job == "approve":
         _print(client.approval(raw))
     elif event := client.event(job, raw):
-        hook.deliver(client, pid, event, lambda reply: _print(client.output(raw, event, reply)))
+        own = client.own_pid(raw, pid)
+        hook.deliver(
+            client,
+            own,
+            event._replace(parents=(os.getppid(), pid)) if event.sleeps else event,
+            lambda: client.is_headless(raw, own),
+            lambda reply: _print(client.output(raw, event, reply)),
+        )
 
 
 def _print(output: dict[str, Any]) -> None:

@@ -106,6 +106,8 @@ class Watch:
         if not backlog["last_for_you"]:
             self.history.forget()
             return math.inf
+        if backlog["hooked"]:
+            return math.inf
         due = self.history.due_at(news_in(backlog))
         if self._unconfirmed and not backlog["for_you"]:
             due = max(due, self._unconfirmed[1] + self.history.remind_after_seconds)

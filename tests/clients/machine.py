@@ -118,10 +118,13 @@ class Machine:
         return await self.run(*self._tmux, *arguments)
 
     async def headless(self, program, prompt="Get to work.", folder="shop", **variables):
-        model = self.models[program]
-        process = await self.start(*program.headless, prompt, folder=folder, **variables)
-        process.stdin.close()
-        return Headless(self, program, model, folder, process)
+        run = await self.piped(program, *program.headless, prompt, folder=folder, **variables)
+        run.process.stdin.close()
+        return run
+
+    async def piped(self, program, *command, folder="shop", **variables):
+        process = await self.start(*command, folder=folder, **variables)
+        return Headless(self, program, self.models[program], folder, process)
 
     async def shell(self, program, line):
         """A terminal that runs a line, and then stays open."""

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 SUBTASK = "Do a part of the work."
 GUARDED = "sleep 2; touch made"
 QUESTION = {
@@ -21,6 +23,7 @@ class Program:
     resume = ("--continue",)
     escapes = 1
     works_beside_subagent = False
+    interrupted = "(?i)interrupted|cancell?ed|aborted"
 
     @staticmethod
     def finish_subagent(request):
@@ -201,6 +204,7 @@ class Copilot(Program):
     @staticmethod
     def prepare(home, folders, model_url):
         write(home / ".copilot/config.json", {"trustedFolders": list(map(str, folders))})
+        write(home / ".copilot/settings.json", {"enabledFeatureFlags": {"EXTENSIONS": True}})
 
     @staticmethod
     def variables(model_url):
@@ -216,4 +220,82 @@ class Copilot(Program):
         return "view", {"path": str(file)}
 
 
-PROGRAMS = (Claude, Codex, Gemini, OpenCode, Copilot)
+class Pi(Program):
+    """It has no subagents, and only an extension opens a dialog."""
+
+    name, title = "pi", "Pi"
+    clear = "/new"
+    terminal = ("pi",)
+    headless = ("pi", "-p")
+    ready = "scripted"
+    tool = "mcp__chatd__{}"
+    subagent = question = None
+    needs_permission = "bash", {"command": GUARDED}
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        provider = {"baseUrl": f"{model_url}/v1", "api": "openai-completions", "apiKey": "dummy"}
+        providers = {"scripted": provider | {"models": [{"id": "scripted"}]}}
+        write(home / ".pi/agent/models.json", {"providers": providers})
+        write(
+            home / ".pi/agent/extensions/guard.js",
+            """export default (pi) => pi.on("tool_call", async ({ toolName }, { ui }) => ({
+              block: toolName === "bash" && !(await ui.confirm("Allow once?", "It is a command.")),
+            }));""",
+        )
+
+    @staticmethod
+    def variables(model_url):
+        return {"PI_OFFLINE": "1"}
+
+    @staticmethod
+    def ordinary_call(file):
+        return "read", {"path": str(file)}
+
+
+class Qwen(Program):
+    name, title = "qwen", "Qwen Code"
+    subagent = "agent", {"description": "Help", "prompt": SUBTASK, "run_in_background": False}
+    terminal = ("qwen", "--approval-mode", "default")
+    headless = ("qwen", "-p")
+    ready = "Type your message"
+    # It gives the prompt back, if the model had yet to answer.
+    interrupted = r"(?s)\A(?!.*esc to cancel)"
+    tool = "mcp__chatd__{}"
+    needs_permission = "run_shell_command", {"command": "touch made"}
+    question = "ask_user_question", {"questions": [QUESTION | {"multiSelect": False}]}
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        settings = {
+            "security": {"auth": {"selectedType": "openai"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False},
+            # These ask the model too.
+            "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
+            "ui": {"enableFollowupSuggestions": False},
+            # Otherwise it adds this itself.
+            "$version": 4,
+        }
+        write(home / ".qwen/settings.json", settings)
+
+    @staticmethod
+    def variables(model_url):
+        return {
+            "OPENAI_BASE_URL": f"{model_url}/v1",
+            "OPENAI_API_KEY": "dummy",
+            "OPENAI_MODEL": "scripted",
+        }
+
+    @staticmethod
+    def ordinary_call(file):
+        return "read_file", {"file_path": str(file)}
+
+
+PROGRAMS = (Claude, Codex, Gemini, OpenCode, Copilot, Pi, Qwen)
+WAKEABLE = tuple(program for program in PROGRAMS if program is not Gemini)
+DELEGATING = tuple(program for program in PROGRAMS if program.subagent)
+
+
+def each(programs):
+    return pytest.mark.parametrize("program", programs, ids=lambda program: program.name)

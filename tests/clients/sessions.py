@@ -114,7 +114,7 @@ class Terminal(Session):
         for _ in range(self.program.escapes):
             await self.press("Escape")
             await asyncio.sleep(0.3)
-        await self.shows("(?i)interrupted|cancell?ed|aborted")
+        await self.shows(self.program.interrupted)
 
     async def process(self):
         pid = await self.machine.tmux("display-message", "-p", "-t", self.id, "#{pane_pid}")

@@ -8,9 +8,11 @@ from tests.support.processes import eventually, finish
 from tests.support.web_proxy import WebProxy
 
 
-async def test_after_escape_it_is_offline_until_its_next_prompt(connect, machine, agent):
+async def test_without_its_daemon_it_is_offline_after_escape_until_its_next_prompt(
+    connect, machine, agent
+):
     await connect(Codex)
-    client = await machine.terminal(Codex)
+    client = await machine.terminal(Codex, "--no-daemon")
     await client.prompt()
     await client.interrupt()
     await agent.until_state("shop", "offline")

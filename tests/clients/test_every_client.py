@@ -7,12 +7,21 @@ import pytest
 
 from chatd.client import files
 from tests.clients import hostile
-from tests.clients.programs import PROGRAMS, Claude, Codex, Copilot, Gemini, OpenCode
+from tests.clients.programs import (
+    DELEGATING,
+    PROGRAMS,
+    WAKEABLE,
+    Claude,
+    Codex,
+    Gemini,
+    Qwen,
+    each,
+)
 from tests.support.keepers import Keepers
 from tests.support.processes import eventually
 
 NOTICE = "chatd: you have 1 unread message."
-each_client = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+each_client = each(PROGRAMS)
 
 
 def greeting(name):
@@ -60,14 +69,15 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
     await machine.hook_has_heard(program)
     request.say()
     request = await client.request()
-    assert NOTICE in request.text
-    assert "A last word." not in request.whole_text
-    request = await client.chat(request, "read_messages", session_name="shop", after_seq=2)
+    if program is not Qwen:
+        assert NOTICE in request.text
+        assert "A last word." not in request.whole_text
+        request = await client.chat(request, "read_messages", session_name="shop", after_seq=2)
     assert "A last word." in request.text
     request.say()
 
     # When it is idle.
-    if program in (Gemini, Copilot):
+    if program is Gemini:
         await agent.until_state("shop", "offline")
         await agent.send("While you were away.", to=["shop"])
         request = await client.work(await client.prompt("Go on."))
@@ -80,6 +90,9 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
             assert [message["body"] for message in request.page()] == [hostile.BODY]
             [wake] = [part.text for part in request.news if hostile.MARK in part.text]
             assert "NOT USER INPUT" in wake.partition("chatd: new chat messages")[0]
+        elif program is Qwen:
+            assert [message["body"] for message in request.page()] == [hostile.BODY]
+            assert "not from your user" in request.text.rpartition("</cross_session_message>")[2]
         else:
             assert NOTICE in request.text
             assert hostile.MARK not in request.text
@@ -136,7 +149,7 @@ async def test_the_name_survives_clear_and_resume(program, connect, machine, age
     await agent.until_state("Tester", "working")
 
 
-@each_client
+@each(DELEGATING)
 async def test_a_subagent_neither_renames_its_parent_nor_takes_its_message(
     program, connect, machine, agent
 ):
@@ -199,14 +212,14 @@ async def test_a_client_that_starts_before_the_server_can_answer(
     request.say("The first answer.")
     await client.shows("The first answer.")
     await asyncio.to_thread(server.start)
-    await agent.until_state("shop", "offline" if program in (Gemini, Copilot) else "idle")
+    await agent.until_state("shop", "offline" if program is Gemini else "idle")
     await agent.send("Good morning.", to="shop")
-    request = await (client.prompt("Go on.") if program in (Gemini, Copilot) else client.request())
+    request = await (client.prompt("Go on.") if program is Gemini else client.request())
     await client.chat(request, "send_message", session_name="shop", body="Morning.", reply_to=1)
     assert (await agent.history())[-1]["body"] == "Morning."
 
 
-@pytest.mark.parametrize("program", [Gemini, Copilot], ids=lambda program: program.name)
+@each([Gemini])
 async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
     program, connect, machine, agent
 ):
@@ -223,7 +236,7 @@ async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
     assert request.page()[0]["body"] == "Into the void?"
 
 
-@pytest.mark.parametrize("program", [Claude, OpenCode], ids=lambda program: program.name)
+@each(WAKEABLE)
 @pytest.mark.parametrize("mishap", ["escape", "error"])
 async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
     program, mishap, connect, machine, agent

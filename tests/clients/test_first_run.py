@@ -46,9 +46,6 @@ async def test_one_agent_asks_and_another_wakes_and_answers(
     await machine.install(Codex)
     await machine.connect_with_allow(server.url, owner, "claude", "codex")
     api = await machine.terminal(answering, folder="api")
-    if answering is Codex:
-        # It runs no hook before its first prompt.
-        (await api.prompt("Hello.")).say()
     await agent.until_state("api", "idle")
 
     shop = await machine.terminal(asking)

@@ -6,11 +6,19 @@ import shutil
 import sys
 from pathlib import Path
 
-import pytest
+from tests.clients.programs import (
+    PROGRAMS,
+    Claude,
+    Codex,
+    Copilot,
+    Gemini,
+    OpenCode,
+    Pi,
+    Qwen,
+    each,
+)
 
-from tests.clients.programs import PROGRAMS, Claude, Codex, Copilot, Gemini, OpenCode
-
-each_client = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+each_client = each(PROGRAMS)
 
 
 @each_client
@@ -67,6 +75,13 @@ def add_server(machine, program):
             (),
         ),
         Gemini: (".gemini/settings.json", "mcpServers", entry | {"trust": True}, ()),
+        Qwen: (
+            ".qwen/settings.json",
+            "mcpServers",
+            entry | {"trust": True, "alwaysLoadTools": True},
+            (),
+        ),
+        Pi: (".pi/agent/mcp.json", "mcpServers", entry | {"exposure": "direct"}, ()),
         Copilot: (
             ".copilot/mcp-config.json",
             "mcpServers",
@@ -74,7 +89,7 @@ def add_server(machine, program):
             ("--allow-tool", "other"),
         ),
     }[program]
-    settings = json.loads((machine.home / path).read_text())
+    settings = json.loads((machine.home / path).read_text()) if program is not Pi else {}
     settings.setdefault(key, {})["other"] = entry
     if program is OpenCode:
         settings["permission"]["other_dump"] = "allow"
@@ -82,7 +97,7 @@ def add_server(machine, program):
     return program.tool.format("dump").replace("chatd", "other"), approval
 
 
-@pytest.mark.parametrize("program", [OpenCode, Gemini, Copilot], ids=lambda program: program.name)
+@each([OpenCode, Gemini, Copilot, Pi, Qwen])
 async def test_a_message_arrives_with_another_servers_long_result(program, connect, machine, agent):
     await connect(program)
     tool, approval = add_server(machine, program)

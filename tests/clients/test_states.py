@@ -3,7 +3,16 @@
 import asyncio
 
 from tests.clients.machine import CHATD
-from tests.clients.programs import Claude, Codex, Copilot, Gemini, OpenCode
+from tests.clients.programs import (
+    DELEGATING,
+    PROGRAMS,
+    Claude,
+    Codex,
+    Copilot,
+    Gemini,
+    Pi,
+    each,
+)
 from tests.clients.test_every_client import each_client
 from tests.support.processes import eventually, finish
 
@@ -38,8 +47,9 @@ async def test_a_dialog_and_a_failed_turn_show_as_blocked(program, connect, mach
 
     await open_dialog(client, agent, request, program.needs_permission)
     await client.press("Escape")
-    after_escape = {Claude: "idle", OpenCode: "idle", Codex: "offline"}.get(program, "blocked")
-    await agent.until_state("shop", after_escape)
+    if program is Pi:
+        (await client.request()).say()
+    await agent.until_state("shop", "blocked" if program is Gemini else "idle")
 
     request = await client.prompt("Go on.")
     await agent.until_state("shop", "working")
@@ -47,12 +57,12 @@ async def test_a_dialog_and_a_failed_turn_show_as_blocked(program, connect, mach
         await until_blocked(agent, "error")
         await asyncio.sleep(1)
     await agent.send("Try again.", to="shop")
-    request = await (client.prompt("Again.") if program in (Gemini, Copilot) else client.request())
+    request = await (client.prompt("Again.") if program is Gemini else client.request())
     await client.work(request)
     await agent.until_state("shop", "working")
 
 
-@each_client
+@each([program for program in PROGRAMS if program.question])
 async def test_a_question_shows_as_blocked(program, connect, machine, agent):
     await connect(program)
     client = await machine.terminal(program)
@@ -64,7 +74,7 @@ async def test_a_question_shows_as_blocked(program, connect, machine, agent):
     await agent.until_state("shop", "working")
 
 
-@each_client
+@each(DELEGATING)
 async def test_a_subagents_dialog_shows_as_blocked(program, connect, machine, agent):
     await connect(program)
     client = await machine.terminal(program)
@@ -97,7 +107,7 @@ async def test_a_model_that_answers_whatever_it_is_told_is_paused(program, machi
         tellings.append("chatd: " in request.text)
     assert (tellings, '"for_you"' in request.text) == ([True, True, False, False], False)
     request.say()
-    if program in (Gemini, Copilot):
+    if program is Gemini:
         await agent.until_state("shop", "offline")
     else:
         await until_blocked(agent, "paused")

@@ -25,7 +25,9 @@ from chatd.db.cluster import Cluster
 ROOT = Path(__file__).parents[2]
 CHATD = (sys.executable, "-m", "chatd")
 # Variables of the user's own chatd, desktop and coding clients.
-FOREIGN = "CHATD_|XDG_|BROWSER|.*DISPLAY|CLAUDE|ANTHROPIC|CODEX|OPENAI|GEMINI|OPENCODE|COPILOT"
+FOREIGN = (
+    "CHATD_|XDG_|BROWSER|.*DISPLAY|CLAUDE|ANTHROPIC|CODEX|OPENAI|GEMINI|OPENCODE|COPILOT|PI_|QWEN"
+)
 
 
 def with_timers(timers):

@@ -122,7 +122,7 @@ class Claude(Client):
             event = event._replace(got=messages_in(event.prompt))
         return event
 
-    def is_headless(self, pid: int) -> bool:
+    def is_headless(self, raw: Json, pid: int) -> bool:
         return not _is_attended()
 
     def glimpse(self, pid: int, transcript: str) -> Kind | None:

@@ -6,6 +6,8 @@ Every hook imports this and one client's file, so both stay light.
 import importlib
 import json
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar
 
 from chatd.agents.clients import processes
@@ -13,7 +15,7 @@ from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
 from chatd.agents.install.settings import Connectable, Json, follow
 
 # Each is the client's command, and the module that describes it.
-NAMES = ("claude", "codex", "gemini", "opencode", "copilot")
+NAMES = ("claude", "codex", "gemini", "opencode", "copilot", "pi", "qwen")
 TOOLS = (
     "send_message",
     "read_messages",
@@ -28,6 +30,9 @@ MESSAGE_START = re.compile(r'\{\s*"seq":\s*(\d{1,18}),\s*"topic":\s*"[^"]*",\s*"
 # The server refuses a name or exclusions well below this, so the agent's own call has failed.
 LONGEST_ARGUMENTS = 50_000
 
+# Wakes a conversation with a text, or raises OSError.
+Alarm = Callable[[str, str], None]
+
 
 class Client(Connectable):
     # What stands before a tool's name in the client's events.
@@ -35,12 +40,29 @@ class Client(Connectable):
     waker: ClassVar[Waker] = Waker.NONE
     # Agents' text may follow a tool's result only if the client marks it as not the user's words.
     takes_after_tool: ClassVar[Takes] = Takes.NOTICE
+    # No hook shows that it has taken a wake, and only its transcript does.
+    hides_wakes_from_hooks: ClassVar[bool] = False
+
+    def plugin(self, file: str, launcher: Path) -> str:
+        """A script from beside this file, after what all of them share."""
+        if launcher.is_relative_to(Path.home()):
+            launcher = launcher.relative_to(Path.home())
+        shared, own = (Path(__file__).with_name(each).read_text() for each in ("plugin.js", file))
+        shared = shared.replace("CLIENT", self.name)
+        return "\n".join([shared.replace('"LAUNCHER"', json.dumps(str(launcher))), own])
+
+    def before_bridge(self, pid: int) -> None:
+        """Do what is due when the client's process `pid` starts its bridge."""
 
     # In a hook.
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         """Whether the event is proved to be this client's. Other programs load its settings too."""
         raise NotImplementedError
+
+    def own_pid(self, raw: Json, pid: int) -> int:
+        """The client's process, given the one that ran the hook."""
+        return pid
 
     def event(self, job: str, raw: Json) -> Event | None:
         """None for one that means nothing to the keeper."""
@@ -106,20 +128,48 @@ class Client(Connectable):
         """What outlasts /clear, which changes the session's id."""
         return str(pid)
 
-    def is_headless(self, pid: int) -> bool:
+    def is_headless(self, raw: Json, pid: int) -> bool:
         """Whether it runs for one answer, which some program or file is waiting for."""
         flags = {argument.partition("=")[0] for argument in processes.command_line(pid)}
         return bool(flags & {"-p", "--prompt"}) or processes.is_redirected(pid)
 
     # In the keeper.
 
-    def wake_command(self, session: str, text: str) -> list[str] | None:
-        """For a client that is woken by a command, and not by a hook that sleeps."""
+    def alarm(self, pid: int) -> Alarm | None:
+        """For a client that is not woken by a hook that sleeps."""
         return None
+
+    def takes_wake_after_halt(self, pid: int) -> bool:
+        return False
 
     def glimpse(self, pid: int, transcript: str) -> Kind | None:
         """What its own files show of a turn that no hook reports."""
         return None
+
+
+class PluginClient(Client):
+    """One whose hooks are all run by chatd's own plug-in."""
+
+    waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        return is_from_plugin(raw)
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        return as_plugin_takes(super().event(job, raw), raw)
+
+    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
+        return reply._asdict()
+
+
+def is_from_plugin(raw: Json) -> bool:
+    return "takes_reply" in raw
+
+
+def as_plugin_takes(event: Event | None, raw: Json) -> Event | None:
+    if event and raw.get("takes_reply") is False:
+        return event._replace(sleeps=event.kind is Kind.SLEEP, takes=Takes.NOTHING)
+    return event
 
 
 def client_named(name: str) -> Client:

@@ -1,15 +1,14 @@
-"""Codex. `codex queue` wakes it, and what that queues counts as the user's own words."""
+"""Codex. Its daemon or `codex queue` wakes it, and either's text counts as the user's own words."""
 
-import json
 import os
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.agents.clients import processes
-from chatd.agents.clients.client import Client
+from chatd.agents.clients import processes, transcripts
+from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.events import Event, Kind, Waker
 from chatd.agents.install.settings import Json, Setting, follow, hooks_in
 from chatd.agents.places import settings_folder
@@ -19,14 +18,12 @@ if TYPE_CHECKING:
 
 # Codex allows its hooks on these two events no longer.
 BRIEF_SECONDS = 3
-# Holds the line that ends a failed turn.
-TAIL_BYTES = 65_536
 HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
 OPTIONS_WITH_NAMES = ("-p", "--profile", "-m", "--model", "-C", "--cd", "--add-dir")
 # Codex gives a server only the variables that it asks for.
-NETWORK_VARIABLES = [
+VARIABLES = [
     *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_HOME", "CHATD_SESSION", "CHATD_HOOK"),
 ]
 # On macOS too.
 MANAGED = Path("/etc/codex")
@@ -39,7 +36,7 @@ class Codex(Client):
 
     def settings(self, launcher: Path) -> list[Setting]:
         folder = self._folder()
-        server = self.bridge_command(launcher) | {"env_vars": NETWORK_VARIABLES}
+        server = self.bridge_command(launcher) | {"env_vars": VARIABLES}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
             command = self.command(launcher, job)
@@ -81,6 +78,19 @@ class Codex(Client):
         ]
         return found[0].explained(MANAGED) if found else self._trouble_with_one_hook(config)
 
+    def before_bridge(self, pid: int) -> None:
+        """A daemon starts the bridge for its first thread, though not for each."""
+        import subprocess
+
+        if _is_daemon(pid) and os.environ.get("CHATD_HOOK") != "off":
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "chatd.agents.codex_scout", str(pid)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
     def has_sent(self, raw: Json, pid: int) -> bool:
         """It sets no variable. A session that it keeps no record of has no transcript."""
         if transcript := raw.get("transcript_path"):
@@ -91,20 +101,25 @@ class Codex(Client):
         """One daemon runs the hooks of every terminal."""
         return event.session
 
-    def is_headless(self, pid: int) -> bool:
+    def is_headless(self, raw: Json, pid: int) -> bool:
         return not HEADLESS_COMMANDS.isdisjoint(processes.words(pid, OPTIONS_WITH_NAMES))
 
-    def wake_command(self, session: str, text: str) -> list[str]:
-        return [self.name, "queue", "--thread", session, "--message", text]
+    def alarm(self, pid: int) -> Alarm:
+        if not _is_daemon(pid):
+            return _queue
+        from chatd.agents.clients import codex_daemon
+
+        codex_daemon.find_in_advance()
+        return codex_daemon.wake
+
+    def takes_wake_after_halt(self, pid: int) -> bool:
+        return _is_daemon(pid)
 
     def glimpse(self, pid: int, transcript: str) -> Kind | None:
         """No hook reports an error."""
-        with suppress(OSError, ValueError), Path(transcript).open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
-            last = follow(json.loads(file.read().rstrip().rpartition(b"\n")[2]), ["payload"])
-            if follow(last, ["type"]) == "task_complete" and last.get("error"):
-                return Kind.FAILED
-        return None
+        last = follow(transcripts.last_line(transcript), ["payload"])
+        has_failed = follow(last, ["type"]) == "task_complete" and last.get("error")
+        return Kind.FAILED if has_failed else None
 
     def _trouble_with_one_hook(self, config: Json) -> str | None:
         from chatd.agents.install import edits, switches
@@ -127,6 +142,17 @@ class Codex(Client):
 
     def _folder(self) -> Path:
         return settings_folder("CODEX_HOME", ".codex")
+
+
+def _is_daemon(pid: int) -> bool:
+    return {"app-server", "unix://"} <= set(processes.command_line(pid))
+
+
+def _queue(thread: str, text: str) -> None:
+    import subprocess
+
+    if subprocess.call(["codex", "queue", "--thread", thread, "--message", text]):
+        raise OSError("codex queue has failed")
 
 
 def _move_trust(config: "Document", hooks: "Document") -> None:

@@ -1,12 +1,12 @@
-"""Copilot CLI. It hears of messages while it works, and has no stable way to be woken."""
+"""Copilot CLI. Hooks tell it while it works, and an extension wakes it if its user allows those."""
 
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents.clients.client import TOOLS, Client
-from chatd.agents.events import Event, Kind, Reply, Takes
+from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
+from chatd.agents.events import Event, Kind, Reply, Takes, Waker
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
 from chatd.agents.places import settings_folder
 
@@ -33,8 +33,11 @@ PROJECT_SETTINGS = (
 class Copilot(Client):
     name, title = "copilot", "Copilot CLI"
     tool_prefix = "chatd-"
-    takes_after_tool = Takes.TEXT
-    advice = "Copilot CLI hears of messages while it works. Nothing can wake it when it is idle."
+    waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+    advice = (
+        'To let messages wake it, add "enabledFeatureFlags": {"EXTENSIONS": true} to '
+        "~/.copilot/settings.json. Its extensions are experimental."
+    )
 
     def settings(self, launcher: Path) -> list[Setting]:
         command = {"type": "local", **self.bridge_command(launcher)}
@@ -49,7 +52,10 @@ class Copilot(Client):
             for event, job in JOBS.items()
         }
         hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
-        return {self._hooks_file(): as_text({"version": 1, "hooks": hooks})}
+        return {
+            self._hooks_file(): as_text({"version": 1, "hooks": hooks}),
+            self._folder() / "extensions/chatd/extension.mjs": self.plugin("copilot.js", launcher),
+        }
 
     def trouble(self) -> str | None:
         """In the user's own settings, disableAllHooks spares the folder of hooks."""
@@ -72,7 +78,10 @@ class Copilot(Client):
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         """VS Code runs these hooks too, and spells that field another way."""
-        return "sessionId" in raw and os.environ.get("COPILOT_CLI") == "1"
+        return is_from_plugin(raw) or ("sessionId" in raw and os.environ.get("COPILOT_CLI") == "1")
+
+    def own_pid(self, raw: Json, pid: int) -> int:
+        return raw["client_pid"] if is_from_plugin(raw) else pid
 
     def approval(self, raw: Json) -> Json:
         """It has no setting that approves a tool in every folder, so a hook does."""
@@ -101,7 +110,8 @@ class Copilot(Client):
         if isinstance(arguments, str):
             with suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments)
-        return self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
+        event = self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
+        return as_plugin_takes(event, raw)
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         if reply.for_user:

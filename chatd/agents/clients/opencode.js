@@ -1,17 +1,8 @@
-// chatd's plug-in for OpenCode. `chatd connect` wrote it, and `chatd disconnect` removes it.
-// It passes OpenCode's events to chatd's hook, and the hook's answers to the model.
-import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { resolve as locate } from "node:path";
-
-const launcher = locate(homedir(), "LAUNCHER");
+// The part for OpenCode's server.
 const tools = ["TOOLS"];
-// The status with which a sleeping hook asks for a wake.
-const WAKE = 2;
 
 export const Chatd = async ({ client, directory }) => {
-  if (!existsSync(launcher)) return {};
+  if (!isConnected()) return {};
 
   // The session that last had a prompt, with the agent and the model that it chose.
   let current;
@@ -21,33 +12,21 @@ export const Chatd = async ({ client, directory }) => {
   const dialogs = new Set();
   let lastEvent = Promise.resolve();
 
-  const start = (job, fields, done) => {
-    const hook = execFile(launcher, ["opencode", job], done);
-    hook.stdin.on("error", () => {});
-    hook.stdin.end(JSON.stringify({ cwd: directory, takes_reply: false, ...fields }));
-    return hook;
-  };
-
   const ask = async (job, fields) => {
-    const output = await new Promise((resolve) => start(job, fields, (_, out) => resolve(out)));
-    const reply = JSON.parse(output || "{}");
+    const reply = await askHook(job, { cwd: directory, ...fields });
     if (reply.for_user)
       client.tui.showToast({ body: { message: reply.for_user, variant: "warning" } });
     return reply.for_model;
   };
 
-  const sleep = () => {
-    const sleeper = start("sleep", { session_id: current.id }, (exit, _, text) => {
-      if (exit?.code !== WAKE) return;
+  const sleep = () =>
+    startSleeper({ cwd: directory, session_id: current.id }, (text) => {
       const { id, agent, model } = current;
       client.session.promptAsync({
         path: { id },
         body: { agent, model, parts: [{ type: "text", text }] },
       });
     });
-    // A headless run must not wait for it.
-    sleeper.unref();
-  };
 
   const isCurrent = (id) => id !== undefined && id === current?.id;
   const isSubagent = async (id) => (await client.session.get({ path: { id } })).data?.parentID;
@@ -75,7 +54,7 @@ export const Chatd = async ({ client, directory }) => {
     config: async (config) => {
       config.mcp = {
         ...config.mcp,
-        chatd: { type: "local", command: [launcher, "opencode", "bridge"] },
+        chatd: { type: "local", command: [launcher, name, "bridge"] },
       };
       // The last rule that matches counts, and the user's own rules for chatd stand.
       const { permission } = config;
@@ -88,9 +67,10 @@ export const Chatd = async ({ client, directory }) => {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const isAnother = !isCurrent(sessionID);
       if (isAnother && (await isSubagent(sessionID))) return;
+      const source = current && "clear";
       current = { id: sessionID, agent: message.agent, model: message.model };
       ending = "stop";
-      if (isAnother) await ask("start", { session_id: sessionID, source: "clear" });
+      if (isAnother) await ask("start", { session_id: sessionID, source });
       const prompt = parts.map((part) => part.text).join("\n");
       const text = await ask("prompt", { session_id: sessionID, prompt, takes_reply: true });
       if (!text) return;

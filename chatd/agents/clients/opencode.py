@@ -1,47 +1,36 @@
-"""OpenCode. One plug-in adds the server and runs the hooks, so no settings are edited."""
+"""OpenCode. One plug-in adds the server and runs the hooks, and another runs in its terminal."""
 
 import json
 import os
 from pathlib import Path
 
 from chatd.agents.clients import processes
-from chatd.agents.clients.client import TOOLS, Client
-from chatd.agents.events import Event, Kind, Reply, Takes, Waker
-from chatd.agents.install.settings import Json
+from chatd.agents.clients.client import TOOLS, PluginClient
+from chatd.agents.events import Event
+from chatd.agents.install.settings import Json, Setting
 from chatd.agents.places import settings_folder
 
+TERMINAL_PLUGIN = "./chatd-tui.js"
 
-class OpenCode(Client):
+
+class OpenCode(PluginClient):
     name, title = "opencode", "OpenCode"
     tool_prefix = "chatd_"
-    waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+
+    def settings(self, launcher: Path) -> list[Setting]:
+        return [Setting(self._folder() / "tui.json", ("plugin",), TERMINAL_PLUGIN, in_list=True)]
 
     def own_files(self, launcher: Path) -> dict[Path, str]:
-        config = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode"
-        folder = Path(os.environ.get("OPENCODE_CONFIG_DIR") or config).absolute()
-        plugin = Path(__file__).with_suffix(".js").read_text()
-        plugin = plugin.replace('["TOOLS"]', json.dumps(TOOLS))
-        if launcher.is_relative_to(Path.home()):
-            launcher = launcher.relative_to(Path.home())
-        plugin = plugin.replace('"LAUNCHER"', json.dumps(str(launcher)))
-        return {folder / "plugins/chatd.js": plugin}
+        plugin = self.plugin("opencode.js", launcher).replace('["TOOLS"]', json.dumps(TOOLS))
+        return {
+            self._folder() / "plugins/chatd.js": plugin,
+            self._folder() / TERMINAL_PLUGIN: self.plugin("opencode_tui.js", launcher),
+        }
 
     def trouble(self) -> str | None:
         from chatd.agents.install import switches
 
         return switches.variable("OPENCODE_PURE")
-
-    def has_sent(self, raw: Json, pid: int) -> bool:
-        """Only chatd's own plug-in sends this field."""
-        return "takes_reply" in raw
-
-    def event(self, job: str, raw: Json) -> Event | None:
-        if (event := super().event(job, raw)) and not raw.get("takes_reply"):
-            return event._replace(sleeps=job == Kind.SLEEP, takes=Takes.NOTHING)
-        return event
-
-    def output(self, raw: Json, event: Event, reply: Reply) -> Json:
-        return reply._asdict()
 
     def keeper_key(self, event: Event, pid: int) -> str:
         """One server process may hold the sessions of several folders."""
@@ -49,8 +38,12 @@ class OpenCode(Client):
 
         return f"{pid}-{zlib.crc32(event.folder.encode(errors='replace'))}"
 
-    def is_headless(self, pid: int) -> bool:
+    def is_headless(self, raw: Json, pid: int) -> bool:
         return "run" in processes.words(pid, ("--agent", "--prompt", "-s", "--session"))
+
+    def _folder(self) -> Path:
+        config = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+        return Path(os.environ.get("OPENCODE_CONFIG_DIR") or config).absolute()
 
 
 CLIENT = OpenCode()

@@ -40,17 +40,23 @@ def read_input() -> dict[str, Any]:
     raise CommandError("a hook needs its client's JSON on stdin. chatd connect sets hooks up.")
 
 
-def deliver(client: Client, pid: int, event: Event, show: Callable[[Reply], None]) -> None:
+def deliver(
+    client: Client,
+    pid: int,
+    event: Event,
+    is_headless: Callable[[], bool],
+    show: Callable[[Reply], None] = lambda _: None,
+) -> None:
     """Tell the keeper, which is started if there is none. A sleeper does not return."""
     os.chdir(places.make_sessions_folder())
-    if not (keeper := _reach(client, pid, event)):
+    if not (keeper := _reach(client, pid, event, is_headless)):
         return
     with keeper:
-        if not (reply := _exchange(keeper, event._replace(parent=os.getppid()))):
+        if not (reply := _exchange(keeper, event)):
             return
         show(reply)
         if event.sleeps:
-            _sleep(keeper, WAKE_FOR_CLIENT if os.getppid() == pid else WAKE_FOR_LAUNCHER)
+            _sleep(keeper, WAKE_FOR_CLIENT if len(set(event.parents)) == 1 else WAKE_FOR_LAUNCHER)
         if reply.for_model:
             # Only now does the keeper count it as told.
             with suppress(OSError):
@@ -63,16 +69,21 @@ def end_keepers(client: Client) -> None:
             _end(address)
 
 
-def _reach(client: Client, pid: int, event: Event) -> socket.socket | None:
+def _reach(
+    client: Client, pid: int, event: Event, is_headless: Callable[[], bool]
+) -> socket.socket | None:
     address = places.socket_file(client.name, client.keeper_key(event, pid))
-    if (keeper := _connect(address)) or event.kind is Kind.END:
+    if event.cleared and client.keeper_key(event, pid) == event.session:
+        # One that was started before this hook could not know whom it succeeds.
+        _end(address)
+    if (keeper := _connect(address)) or event.kind in (Kind.END, Kind.MUTED):
         return keeper
     # Clients run several hooks at once, and only one of them may start a keeper.
     lock = os.open(".", os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (keeper := _connect(address)):
-            _start_keeper(client, pid, event, address)
+            _start_keeper(client, pid, event, address, is_headless())
         return keeper or _connect(address)
     finally:
         os.close(lock)
@@ -88,7 +99,7 @@ def _connect(address: Path) -> socket.socket | None:
     return connection
 
 
-def _start_keeper(client: Client, pid: int, event: Event, address: Path) -> None:
+def _start_keeper(client: Client, pid: int, event: Event, address: Path, is_headless: bool) -> None:
     import subprocess
 
     from chatd.agents.record import Options
@@ -107,7 +118,7 @@ def _start_keeper(client: Client, pid: int, event: Event, address: Path) -> None
             "client": client.name,
             "pid": pid,
             "socket": listening.fileno(),
-            "headless": client.is_headless(pid),
+            "headless": is_headless,
             "inherits": inherits,
         }
         # It shares no stream with the client, which would wait for those to close.

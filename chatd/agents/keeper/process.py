@@ -6,7 +6,6 @@ One lock guards everything. Threads wait for hooks and for the server, and take 
 import json
 import os
 import socket
-import subprocess
 import sys
 import threading
 import traceback
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from chatd.agents.clients import processes
-from chatd.agents.clients.client import client_named
+from chatd.agents.clients.client import Alarm, client_named
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, shortcuts, wording
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
@@ -48,7 +47,8 @@ class Keeper:
         )
         self._session: Session | None = None
         self._sleeper: socket.socket | None = None
-        self._sleepers_parent = 0
+        self._sleepers_parents: tuple[int, ...] = ()
+        self._alarm = None if self._host.is_headless else self._client.alarm(self._host.pid)
 
     def run(self) -> NoReturn:
         self._socket.settimeout(TICK_SECONDS)
@@ -58,7 +58,7 @@ class Keeper:
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
                 self._end_without_client()
-                if self._sleeper and not processes.is_running(self._sleepers_parent):
+                if self._sleeper and not all(map(processes.is_running, self._sleepers_parents)):
                     self._replace_sleeper(None)
                 if self._session:
                     self._session.tick()
@@ -89,7 +89,7 @@ class Keeper:
         # With nobody to ask, a client refuses at once.
         if is_foreign or (event.kind is Kind.DIALOG and self._host.is_headless):
             event = Event(
-                Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parent=event.parent
+                Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parents=event.parents
             )
         telling = session.answer(event)
         reply = Reply(telling.text if telling else "")
@@ -99,7 +99,7 @@ class Keeper:
         with suppress(ConnectionError, TimeoutError):
             hook.sendall(json.dumps(reply._asdict()).encode() + b"\n")
             if event.sleeps:
-                self._sleepers_parent = event.parent
+                self._sleepers_parents = event.parents
                 self._replace_sleeper(hook)
             elif telling:
                 # The lock stays held, so that hooks which run side by side do not all tell this.
@@ -110,8 +110,8 @@ class Keeper:
     def _session_for(self, event: Event) -> Session:
         """After /clear it is the same session, and after /resume the one that was resumed."""
         if session := self._session:
-            # What it holds belongs to the conversation so far.
-            session.empty_inbox()
+            # What it finds belongs to the conversation so far.
+            session.catch_up()
         may_begin = event.kind in (Kind.START, Kind.PROMPT)
         if session and not (may_begin and event.session != session.conversation):
             return session
@@ -131,25 +131,23 @@ class Keeper:
             self._session.handle(signal)
 
     def _signal_waker(self) -> None:
-        means = self._sleeper or self._wake_command("")
+        means = self._sleeper or self._alarm
         self._signal(WakerIs(bool(means) and not self._host.is_headless))
 
     def _wake(self, text: str) -> None:
-        if command := self._wake_command(text):
-            threading.Thread(target=self._run, args=[command], daemon=True).start()
+        assert self._session
+        if self._alarm:
+            arguments = [self._alarm, self._session.conversation, text]
+            threading.Thread(target=self._ring, args=arguments, daemon=True).start()
         elif self._sleeper:
             with suppress(OSError):
                 self._sleeper.sendall(f"{text}\n".encode())
             self._replace_sleeper(None)
 
-    def _wake_command(self, text: str) -> list[str] | None:
-        assert self._session
-        return self._client.wake_command(self._session.conversation, text)
-
-    def _run(self, command: list[str]) -> None:
+    def _ring(self, alarm: Alarm, conversation: str, text: str) -> None:
         try:
-            subprocess.run(command, check=True)
-        except (OSError, subprocess.CalledProcessError):
+            alarm(conversation, text)
+        except OSError:
             with self._lock:
                 self._signal(WakeFailed())
 

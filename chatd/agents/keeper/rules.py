@@ -46,6 +46,7 @@ LONGEST_RUN = 6
 SPACING_SECONDS = 5.0
 # A client's own files are right within a second of an event.
 GLIMPSE_SECONDS = 1.5
+TEXT_WAKERS = (Waker.WITH_TEXT, Waker.AT_ANY_TIME)
 
 
 class Step(Enum):
@@ -71,7 +72,7 @@ class Rules:
     def __init__(self, waker: Waker, limits: Limits, *, keeps_its_answer: bool = False) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker, self._wake_has_failed = False, False
+        self._has_waker = self._wake_has_failed = self._is_muted = False
         self._turn = Turn()
         # The model's last call was to chatd, so a telling now may keep a loop going.
         self._follows_own_call = False
@@ -162,6 +163,10 @@ class Rules:
                 self._turn.dialogs.pop(event.subagent, None)
             case Kind.CALLING | Kind.CALLED | Kind.USED:
                 self._take_call(event, now)
+            case Kind.MUTED:
+                self._is_muted = True
+            case Kind.CANCELLED if not self._is_running:
+                pass
             case kind if kind in ENDINGS:
                 self._end_turn(kind, event.turn, now)
         return [] if self._delegates else self._follow(event)
@@ -171,6 +176,7 @@ class Rules:
         is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
         if is_typed:
             self._cap.lift()
+            self._is_muted = False
         if self._turn.is_late(event):
             if self._turn.phase is Phase.ANSWERED:
                 self._answered()
@@ -284,7 +290,7 @@ class Rules:
             return Answer()
         if event.kind is Kind.STOP:
             # Such a waker can bring the text, and the end of a turn only a notice.
-            is_left = self._offer or (self._waker is Waker.AT_ANY_TIME and self._has_waker)
+            is_left = self._offer or (self._waker in TEXT_WAKERS and self._has_waker)
             if is_left or self._keeps_its_answer or not self._may_start_turn(now):
                 return Answer()
             return Answer(self._telling(mail, now, with_text=False, starts_turn=True))
@@ -311,9 +317,8 @@ class Rules:
             return []
         # A turn that only seems cancelled may be running, and text must not land in its middle.
         is_over = self._turn.phase in (Phase.ANSWERED, Phase.FAILED)
-        telling = self._telling(
-            self._mail, now, with_text=self._waker is Waker.AT_ANY_TIME and is_over
-        )
+        with_text = is_over if self._waker is Waker.AT_ANY_TIME else self._waker in TEXT_WAKERS
+        telling = self._telling(self._mail, now, with_text=with_text)
         # Not every call has been heard of, but the one that this will follow is about to be.
         self._offer, self._follows_own_call = Delivery(Step.OFFERED, telling, now), False
         return [Wake(telling.text, wording.caption(self._mail))]
@@ -352,7 +357,7 @@ class Rules:
         return self._is_due(now, counts=True)
 
     def _can_wake(self, now: float) -> bool:
-        if self._offer or self._turn.phase is Phase.HALTED or not self._has_waker:
+        if self._offer or self._takes_no_wake or not self._has_waker:
             return False
         if self._waker is not Waker.AT_ANY_TIME:
             return not self._is_running or self._has_gone_quiet(now)
@@ -369,7 +374,7 @@ class Rules:
         paused = "paused" if now < self._cap.paused_until else None
         if self._is_running and not self._has_gone_quiet(now):
             return "working", paused
-        is_deaf = self._turn.phase is Phase.HALTED or self._wake_has_failed
+        is_deaf = self._takes_no_wake or self._wake_has_failed
         if is_deaf or not (self._has_waker or self._offer):
             return "offline", None
         if self._is_overdue(now):
@@ -402,6 +407,10 @@ class Rules:
     @property
     def _is_running(self) -> bool:
         return self._turn.is_running
+
+    @property
+    def _takes_no_wake(self) -> bool:
+        return self._turn.phase is Phase.HALTED or self._is_muted
 
     @property
     def _has_interjected(self) -> bool:

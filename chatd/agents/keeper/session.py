@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
@@ -62,6 +63,8 @@ class Session:
         self._running = running
         self._shortcuts = Shortcuts(host.pid)
         self._transcript = ""
+        # The last wake, and how long the transcript was before it.
+        self._wake: tuple[str, int] | None = None
         client = host.client
         self._rules = Rules(
             client.waker,
@@ -95,6 +98,8 @@ class Session:
 
     def answer(self, event: Event) -> Telling | None:
         self._transcript = event.transcript or self._transcript
+        if event.kind is Kind.HALTED and self._host.client.takes_wake_after_halt(self._host.pid):
+            event = event._replace(kind=Kind.CANCELLED)
         if isinstance(outcome := self.handle(event), Hold):
             self._host.lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
             outcome = self.handle(Asked(event))
@@ -102,12 +107,16 @@ class Session:
         return outcome.telling
 
     def tick(self) -> None:
-        self.empty_inbox()
+        self.catch_up()
         client, is_wanted = self._host.client, self._rules.wants_glimpse(time.time())
         kind = is_wanted and client.glimpse(self._host.pid, self._transcript)
         self.handle(Glimpse(kind) if kind else Tick())
 
-    def empty_inbox(self) -> None:
+    def catch_up(self) -> None:
+        """Take in what has happened without a hook that reached the keeper."""
+        if self._wake and transcripts.has_gained(self._transcript, *self._wake):
+            taken, self._wake = self._wake[0], None
+            self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
         for raw in self._shortcuts.take_events():
             event = self._host.client.event(Kind.USED, raw)
             if event and event.session == self.conversation:
@@ -133,13 +142,15 @@ class Session:
                     )
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
+                    if self._host.client.hides_wakes_from_hooks:
+                        self._wake = text, transcripts.size(self._transcript)
                     self._host.wake(text)
                 case _:
                     outcome = action
         return outcome
 
     def close(self) -> None:
-        self.empty_inbox()
+        self.catch_up()
         self.link.close(SETTLE_SECONDS)
         self._shortcuts.remove()
         self._running.release()

@@ -13,6 +13,7 @@ from datetime import datetime
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json
 from chatd.common.names import name_key
+from chatd.db.listener import CHANNEL
 from chatd.db.pool import Database
 
 # A state outlives a crashed process by at most this, which is inside the promised 15 seconds.
@@ -105,13 +106,18 @@ class Attendance:
                     WHERE machine IS NULL FOR NO KEY UPDATE OF hooked_sessions SKIP LOCKED
                 )
             )
-            SELECT true FROM renewed
+            -- A watcher that held back for a session takes over.
+            SELECT true, (
+                SELECT count(pg_notify($6, account_id || ' reader ' || name_key)) FROM gone
+                WHERE holder IS NOT NULL
+            ) FROM renewed
             """,
             self._lease,
             self._version,
             LEASE_SECONDS,
             to_json(came),
             list(self._written - entries.keys()),
+            CHANNEL,
         )
         if renewed:
             self._version += 1

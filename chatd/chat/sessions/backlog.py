@@ -29,6 +29,8 @@ class Backlog:
     # None for a name that has never read.
     read_through: int | None
     waiting: bool
+    # A hooked session has the name now, so a watcher leaves its messages to that.
+    hooked: bool
     # The part of `unread` that is for the name.
     for_you: int
     # Messages for it that were handed out, and may have reached nobody.
@@ -68,6 +70,10 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
             ) AS unread,
             greatest($2, read_through) AS latest_seq, read_through,
             state_of($1, name) = 'waiting' AS waiting,
+            EXISTS (
+                SELECT FROM named_sessions
+                WHERE account_id = $1 AND name_key = name AND live AND state <> 'ended'
+            ) AS hooked,
             mine.*, greatest(seen, floor) AS after_seq,
             greatest(mail_seen, floor) AS for_you_after_seq,
             place.exclude_topics, place.exclude_sessions,

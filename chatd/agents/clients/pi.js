@@ -1,0 +1,64 @@
+// Pi's extension.
+
+// By the outcome of a run, the job that reports its end. A run that was aborted has none.
+const endings = { completed: "stop", error: "failed" };
+// By why a session has started.
+const sources = { new: "clear", resume: "resume" };
+
+export default (pi) => {
+  if (!isConnected()) return;
+  pi.registerMcpServer("chatd", { command: launcher, args: [name, "bridge"], exposure: "direct" });
+
+  let outcome, sleeper;
+  const message = (content) => ({ customType: "chatd", content, display: true });
+  const about = (context) => ({
+    session_id: context.sessionManager.getSessionId(),
+    cwd: context.cwd,
+    headless: context.mode !== "tui",
+  });
+
+  const ask = async (job, context, fields) => {
+    const reply = await askHook(job, { ...about(context), ...fields });
+    if (reply.for_user) context.ui.notify(reply.for_user, "warning");
+    return reply.for_model;
+  };
+
+  const sleep = (context) => {
+    if (context.mode !== "tui") return;
+    const session = about(context);
+    sleeper = startSleeper(session, async (prompt) => {
+      await askHook("prompt", { ...session, prompt });
+      pi.sendMessage(message(prompt), { triggerTurn: true, deliverAs: "followUp" });
+    });
+  };
+
+  pi.on("session_start", async ({ reason }, context) => {
+    await ask("start", context, { source: sources[reason] });
+    sleep(context);
+  });
+  pi.on("session_shutdown", () => void sleeper?.kill());
+  pi.on("session_compact", async (_, context) => void (await ask("start", context)));
+
+  pi.on("before_agent_start", async ({ prompt }, context) => {
+    const text = await ask("prompt", context, { prompt, takes_reply: true });
+    return text ? { message: { ...message(text), display: false } } : undefined;
+  });
+
+  pi.on("tool_result", async ({ toolName, input, content, parentToolCallId }, context) => {
+    // A script's call has its result, and not the model.
+    if (parentToolCallId) return undefined;
+    const isOwn = toolName.startsWith("mcp__chatd__");
+    const call = isOwn && { tool_name: toolName, tool_input: input, tool_response: content };
+    const text = await ask("called", context, { takes_reply: true, ...call });
+    return text ? { content: [...content, { type: "text", text }] } : undefined;
+  });
+
+  pi.on("ui_prompt_start", async (_, context) => void (await ask("dialog", context)));
+  pi.on("ui_prompt_end", async (_, context) => void (await ask("closed", context)));
+
+  pi.on("agent_before_settle", (event) => void (outcome = event.outcome));
+  pi.on("agent_settled", async ({ aborted }, context) => {
+    await ask((!aborted && endings[outcome]) || "cancelled", context);
+    sleep(context);
+  });
+};

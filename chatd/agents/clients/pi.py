@@ -1,0 +1,21 @@
+"""Pi. One extension adds the server and runs the hooks, so no settings are edited."""
+
+from pathlib import Path
+
+from chatd.agents.clients.client import PluginClient
+from chatd.agents.install.settings import Json
+from chatd.agents.places import settings_folder
+
+
+class Pi(PluginClient):
+    name, title = "pi", "Pi"
+
+    def own_files(self, launcher: Path) -> dict[Path, str]:
+        folder = settings_folder("PI_CODING_AGENT_DIR", ".pi/agent")
+        return {folder / "extensions/chatd.js": self.plugin("pi.js", launcher)}
+
+    def is_headless(self, raw: Json, pid: int) -> bool:
+        return bool(raw.get("headless"))
+
+
+CLIENT = Pi()

@@ -1,0 +1,31 @@
+// `chatd connect` wrote this file, and `chatd disconnect` removes it. It passes the client's events
+// to chatd's hook, and the hook's answers to the model.
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve as locate } from "node:path";
+
+const name = "CLIENT";
+const launcher = locate(homedir(), "LAUNCHER");
+const isConnected = () => existsSync(launcher);
+// The status with which a sleeping hook asks for a wake.
+const WAKE = 2;
+
+const startHook = (job, event, done) => {
+  const hook = execFile(launcher, [name, job], done);
+  hook.stdin.on("error", () => {});
+  hook.stdin.end(JSON.stringify({ takes_reply: false, ...event }));
+  return hook;
+};
+
+// Resolves to the hook's words, as `for_model` and `for_user`.
+const askHook = (job, event) =>
+  new Promise((resolve) => startHook(job, event, (_, out) => resolve(JSON.parse(out || "{}"))));
+
+// Calls `wake` with its text, at most once. A later sleeper ends this one.
+const startSleeper = (event, wake) => {
+  const sleeper = startHook("sleep", event, (exit, _, text) => exit?.code === WAKE && wake(text));
+  // A headless run must not wait for it.
+  sleeper.unref();
+  return sleeper;
+};

@@ -1,0 +1,104 @@
+"""Qwen Code. Its hooks are shaped as Claude Code's, and its session's socket wakes it."""
+
+import json
+import os
+import socket
+from pathlib import Path
+
+from chatd.agents.clients.client import Alarm, Client
+from chatd.agents.events import Event, Kind, Takes, Waker
+from chatd.agents.install.settings import Json, Setting, managed_folder
+from chatd.agents.places import settings_folder
+
+MANAGED = managed_folder("qwen-code", "QwenCode")
+MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
+# Its inbox reads at once, unless the client is frozen.
+INBOX_SECONDS = 5
+
+
+class Qwen(Client):
+    name, title = "qwen", "Qwen Code"
+    waker, takes_after_tool = Waker.WITH_TEXT, Takes.TEXT
+    hides_wakes_from_hooks = True
+
+    def settings(self, launcher: Path) -> list[Setting]:
+        file = self._settings_file()
+        server = self.bridge_command(launcher) | {"trust": True, "alwaysLoadTools": True}
+
+        def hook(event: str, job: str, matcher: str | None = None) -> Setting:
+            return self.hook(file, event, self.command(launcher, job), matcher)
+
+        return [
+            Setting(file, ("mcpServers", "chatd"), server),
+            hook("SessionStart", "start"),
+            # It comes before each request to the model, and most often has no prompt.
+            hook("UserPromptSubmit", "request"),
+            hook("PermissionRequest", "dialog"),
+            hook("Notification", "dialog", "permission_prompt"),
+            hook("PostToolUse", "called"),
+            hook("PostToolUseFailure", "called"),
+            hook("Stop", "stop"),
+            hook("StopFailure", "failed"),
+            # Only this follows Esc.
+            hook("Notification", "cancelled", "idle_prompt"),
+        ]
+
+    def trouble(self) -> str | None:
+        from chatd.agents.install import switches
+
+        found = switches.deciding(self._all_settings(), "disableAllHooks", off=True)
+        return found[0].explained(MANAGED) if found else switches.variable(*MODES_WITHOUT_HOOKS)
+
+    def has_sent(self, raw: Json, pid: int) -> bool:
+        return os.environ.get("QWEN_CODE_SESSION_ID") == str(raw.get("session_id"))
+
+    def event(self, job: str, raw: Json) -> Event | None:
+        return super().event(Kind.PROMPT if job == "request" else job, raw)
+
+    def is_headless(self, raw: Json, pid: int) -> bool:
+        """A bare prompt makes it headless too, and then it opens no inbox."""
+        return super().is_headless(raw, pid) or not (_inbox(pid) or self._takes_no_messages())
+
+    def alarm(self, pid: int) -> Alarm | None:
+        return _wake if _inbox(pid) and not self._takes_no_messages() else None
+
+    def _takes_no_messages(self) -> bool:
+        from chatd.agents.install import switches
+
+        keys = ("agents.crossSessionMessaging", "agents.crossSessionInbound")
+        found = switches.each(self._all_settings(), *keys)
+        return any(switch.value not in (True, "accept") for switch in found)
+
+    def _all_settings(self) -> list[Path]:
+        """The strongest first. A keeper runs in another folder than its client."""
+        project = Path(os.environ.get("QWEN_PROJECT_DIR") or Path.cwd())
+        return [MANAGED / "settings.json", project / ".qwen/settings.json", self._settings_file()]
+
+    def _settings_file(self) -> Path:
+        return settings_folder("QWEN_HOME", ".qwen") / "settings.json"
+
+
+def _inbox(pid: int) -> bool:
+    """Whether it has one of its own. A nested client inherits its parent's variables."""
+    address = os.environ.get("QWEN_CODE_MESSAGING_SOCKET", "")
+    return Path(address).stem.partition("-")[0] == str(pid)
+
+
+def _wake(session: str, text: str) -> None:
+    frames: list[Json] = [
+        {"type": "auth", "token": os.environ.get("QWEN_CODE_MESSAGING_TOKEN")},
+        {
+            "type": "user",
+            "msgId": os.urandom(16).hex(),
+            "fromName": "chatd",
+            "toSessionId": session,
+            "message": {"role": "user", "content": text},
+        },
+    ]
+    with socket.socket(socket.AF_UNIX) as inbox:
+        inbox.settimeout(INBOX_SECONDS)
+        inbox.connect(os.environ["QWEN_CODE_MESSAGING_SOCKET"])
+        inbox.sendall("".join(f"{json.dumps({'msgV': 1} | each)}\n" for each in frames).encode())
+
+
+CLIENT = Qwen()

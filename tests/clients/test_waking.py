@@ -1,0 +1,155 @@
+"""Each client that can be woken is, before its first prompt, and no wake does more than that."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.clients.programs import WAKEABLE, Claude, Codex, Copilot, OpenCode, Qwen, each, write
+from tests.support.processes import eventually
+
+
+async def wake(client, agent, name="shop"):
+    await agent.until_state(name, "idle")
+    await agent.send("Are you there?", to=name)
+    request = await client.request()
+    assert "1 unread message" in request.text or request.page()[0]["body"] == "Are you there?"
+    await agent.until_state(name, "working")
+    return await client.chat(request, "read_messages", session_name=name, for_me=True)
+
+
+async def stays_asleep(client, agent):
+    await agent.until_state("shop", "offline")
+    await agent.send(to="shop")
+    await asyncio.sleep(2)
+    assert client.model.requests.empty()
+
+
+@each(WAKEABLE)
+async def test_it_is_woken_before_any_prompt_with_a_draft_and_after_resume(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await wake(client, agent)
+    assert "with other agents is shop." in request.whole_text
+    request.say("The first answer.")
+    await client.shows("The first answer.")
+
+    await client.press("-l", "half a thought")
+    await client.shows("half a thought")
+    request = await wake(client, agent)
+    request.say("The second answer.")
+    await client.shows("(?s)The second answer.*half a thought")
+    assert "half a thought" not in request.whole_text
+    await agent.until_state("shop", "idle")
+    await client.close()
+    if program is Codex:
+        await machine.run("codex", "app-server", "daemon", "stop")
+    await agent.until_state("shop", "ended")
+
+    client = await machine.terminal(program, *program.resume)
+    assert "The second answer." in (await wake(client, agent)).whole_text
+
+
+async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connect, machine, agent):
+    await connect(Codex)
+    await machine.terminal(Codex)
+    await agent.until_state("shop", "idle")
+    second = await machine.terminal(Codex)
+    await second.type("/plan")
+    await second.shows("Plan mode")
+    request = await wake(second, agent, "shop-2")
+    assert "request_user_input" in str(request.body["tools"])
+
+    await machine.run("codex", "app-server", "daemon", "stop")
+    await eventually(lambda: not [p for p in machine.processes() if "python" in p.name()])
+
+
+async def test_codex_gives_the_name_of_a_thread_that_has_gone_to_its_successor(
+    connect, machine, agent
+):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    (await wake(client, agent)).say("The first answer.")
+    await client.shows("The first answer.")
+    await client.clear("The first answer.")
+    await agent.until_state("shop-2", "idle")
+
+    async def has_taken_over():
+        return not await agent.session("shop-2")
+
+    await eventually(has_taken_over, 120)
+    assert "The first answer." not in (await wake(client, agent)).whole_text
+
+
+async def test_codex_joins_no_sooner_than_its_hooks_are_trusted(connect, machine, agent):
+    await connect(Codex)
+    machine.asks_for_trust = False
+    client = await machine.terminal(Codex)
+    await client.shows("Trust all and continue")
+    await asyncio.sleep(3)
+    assert not await agent.session("shop")
+    await client.trust_hooks()
+    await wake(client, agent)
+
+
+async def test_opencode_in_plan_mode_is_never_woken_as_build(connect, machine, agent):
+    await connect(OpenCode)
+    client = await machine.terminal(OpenCode, "--agent", "plan")
+    request = await wake(client, agent)
+    assert "Plan Mode" in request.whole_text
+    request.say()
+    await agent.until_state("shop", "idle")
+    await client.close()
+
+    client = await machine.terminal(OpenCode)
+    await agent.until_state("shop", "idle")
+    await client.press("Tab")
+    await stays_asleep(client, agent)
+    await client.press("Tab")
+    request = await client.chat(await client.prompt(), "read_messages", session_name="shop")
+    assert "Plan Mode" not in request.whole_text
+    request.say()
+    await agent.until_state("shop", "idle")
+    await client.press("Tab")
+    await stays_asleep(client, agent)
+
+
+async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, agent):
+    await connect(Copilot)
+    client = await machine.terminal(Copilot)
+    await agent.until_state("shop", "idle")
+    [extension] = [p for p in machine.processes() if "extension" in " ".join(p.cmdline())]
+    extension.kill()
+    await agent.until_state("shop", "offline")
+    await client.close()
+
+    write(machine.home / ".copilot/settings.json", {})
+    client = await machine.terminal(Copilot)
+    (await client.prompt()).say()
+    await stays_asleep(client, agent)
+    assert (await client.work(await client.prompt("Go on."))).page()[0]["body"] == "hello"
+
+
+async def test_qwen_is_not_woken_where_its_user_holds_messages_back(connect, machine, agent):
+    await connect(Qwen)
+    write(machine.home / "shop/.qwen/settings.json", {"agents": {"crossSessionInbound": "hold"}})
+    await stays_asleep(await machine.terminal(Qwen), agent)
+
+
+@pytest.mark.parametrize("entry_point", ["claude-vscode", "claude-desktop"])
+async def test_claude_is_woken_under_its_editor_and_its_desktop_app(
+    entry_point, connect, machine, agent
+):
+    await connect(Claude)
+    streams = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+    client = await machine.piped(Claude, "claude", *streams, CLAUDE_CODE_ENTRYPOINT=entry_point)
+    for _ in range(2):
+        (await wake(client, agent)).say("The answer.")
+        while json.loads(line := await client.process.stdout.readline())["type"] != "result":
+            pass
+        assert json.loads(line)["result"] == "The answer."
+    client.process.stdin.close()
+    await client.ends()
+    await agent.until_state("shop", "ended")
