@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import stat
 import sys
@@ -10,6 +11,8 @@ import pytest
 from aiohttp import web
 
 from chatd.auth.secrets import digest
+from chatd.client.api import Server
+from chatd.client.login import logout
 from tests.support.agents import Agent, seqs
 from tests.support.processes import CHATD, eventually, finish
 from tests.support.watchers import Watch
@@ -53,6 +56,15 @@ async def test_a_logout_with_the_server_stopped(chatd, login, serve):
     assert "not revoked" in result.err
     [file] = chatd.home.glob("**/sign-ins.json")
     assert "chatd_" not in file.read_text()
+
+
+async def test_a_logout_tells_its_caller_what_it_could_not_revoke(chatd, login, serve, monkeypatch):
+    server, told = await serve(), []
+    await login(server.url)
+    await asyncio.to_thread(server.stop)
+    monkeypatch.setattr(os, "environ", chatd.env)
+    assert logout(Server(server.url), told.append)
+    assert "not revoked" in told[0]
 
 
 async def test_after_a_logout_nothing_goes_to_another_server(chatd, login, server, other_server):

@@ -44,7 +44,7 @@ def login(server: Server, no_browser: bool) -> None:
 @with_server
 def logout(server: Server) -> None:
     """Revoke and forget the sign-in."""
-    ended = sign_in.logout(server)
+    ended = sign_in.logout(server, tell)
     emit([f"Signed out of {server.url}." if ended else f"There was no sign-in to {server.url}."])
 
 

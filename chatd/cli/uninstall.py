@@ -8,7 +8,7 @@ import click
 from chatd import config
 from chatd.agents.install import installing
 from chatd.cli.connect import disconnect_each
-from chatd.cli.output import say
+from chatd.cli.output import say, tell
 from chatd.cli.setting_flags import setting_options
 from chatd.client.api import Server, signed_in_urls
 from chatd.client.login import logout
@@ -45,7 +45,7 @@ def _settings_of_own_server(file: Path | None) -> Settings | None:
 def _remove(settings: Settings | None, purge: bool) -> Iterator[str]:
     # First, while the service can still revoke them.
     for url in signed_in_urls():
-        logout(Server(url))
+        logout(Server(url), tell)
         yield f"Signed out of {url}."
     yield from service.remove()
     if settings:

@@ -1,6 +1,5 @@
 """Signing in by the device grant, which works over SSH, and signing out."""
 
-import logging
 import os
 import socket
 import sys
@@ -13,11 +12,8 @@ from contextlib import suppress
 from chatd.client import files
 from chatd.client.api import Refusal, Server, sign_ins_file, tokens_to_store
 from chatd.client.patience import Deadline, patiently
-from chatd.client.rendering import inert
 from chatd.common.formats import Json
 from chatd.errors import CommandError
-
-log = logging.getLogger(__name__)
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 # After Ctrl-C, nobody wants to wait.
@@ -51,7 +47,7 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None
             _revoke(server, earlier)
 
 
-def logout(server: Server) -> bool:
+def logout(server: Server, tell: Callable[[str], None]) -> bool:
     """Return whether there was a sign-in. It is forgotten even if the server cannot revoke it.
 
     The server stays the default, so that the next send cannot go to another one in silence.
@@ -62,11 +58,9 @@ def logout(server: Server) -> bool:
             try:
                 _revoke(server, sign_in)
             except CommandError as error:
-                log.warning(
-                    "chatd: the sign-in is deleted here, but not revoked: %s If it may have been "
-                    'copied, revoke "%s" in Settings.',
-                    inert(str(error)),
-                    _client_name(),
+                tell(
+                    f"chatd: the sign-in is deleted here, but not revoked: {error} If it may have "
+                    f'been copied, revoke "{_client_name()}" in Settings.'
                 )
     return sign_in is not None
 
