@@ -29,7 +29,7 @@ def doctor(file: Path | None, **flags: str | None) -> None:
     findings, file = Findings(), config.config_file(file)
     if _has_server(flags, file):
         check_server(findings, flags, file)
-    if service.manager().is_installed():
+    if service.is_in_sight():
         asyncio.run(findings.check("service", asyncio.to_thread(service.check)))
     asyncio.run(check_clients(findings))
     if findings.is_empty:

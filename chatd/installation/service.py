@@ -42,9 +42,15 @@ def reachable_manager() -> Manager:
     raise CommandError(f"{found.title} does not answer for this user. {found.needs} {otherwise}")
 
 
+def is_in_sight() -> bool:
+    """For commands that need no home. pathlib raises RuntimeError where the user has none."""
+    with suppress(CommandError, RuntimeError):
+        return manager().is_installed()
+    return False
+
+
 def running_pid() -> int | None:
-    found = manager()
-    return found.pid() if found.is_installed() else None
+    return manager().pid() if is_in_sight() else None
 
 
 def check() -> str:
