@@ -24,6 +24,7 @@ from chatd import DEFAULT_ADDRESS
 from chatd.errors import CommandError
 
 SYSTEM_FILE = Path("/etc/chatd/chatd.toml")
+SYSTEM_DATA = Path("/var/lib/chatd")
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 # A century. Much more than that overflows PostgreSQL's timestamps.
 MAX_DAYS = 36_500
@@ -81,7 +82,7 @@ def _not_a_switch(value: object) -> object:
 
 
 def _default_data_dir() -> Path:
-    return Path("/var/lib/chatd") if os.geteuid() == 0 else platformdirs.user_data_path("chatd")
+    return SYSTEM_DATA if os.geteuid() == 0 else platformdirs.user_data_path("chatd")
 
 
 Number = Annotated[float, BeforeValidator(_not_a_switch), Field(allow_inf_nan=False)]

@@ -48,6 +48,11 @@ async def test_purge_deletes_only_the_services_own_data_once_nothing_uses_it(use
         said = await user.ok("uninstall")
         assert f"Kept the messages and accounts in {data}" in said
         assert f"Kept {settings}." in said
+        assert "CHATD_DATA_DIR gives another" in await user.fails("uninstall", "--purge")
+        del user.env["CHATD_DATA_DIR"]
+        (named := folder / "other.toml").write_text(f'data_dir = "{other.parent}"')
+        assert "gives another" in await user.fails("uninstall", "--purge", CHATD_CONFIG=str(named))
+        assert "No such option" in (await user("uninstall", "--purge", "--config", named)).err
         assert "a chatd is using the data" in await user.fails("uninstall", "--purge")
     finally:
         await asyncio.to_thread(cluster.__exit__)

@@ -11,8 +11,7 @@ from chatd.agents.install import installing
 from chatd.cli import commands
 from chatd.cli.output import say
 from chatd.cli.service import start
-from chatd.cli.setting_flags import setting_options
-from chatd.config import Settings
+from chatd.cli.setting_flags import saving_options
 from chatd.db.cluster import Cluster
 from chatd.errors import CommandError
 from chatd.installation import data, releases, saved, service
@@ -21,7 +20,7 @@ from chatd.installation import data, releases, saved, service
 @click.command()
 @click.option("--no-server", is_flag=True, help="Only the command, for a server elsewhere.")
 @click.option("--needs", "only_needs", is_flag=True, hidden=True)
-@setting_options(*Settings.model_fields)
+@saving_options
 def install(no_server: bool, only_needs: bool, file: Path | None, **flags: str | None) -> None:
     """Install this checkout for one user, or upgrade to it."""
     releases.require_own_command()
@@ -31,7 +30,7 @@ def install(no_server: bool, only_needs: bool, file: Path | None, **flags: str |
             "your service would then run the new release without a backup. Leave --no-server "
             "out, or run chatd service remove first."
         )
-    if no_server and any(flags.values()):
+    if no_server and any(value is not None for value in flags.values()):
         raise CommandError("settings are for a server. Leave them out, or leave --no-server out.")
     chosen = None if no_server else saved.with_this_shells(flags, file)
     if only_needs:

@@ -13,10 +13,9 @@ from chatd import __version__, config
 from chatd.agents.install.programs import chatd_command
 from chatd.cli.findings import Findings
 from chatd.cli.output import say
-from chatd.cli.setting_flags import setting_options
+from chatd.cli.setting_flags import saving_options
 from chatd.client.api import choose_url
 from chatd.common.formats import setup_invitation
-from chatd.config import Settings
 from chatd.db.locate import name_of_database
 from chatd.errors import CommandError
 from chatd.installation import data, saved
@@ -29,11 +28,11 @@ def service() -> None:
 
 
 @service.command()
-@setting_options(*Settings.model_fields)
+@saving_options
 def install(file: Path | None, **flags: str | None) -> None:
     """Install the service and start it, or start it anew.
 
-    The settings that flags and variables give are saved for it.
+    The settings that flags and variables give are saved for it. An empty flag unsets one.
     """
     start(chatd_command(), saved.with_this_shells(flags, file))
 
@@ -71,6 +70,8 @@ def start(
     settings = chosen.settings
     if chosen.changed:
         say(f"Saved {', '.join(chosen.changed)} in {config.user_file()}.")
+    if chosen.removed:
+        say(f"Removed {', '.join(chosen.removed)} from {config.user_file()}.")
     say(f"chatd {__version__} is running at {settings.url}, with {name_of_database(settings)}.")
     if note := services.manager().ask_to_start_at_boot():
         say(note)

@@ -13,7 +13,7 @@ from chatd.config import Settings
 Command = Callable[..., None]
 
 
-def setting_options(*names: str) -> Callable[[Command], Command]:
+def setting_options(*names: str, file_help: str = "") -> Callable[[Command], Command]:
     """Add `--config` and a flag for each named setting."""
 
     def decorate(command: Command) -> Command:
@@ -28,11 +28,17 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
             envvar="CHATD_CONFIG",
             metavar="FILE",
             type=Path,
-            help=f"A TOML file of settings. [default: {config.user_file()}, else "
+            help=file_help
+            or f"A TOML file of settings. [default: {config.user_file()}, else "
             f"{config.SYSTEM_FILE}, if either is there]",
         )(command)
 
     return decorate
+
+
+saving_options = setting_options(
+    *Settings.model_fields, file_help=f"A TOML file of settings to copy into {config.user_file()}."
+)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:

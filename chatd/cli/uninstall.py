@@ -1,5 +1,6 @@
 """`chatd uninstall`."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from chatd import config
 from chatd.agents.install import installing
 from chatd.cli.connect import disconnect_each
 from chatd.cli.output import say, tell
-from chatd.cli.setting_flags import setting_options
 from chatd.client.api import Server, signed_in_urls
 from chatd.client.login import logout
 from chatd.config import Settings
@@ -19,13 +19,12 @@ from chatd.installation import removal, saved, service
 
 @click.command()
 @click.option("--purge", is_flag=True, help="Delete the messages, accounts and settings too.")
-@setting_options()
-def uninstall(purge: bool, file: Path | None) -> None:
+def uninstall(purge: bool) -> None:
     """Disconnect the clients, sign out, and remove chatd.
 
     Without --purge, the messages stay.
     """
-    settings = _settings_of_own_server(config.config_file(file))
+    settings = _settings_of_own_server(purge)
     if service.manager().is_installed():
         # So that nothing is removed if the service cannot be.
         service.reachable_manager()
@@ -35,11 +34,14 @@ def uninstall(purge: bool, file: Path | None) -> None:
         say(line)
 
 
-def _settings_of_own_server(file: Path | None) -> Settings | None:
-    """What was saved for the service wins over this shell, which may name other data."""
-    if file == config.SYSTEM_FILE:
-        return None
-    return config.validated(config.given({}, file) | saved.given())
+def _settings_of_own_server(purge: bool) -> Settings | None:
+    """Nothing is purged while this shell and the service disagree about which data is meant."""
+    if purge:
+        file = os.environ.get("CHATD_CONFIG")
+        settings = config.validated(saved.merged({}, Path(file) if file else None))
+    else:
+        settings = config.validated(config.given({}, None) | saved.given())
+    return None if saved.is_the_hosts(settings) else settings
 
 
 def _remove(settings: Settings | None, purge: bool) -> Iterator[str]:
@@ -50,7 +52,7 @@ def _remove(settings: Settings | None, purge: bool) -> Iterator[str]:
     yield from service.remove()
     if settings:
         yield from removal.of_the_server(settings, purge=purge)
-    else:
+    if os.access(config.SYSTEM_FILE, os.F_OK):
         yield f"Kept the server that {config.SYSTEM_FILE} sets up, which is the whole machine's."
     yield from removal.of_the_clients()
     yield from removal.of_the_program()

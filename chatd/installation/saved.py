@@ -1,5 +1,6 @@
 """The user's file of settings, by which the service and the commands find the same data."""
 
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -10,6 +11,7 @@ import tomlkit
 from chatd import config
 from chatd.agents.install.documents import read_bytes
 from chatd.config import Address, Settings
+from chatd.errors import CommandError
 from chatd.installation import undoing
 
 HEADING = "# The settings of your chatd. After a change, run: chatd service install\n"
@@ -21,6 +23,7 @@ class Saved(NamedTuple):
     settings: Settings
     text: bytes
     changed: list[str]
+    removed: list[str]
 
 
 def load() -> Settings:
@@ -35,13 +38,47 @@ def given() -> config.Given:
 
 def with_this_shells(flags: Mapping[str, str | None], file: Path | None) -> Saved:
     """The service gets no flag or variable of this shell's. Even the default folder follows one."""
-    chosen = given() | config.given(flags, config.config_file(file))
+    unset = {name for name, value in flags.items() if value == ""}
+    chosen = {name: value for name, value in merged(flags, file).items() if name not in unset}
     settings = config.validated(chosen)
+    if is_the_hosts(settings):
+        raise CommandError(
+            f"{settings.data_dir} is for the whole machine's server. Pass another --data-dir, or "
+            "see docs/server.md."
+        )
     document = tomlkit.parse((read_bytes(config.user_file()) or b"").decode("utf-8-sig") or HEADING)
     values = {name: _in_toml(getattr(settings, name)) for name in sorted({*chosen, "data_dir"})}
     changed = {name: value for name, value in values.items() if document.get(name) != value}
     document.update(changed)
-    return Saved(settings, document.as_string().encode(), list(changed))
+    removed = sorted(unset.intersection(document).difference(values))
+    for name in removed:
+        del document[name]
+    return Saved(settings, document.as_string().encode(), list(changed), removed)
+
+
+def merged(flags: Mapping[str, str | None], file: Path | None) -> config.Given:
+    """What is saved, and this shell's over it. Only a flag leads away from the saved data."""
+    if file and file.resolve() == config.SYSTEM_FILE.resolve():
+        raise CommandError(
+            f"{file} is for the whole machine's server. Leave --config and CHATD_CONFIG out, or "
+            "see docs/server.md."
+        )
+    kept, shells = given(), config.given(flags, file)
+    for name in ("data_dir", "database_url"):
+        if "data_dir" in kept and name in shells and flags.get(name) is None:
+            its, theirs = (_value(name, values) for values in (kept, shells))
+            if its != theirs:
+                raise CommandError(
+                    f"{shells[name][1]} gives another {name} than {config.user_file()}, which "
+                    f"says where your data is. Do without it, or first change {name} there."
+                )
+    return kept | shells
+
+
+def is_the_hosts(settings: Settings) -> bool:
+    """Root's default folder is the host's too."""
+    is_its_folder = settings.data_dir.resolve() == config.SYSTEM_DATA.resolve()
+    return is_its_folder and os.access(config.SYSTEM_FILE, os.F_OK)
 
 
 def written(saved: Saved) -> AbstractContextManager[None]:
@@ -54,3 +91,7 @@ def _in_toml(value: object) -> object:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return list(map(str, value)) if isinstance(value, tuple) else value
+
+
+def _value(name: str, values: config.Given) -> object:
+    return getattr(config.validated({name: values[name]} if name in values else {}), name)
