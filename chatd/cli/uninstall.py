@@ -27,7 +27,9 @@ def uninstall(purge: bool) -> None:
     settings = _settings_of_own_server(purge)
     if service.manager().is_installed():
         # So that nothing is removed if the service cannot be.
-        service.reachable_manager()
+        manager = service.reachable_manager()
+        if purge:
+            service.require_same_settings(manager)
     if disconnect_each(installing.connected()):
         raise CommandError("chatd is still installed. Mend that, and run this again.")
     for line in _remove(settings, purge):

@@ -6,7 +6,9 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
+from chatd.agents.install.documents import read_bytes
 from chatd.errors import CommandError
 from chatd.installation.manager import Job, Manager, ask, do
 
@@ -46,6 +48,13 @@ class Launchd(Manager):
                 "StandardErrorPath": self.log,
             }
         )
+
+    def installed_job(self) -> Job:
+        try:
+            found = plistlib.loads(read_bytes(self.file) or b"")
+        except (ValueError, ExpatError):
+            raise CommandError(f"{self.file} is damaged. Run chatd service remove.") from None
+        return Job(found.get("ProgramArguments", []), found.get("EnvironmentVariables", {}))
 
     def start(self) -> None:
         # It gets the first setup link.

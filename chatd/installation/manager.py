@@ -36,6 +36,10 @@ class Manager(ABC):
         """What `file` should hold."""
 
     @abstractmethod
+    def installed_job(self) -> Job:
+        """What `file` holds."""
+
+    @abstractmethod
     def start(self) -> None:
         """Run what `file` holds: now, and whenever the manager starts."""
 

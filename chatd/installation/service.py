@@ -1,6 +1,5 @@
 """The server as a service of the user's: installing it, asking after it, and removing it."""
 
-import os
 import shutil
 import time
 import urllib.request
@@ -13,7 +12,7 @@ from chatd import config
 from chatd.agents.install.documents import read_bytes
 from chatd.config import Settings
 from chatd.errors import CommandError
-from chatd.installation import data, saved
+from chatd.installation import data, saved, variables
 from chatd.installation.launchd import Launchd
 from chatd.installation.manager import Job, Manager
 from chatd.installation.systemd import Systemd
@@ -85,6 +84,9 @@ def install(
     if not settings.listen.port:
         raise CommandError("clients could not find a service on port 0. Give listen a fixed one.")
     settings.check_exposure(settings.listen)
+    if was_installed:
+        require_same_settings(found)
+        variables.adopt(found.installed_job().environment, say)
 
     def start_again() -> None:
         try:
@@ -133,18 +135,17 @@ def remove() -> list[str]:
 
 
 def job(program: Path, settings: Settings) -> Job:
-    """Of this shell's environment, it keeps what leads to PostgreSQL."""
-    if settings.database_url:
-        environment = {
-            name: value
-            for name, value in sorted(os.environ.items())
-            if name.startswith(("PG", "SSL_CERT_"))
-        }
-    else:
-        folders = [str(Path(folder).absolute()) for folder in os.get_exec_path()]
-        with_postgres = [folder for folder in folders if shutil.which("postgres", path=folder)]
-        environment = {"PATH": os.pathsep.join([*with_postgres, os.defpath])}
-    return Job([str(program), "serve", "--config", str(config.user_file())], environment)
+    command = [str(program), "serve", "--config", str(config.user_file())]
+    return Job(command, variables.of_this_shell(settings))
+
+
+def require_same_settings(found: Manager) -> None:
+    for its in found.installed_job().command[-1:]:
+        if Path(its).resolve() != config.user_file().resolve():
+            raise CommandError(
+                f"your service reads {its}, and this shell {config.user_file()}. Set "
+                "XDG_CONFIG_HOME as it was, or first run chatd service remove."
+            )
 
 
 def _require_free_address(settings: Settings) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from chatd.agents.install.documents import read_bytes
 from chatd.errors import CommandError
 from chatd.installation.manager import Job, Manager, ask, do
 
@@ -60,6 +61,12 @@ class Systemd(Manager):
         environment = "\n".join(f"Environment={variable}" for variable in variables)
         return os.fsencode(UNIT.format(mark=self.mark, command=command, environment=environment))
 
+    def installed_job(self) -> Job:
+        text = os.fsdecode(read_bytes(self.file) or b"")
+        command = [word.replace("$$", "$") for word in _quoted_in(text, "ExecStart=.*?' sh ")]
+        variables = (word.partition("=") for word in _quoted_in(text, "Environment="))
+        return Job(command, {name: value for name, _, value in variables})
+
     def start(self) -> None:
         # By its path, which also serves a systemd that looks for units elsewhere.
         self._do("enable", "--no-reload", str(self.file))
@@ -106,3 +113,12 @@ class Systemd(Manager):
 def _quoted(text: str) -> str:
     escaped = re.sub(r'[\x00-\x1f\x7f"\\]', lambda found: f"\\x{ord(found[0]):02x}", text)
     return '"' + escaped.replace("%", "%%") + '"'
+
+
+def _quoted_in(unit: str, start: str) -> list[str]:
+    """What `_quoted` was given, for the lines that start so."""
+    words = re.findall(r'"([^"]*)"', " ".join(re.findall(rf"(?m)^{start}(.*)", unit)))
+    return [
+        re.sub(r"\\x([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), word.replace("%%", "%"))
+        for word in words
+    ]
