@@ -70,7 +70,7 @@ async def test_an_install_its_upgrades_and_its_removal(user, install, checkout, 
     user.env["PATH"] += f":{link.parent}"
     result = await install()
     assert (result.status, "PATH" in result.out) == (0, False), result
-    assert f"Backed up to {user.data / 'before-upgrade.dump'}." in result.out
+    assert f"Backed up to {user.data / 'before-upgrade-'}" in result.out
     assert set(releases.iterdir()) == {first.parents[1], link.resolve().parents[1]}
     assert seqs(await agent.read(after_seq=0)) == [1, 2]
 

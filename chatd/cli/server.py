@@ -1,6 +1,7 @@
 """Commands that run the server and look after its data."""
 
 import asyncio
+import logging
 import os
 from pathlib import Path
 
@@ -16,9 +17,11 @@ from chatd.db import migrate as migrations
 from chatd.db import restore as restoring
 from chatd.db.pool import Database
 from chatd.errors import CommandError
-from chatd.installation import saved, service
+from chatd.installation import data, saved, service
 from chatd.server import cleanup as cleaning
 from chatd.server import log_format
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -28,14 +31,20 @@ def serve(settings: Settings) -> None:
     # The MCP SDK takes most of a second to import, and only this command needs it.
     from chatd.server import daemon
 
-    _mind_the_service(settings)
+    def before_migrating() -> None:
+        # After pipx or uv, the service may be the first to run the new release.
+        if is_the_service and data.is_behind(settings):
+            data.back_up(settings, log.info)
+
+    pid = service.running_pid()
+    is_the_service = pid == os.getpid()
+    if pid and not is_the_service:
+        _mind_the_service(settings)
     log_format.configure()
-    daemon.serve(settings)
+    daemon.serve(settings, before_migrating)
 
 
 def _mind_the_service(settings: Settings) -> None:
-    if service.running_pid() in (None, os.getpid()):
-        return
     its = saved.load()
     running = f"chatd is already running as your service, at {its.url}."
     if its.listen.port == settings.listen.port:

@@ -33,7 +33,7 @@ LEANING_ON_OTHERS = """
 """
 
 
-async def backup(url: str, target: Path) -> None:
+async def backup(url: str, target: Path, advice: str = "Choose another path.") -> None:
     """Write one consistent snapshot. An earlier file stays until the new one is whole."""
     async with command_connection(url) as connection:
         if migrate.is_everything(await migrate.pending(connection)):
@@ -55,9 +55,7 @@ async def backup(url: str, target: Path) -> None:
             )
             draft.replace(target)
     except OSError as error:
-        raise CommandError(
-            f"cannot write {target}: {error.strerror}. Choose another path."
-        ) from None
+        raise CommandError(f"cannot write {target}: {error.strerror}. {advice}") from None
 
 
 async def _require_restorable(connection: Direct) -> None:

@@ -19,6 +19,10 @@ OLDEST_POSTGRESQL = 14
 ADVISORY_LOCK = 0x6368617464
 
 
+class SchemaIsNewer(CommandError):
+    pass
+
+
 def known() -> list[str]:
     found = (re.fullmatch(r"(\d{4}_\w+)\.(sql|py)", file.name) for file in FOLDER.iterdir())
     names = sorted(match[1] for match in found if match)
@@ -53,7 +57,7 @@ async def pending(connection: Direct) -> list[str]:
             row[0] for row in await connection.fetch("SELECT migration_id FROM _yoyo_migration")
         }
     if newer := applied.difference(known()):
-        raise CommandError(
+        raise SchemaIsNewer(
             f"the database's schema is newer than this chatd (it has {max(newer)}). Upgrade chatd."
         )
     return [name for name in known() if name not in applied]

@@ -1,8 +1,9 @@
 """What an installation does to the database."""
 
 import asyncio
+import shlex
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from chatd.auth import accounts
@@ -14,22 +15,40 @@ from chatd.db.connecting import command_connection
 from chatd.db.locate import locate
 from chatd.db.pool import Database
 from chatd.db.restore import restore
+from chatd.errors import CommandError
 from chatd.installation.undoing import on_failure
+from chatd.server import trial
 
 
-def backup_file(settings: Settings) -> Path:
-    return settings.data_dir / "before-upgrade.dump"
+def backups(settings: Settings) -> list[Path]:
+    """The oldest schema's first."""
+    return sorted(settings.data_dir.glob("before-upgrade-[0-9][0-9][0-9][0-9].dump"))
+
+
+def is_behind(settings: Settings) -> bool:
+    """Whether this release would migrate data that is there."""
+    with locate(settings, create=False) as location:
+        pending = _pending(location.url, settings)
+    return bool(pending) and not migrate.is_everything(pending)
 
 
 def back_up(settings: Settings, say: Callable[[str], None]) -> None:
-    """Unless there is nothing yet."""
+    """Unless there is nothing yet. The last backup of the schema before stays, for going back."""
     if not (settings.database_url or Cluster(settings.data_dir).exists()):
         return
     with locate(settings, create=False) as location:
-        if not migrate.is_everything(asyncio.run(_pending(location.url))):
+        if migrate.is_everything(pending := _pending(location.url, settings)):
+            return
+        file = _backup_file(settings, pending)
+        # If this fails, the backup says so.
+        with suppress(OSError):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            asyncio.run(backup(location.url, backup_file(settings)))
-            say(f"Backed up to {backup_file(settings)}.")
+        advice = "Nothing is upgraded without a backup. Clear the way for it, and try again."
+        asyncio.run(backup(location.url, file, advice))
+    say(f"Backed up to {file}.")
+    for older in [each for each in backups(settings) if each < file][:-1]:
+        with suppress(OSError):
+            older.unlink()
 
 
 @contextmanager
@@ -41,16 +60,17 @@ def migrated(settings: Settings, say: Callable[[str], None], *, is_upgrade: bool
 
     def go_back() -> None:
         with locate(settings, create=False) as location:
-            if asyncio.run(_pending(location.url)) != pending:
-                asyncio.run(restore(location.url, backup_file(settings), replace=True))
+            if _pending(location.url, settings) != pending:
+                asyncio.run(restore(location.url, _backup_file(settings, pending), replace=True))
                 say("Restored the backup.")
 
     with ExitStack() as steps:
         with locate(settings, create=True) as location:
-            pending = asyncio.run(_pending(location.url))
+            pending = _pending(location.url, settings)
             if is_upgrade or pending:
                 back_up(settings, say)
             if pending and not migrate.is_everything(pending):
+                steps.enter_context(trial.held(settings.data_dir))
                 steps.enter_context(on_failure(go_back))
             asyncio.run(migrate.migrate(location.url))
         yield
@@ -65,6 +85,24 @@ def setup_token(settings: Settings) -> str | None:
         return asyncio.run(mint(location.url))
 
 
-async def _pending(url: str) -> list[str]:
-    async with command_connection(url) as connection:
-        return await migrate.pending(connection)
+def _backup_file(settings: Settings, pending: list[str]) -> Path:
+    """Named for its last migration, so that it replaces only a backup of the same schema."""
+    last = max(set(migrate.known()).difference(pending))
+    return settings.data_dir / f"before-upgrade-{last[:4]}.dump"
+
+
+def _pending(url: str, settings: Settings) -> list[str]:
+    async def ask() -> list[str]:
+        async with command_connection(url) as connection:
+            return await migrate.pending(connection)
+
+    try:
+        return asyncio.run(ask())
+    except migrate.SchemaIsNewer:
+        usable = [file for file in backups(settings) if file <= _backup_file(settings, [])]
+        file = shlex.quote(str(usable[-1])) if usable else "A_BACKUP_OF_THIS_RELEASE"
+        raise CommandError(
+            "the database's schema is newer than this release. To go back, which loses the "
+            "messages since the backup, run chatd service remove, then chatd restore --replace "
+            f"--keep-schema {file}, then install this release again."
+        ) from None

@@ -16,12 +16,13 @@ from chatd.db.cluster import Cluster
 from chatd.db.urls import describe
 from chatd.errors import CommandError
 from chatd.installation import data, releases
+from chatd.server import trial
 
 STATE = ("machine.json", "running", "sessions")
 
 
 def of_the_server(settings: Settings, *, purge: bool) -> Iterator[str]:
-    cluster, files = Cluster(settings.data_dir), [data.backup_file(settings), config.user_file()]
+    cluster, files = Cluster(settings.data_dir), [*data.backups(settings), config.user_file()]
     if settings.database_url:
         yield f"Kept {describe(settings.database_url)}, which chatd did not make. Drop it yourself."
     if not purge:
@@ -36,7 +37,7 @@ def of_the_server(settings: Settings, *, purge: bool) -> Iterator[str]:
         yield f"Deleted the messages and accounts in {settings.data_dir}."
     elif cluster.exists():
         yield f"Kept {settings.data_dir / 'postgres'}, which chatd does not know as its own."
-    yield from _delete(*files)
+    yield from _delete(*files, trial.lock_file(settings.data_dir))
     with suppress(OSError):
         settings.data_dir.rmdir()
 

@@ -90,6 +90,10 @@ def install(
 
     def start_again() -> None:
         try:
+            # With no earlier release to switch back to, this one would start, and migrate.
+            if not upgrade and data.is_behind(saved.load()):
+                say("The service is stopped until chatd service install can upgrade its data.")
+                return
             found.start()
             _await_health(found, saved.load())
         except CommandError:

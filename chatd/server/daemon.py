@@ -6,7 +6,7 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ from chatd.db.cluster import Cluster
 from chatd.db.locate import Location, locate
 from chatd.db.pool import Database
 from chatd.errors import TEMPORARY, CommandError, InternalError
-from chatd.server import cleanup, metrics_app, sockets, systemd
+from chatd.server import cleanup, metrics_app, sockets, systemd, trial
 from chatd.server.serving import serving
 from chatd.web import app
 from chatd.web.services import Services
@@ -36,7 +36,7 @@ CLUSTER_CHECK_SECONDS = 0.5
 ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, before_migrating: Callable[[], object]) -> None:
     sockets.raise_descriptor_limit()
     sockets.warn_of_few_descriptors(settings)
     # Until the loop takes over, this unwinds the stack below and so stops a private cluster.
@@ -48,6 +48,7 @@ def serve(settings: Settings) -> None:
             sockets.bind(settings.metrics_listen, "metrics_listen")
         )
         location = stack.enter_context(locate(settings, create=True))
+        before_migrating()
         uvloop.run(_run(settings, location, listening, [scraped] if scraped else []))
     log.info("stopped")
 
@@ -74,12 +75,14 @@ async def _run(
         log.info("%s", retention)
         setup_token = await accounts.new_setup_link(db)
         services = Services(settings.model_copy(update={"retention_days": retention.days}), db)
+        application = app.create(services)
+        trial.hold_back(application, settings.data_dir)
         # A chore that fails ends the process: better a restart than waits that never wake.
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(chore) for chore in _chores(services, location)]
             async with (
                 serving(metrics_app.create(db), scraped),
-                serving(app.create(services), listening) as runner,
+                serving(application, listening) as runner,
             ):
                 _announce(settings, location, listening[0], setup_token)
                 await stop.wait()
