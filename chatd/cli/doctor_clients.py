@@ -6,7 +6,7 @@ import os
 from chatd.agents.clients.client import NAMES, Client, client_named
 from chatd.agents.install import installing
 from chatd.agents.install.programs import is_installed
-from chatd.agents.record import Options, is_signed_out
+from chatd.agents.record import Options, is_signed_out, record_file
 from chatd.cli.findings import Findings
 from chatd.client.api import Server, sign_ins_file, stored_sign_in
 from chatd.errors import CommandError
@@ -16,9 +16,10 @@ CHAT_OFF = ", where the owner has turned the chat off"
 
 async def check_clients(findings: Findings) -> None:
     url, has_token = os.environ.get("CHATD_URL"), bool(os.environ.get("CHATD_TOKEN", "").strip())
-    if url or has_token or sign_ins_file().exists():
+    # By os.access, since a server's user may have no home, or one that is closed to it.
+    if url or has_token or os.access(sign_ins_file(), os.F_OK):
         await findings.check("sign-in", asyncio.to_thread(_sign_in, url, has_token))
-    connected = installing.connected()
+    connected = installing.connected() if os.access(record_file(), os.F_OK) else []
     for client in map(client_named, NAMES):
         if client.name in connected:
             await findings.check(client.title, asyncio.to_thread(_connected, client))
