@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from pathlib import Path
 
 import click
@@ -36,9 +35,8 @@ def serve(settings: Settings) -> None:
         if is_the_service and data.is_behind(settings):
             data.back_up(settings, log.info)
 
-    pid = service.running_pid()
-    is_the_service = pid == os.getpid()
-    if pid and not is_the_service:
+    is_the_service = service.is_this_process()
+    if not is_the_service and service.running_pid():
         _mind_the_service(settings)
     log_format.configure()
     daemon.serve(settings, before_migrating)

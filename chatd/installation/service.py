@@ -1,6 +1,8 @@
 """The server as a service of the user's: installing it, asking after it, and removing it."""
 
+import os
 import shutil
+import sys
 import time
 import urllib.request
 from collections.abc import Callable
@@ -46,6 +48,14 @@ def is_in_sight() -> bool:
     with suppress(CommandError, RuntimeError):
         return manager().is_installed()
     return False
+
+
+def is_this_process() -> bool:
+    """First by its arguments, since the service's PATH need not lead to the manager's command."""
+    with suppress(CommandError):
+        if is_in_sight() and manager().installed_job().command[1:] == sys.argv[1:]:
+            return True
+    return running_pid() == os.getpid()
 
 
 def running_pid() -> int | None:

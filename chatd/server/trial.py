@@ -29,6 +29,8 @@ def held(data_dir: Path) -> Iterator[None]:
 
 
 def hold_back(app: web.Application, data_dir: Path) -> None:
+    on_trial = _is_held(data_dir)
+
     @web.middleware
     async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         nonlocal on_trial
@@ -37,7 +39,7 @@ def hold_back(app: web.Application, data_dir: Path) -> None:
             raise Unavailable("chatd is being upgraded. Try again in a few seconds.")
         return await handler(request)
 
-    if on_trial := _is_held(data_dir):
+    if on_trial:
         app.middlewares.append(gate)
 
 
