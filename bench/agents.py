@@ -1,4 +1,4 @@
-"""chatd's hooks beside hcom's and Claude Code's own messaging, in real Claude Code.
+"""chatd's hooks beside hcom's and Claude Code's own messaging, in real Claude Code and Codex.
 
 Each contender has a home of its own with two terminals and a scripted model. They take turns,
 round by round, so that a busy moment costs them all alike.

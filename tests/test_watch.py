@@ -148,6 +148,22 @@ async def test_a_watcher_whose_command_fails_is_blocked_while_it_has_something_t
     await agent.until_state("me", "idle")
 
 
+async def test_a_watcher_passes_its_name_on_and_holds_back_while_a_session_has_it(
+    watch, agent, keepers
+):
+    watcher = await watch(script='echo "$CHATD_SESSION" >>"$1"')
+    control = await watch("control", "--remind-after", 0.1)
+    session = await keepers.start("shop", state="offline")
+    await session.join(session_name="me", source="chosen")
+    await agent.until_state("me", "offline")
+    await agent.send(to=["me", "control"])
+    await control.notice(2)
+    assert not watcher.notices
+    await session.crash()
+    assert await watcher.notice(1) == "me"
+    await agent.until_state("me", "idle")
+
+
 async def test_a_server_that_falls_silent_is_noticed(watch, agent, web_proxy):
     watcher = await watch(command=with_timers({"chatd.client.listening.SILENT_SECONDS": 1}))
     web_proxy.fall_silent()

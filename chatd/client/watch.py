@@ -1,6 +1,7 @@
 """`chatd watch`: run a command whenever a name is due a wake."""
 
 import math
+import os
 import shutil
 import subprocess
 import threading
@@ -21,6 +22,8 @@ from chatd.errors import CommandError
 SETTLE_SECONDS = 0.5
 FIRST_RETRY_SECONDS = 1
 LONGEST_RETRY_SECONDS = 300
+FAILING = {"state": "blocked", "reason": "error"}
+PAUSED = {"state": "blocked", "reason": "paused"}
 
 
 class Backlogs:
@@ -28,21 +31,20 @@ class Backlogs:
 
     def __init__(self, server: Server, arguments: Json, report: Callable[[str], None]) -> None:
         self._newest: Json | None = None
-        self._blocked_by: str | None = None
+        self._state: Json = {}
         self._failure: Exception | None = None
         self._changed = threading.Event()
 
         def open_stream() -> Stream:
-            blocked = {"state": "blocked", "reason": self._blocked_by} if self._blocked_by else {}
-            return Stream(server, "/chat/listen", arguments | blocked)
+            return Stream(server, "/chat/listen", arguments | self._state)
 
         self._listener = Listener(open_stream, self._heard, self._failed, report)
         self._listener.start()
 
-    def show_blocked(self, reason: str | None) -> None:
-        """Show the name as blocked, or without a reason as idle."""
-        if reason != self._blocked_by:
-            self._blocked_by = reason
+    def show(self, state: Json) -> None:
+        """With none, the name shows as idle."""
+        if state != self._state:
+            self._state = state
             self._listener.reopen()
 
     def newest(self, seconds: float) -> Json | None:
@@ -81,8 +83,11 @@ class Watcher:
         self._command = command
         self._report = report
         self._watch = waking.Watch(limits)
+        self._is_holding_back = False
 
     def watch_for_agent(self, name: str) -> NoReturn:
+        # A client that the command starts takes the name.
+        os.environ["CHATD_SESSION"] = name
         backlogs = Backlogs(self._server, {"session_name": name}, self._report)
         while True:
             self._wake_once(backlogs, lambda backlog: waking.notice(waking.news_in(backlog)))
@@ -109,7 +114,7 @@ class Watcher:
                 self._watch.history.record(waking.news_in(backlog), time.time())
                 return backlog
             self._report(f"{self._command[0]} failed ({failure}). Retrying in {pause} s.")
-            backlogs.show_blocked("error")
+            backlogs.show(FAILING)
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_RETRY_SECONDS)
 
@@ -117,17 +122,26 @@ class Watcher:
         """Return a backlog that is due a wake, and was so a moment ago too."""
         seconds, was_due = 0.0, False
         while True:
-            is_paused = time.time() < self._watch.history.cap.paused_until
-            backlogs.show_blocked("error" if has_failed else "paused" if is_paused else None)
+            backlogs.show(self._state(has_failed=has_failed))
             # A timer stands still while a laptop sleeps, so look at the clock now and then.
             backlog = backlogs.newest(min(seconds, 60))
             seconds = self._watch.observe(backlog, time.time()) if backlog else math.inf
+            if backlog:
+                self._is_holding_back = bool(backlog.get("hooked"))
             # With nothing left to tell, no failure stands in the way.
             has_failed &= not backlog or not seconds
             if backlog and was_due and not seconds:
                 return backlog
             if was_due := not seconds:
                 time.sleep(SETTLE_SECONDS)
+
+    def _state(self, *, has_failed: bool) -> Json:
+        if self._is_holding_back:
+            # So that the hooked session's own state shows.
+            return {"state": "offline"}
+        if has_failed:
+            return FAILING
+        return PAUSED if time.time() < self._watch.history.cap.paused_until else {}
 
 
 def _run(command: Sequence[str], notice: str) -> str | None:
