@@ -11,7 +11,7 @@ from statistics import median
 
 from bench.rig import NO_LIMITS, Rig
 from tests.clients.machine import CHATD, Machine
-from tests.clients.programs import Claude, write
+from tests.clients.programs import Claude, Codex, write
 from tests.support.processes import open_folder
 
 ROUNDS = 20
@@ -25,12 +25,18 @@ class Alone:
 
     label = "Claude Code alone"
     program = Claude
+    woken = None
 
     async def open(self, rig, site):
         self.machine = await rig.enter_async_context(Machine(rig.enter_context(open_folder())))
         await self.machine.install(self.program)
+        if self.woken:
+            await self.machine.install(self.woken)
         await self.set_up(site)
-        self.api = await self.machine.terminal(self.program, "--name", "api", folder="api")
+        if self.woken:
+            self.api = await self.machine.terminal(self.woken, folder="api")
+        else:
+            self.api = await self.machine.terminal(self.program, "--name", "api", folder="api")
         self.shop = await self.machine.terminal(self.program, model=await self.machine.new_model())
         (await self.api.prompt()).say()
         # The sender stays in one long turn.
@@ -39,10 +45,12 @@ class Alone:
     async def connect(self, site):
         token = await site.account()
         await self.machine.run(
-            *(CHATD, "connect", "claude", "--url", site.daemon.url),
+            *(CHATD, "connect", *(program.name for program in self.machine.models)),
+            *("--url", site.daemon.url),
             *("--max-wakes-per-hour", 10 * ROUNDS),
             CHATD_TOKEN=token,
         )
+        self.machine.asks_for_trust = Codex in self.machine.models
 
     async def set_up(self, site):
         await self.connect(site)
@@ -77,8 +85,16 @@ class Alone:
         helpers = [
             p for p in self.machine.processes() if not p.name().startswith(("claude", "tmux"))
         ]
-        sizes = [process.memory_full_info() for process in helpers]
-        return sum(size.rss for size in sizes) / 2e6, sum(size.pss for size in sizes) / 2e6
+        bridges = [process for process in helpers if "bridge" in process.cmdline()]
+        return {
+            "its hooks": _megabytes([process for process in helpers if process not in bridges]),
+            **({"its bridge": _megabytes(bridges)} if bridges else {}),
+        }
+
+
+def _megabytes(processes):
+    sizes = [process.memory_full_info() for process in processes]
+    return sum(size.rss for size in sizes) / 2e6, sum(size.pss for size in sizes) / 2e6
 
 
 class Chatd(Alone):
@@ -110,6 +126,28 @@ class Hcom(Alone):
         return "Bash", {"command": f"hcom send @{name} -- '{body}'"}
 
 
+class ChatdToCodex(Chatd):
+    """The same sender, and Codex in the folder api."""
+
+    woken = Codex
+
+    async def wake(self, number):
+        """It gets a notice, so the text comes with the second request."""
+        began = time.perf_counter()
+        await self.call(*await self.question(body := f"{BODY} ({number})"))
+        first = await self.api.request()
+        asked = time.perf_counter()
+        request = await self.api.chat(first, "read_messages", session_name="api", for_me=True)
+        assert body in request.text, f"the read lacked the text:\n{request.text}"
+        request.say()
+        return (first.arrived - began) * 1000, (request.arrived - asked) * 1000
+
+
+class HcomToCodex(Hcom):
+    class woken(Codex):
+        terminal = ("hcom", *Codex.terminal)
+
+
 async def in_turns(contenders, action, rounds, rest=0.1):
     """Each contender's results, without the first round's, which warms it up."""
     results = {contender: [] for contender in contenders}
@@ -129,7 +167,20 @@ def context(request):
     return f"{whole}, of which {len(own.encode())} are chatd's and the rest Claude Code's wrapper"
 
 
-async def main():
+async def to_codex():
+    async with asyncio.timeout(900), Rig() as rig:
+        site = await rig.chatd(**NO_LIMITS)
+        chatd, hcom = contenders = ChatdToCodex(), HcomToCodex()
+        for contender in contenders:
+            await contender.open(rig, site)
+        print("From the sender's tool call to an idle Codex's first request")
+        wakes = await in_turns(contenders, lambda c, number: c.wake(number), ROUNDS, REST_SECONDS)
+        woken, read = map(median, zip(*wakes[chatd], strict=True))
+        print(f"  chatd: median {woken:.0f} ms with a notice, and {read:.0f} ms for the read")
+        print(f"  hcom: median {median(ms for ms, _ in wakes[hcom]):.0f} ms with the text")
+
+
+async def to_claude():
     async with asyncio.timeout(900), Rig() as rig:
         site = await rig.chatd(**NO_LIMITS)
         alone, chatd, hcom = contenders = Alone(), Chatd(), Hcom()
@@ -167,9 +218,12 @@ async def main():
         print("Memory for each agent")
         await asyncio.sleep(REST_SECONDS)
         for contender in (chatd, hcom):
-            resident, proportional = contender.memory()
-            print(f"  {contender.label}: {resident:.1f} MB resident, {proportional:.1f} MB PSS")
+            for part, (resident, shared) in contender.memory().items():
+                print(
+                    f"  {contender.label}, {part}: {resident:.1f} MB resident, {shared:.1f} MB PSS"
+                )
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(to_claude())
+    asyncio.run(to_codex())

@@ -46,8 +46,7 @@ def _hook(client: Client, job: str, detail: str) -> None:
         return
     if job == "approve":
         _print(client.approval(raw))
-    elif event := client.event(job, raw):
-        own = client.own_pid(raw, pid)
+    elif (own := client.own_pid(raw, pid)) and (event := client.event(job, raw)):
         hook.deliver(
             client,
             own,

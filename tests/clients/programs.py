@@ -271,6 +271,7 @@ class Qwen(Program):
             "security": {"auth": {"selectedType": "openai"}},
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False},
+            "permissions": {"allow": ["agent"]},
             # These ask the model too.
             "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
             "ui": {"enableFollowupSuggestions": False},

@@ -10,10 +10,10 @@ from tests.clients import hostile
 from tests.clients.programs import (
     DELEGATING,
     PROGRAMS,
-    WAKEABLE,
     Claude,
     Codex,
     Gemini,
+    Pi,
     Qwen,
     each,
 )
@@ -236,7 +236,7 @@ async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
     assert request.page()[0]["body"] == "Into the void?"
 
 
-@each(WAKEABLE)
+@each([Claude, OpenCode, Pi])
 @pytest.mark.parametrize("mishap", ["escape", "error"])
 async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
     program, mishap, connect, machine, agent

@@ -52,6 +52,16 @@ async def test_it_is_woken_before_any_prompt_with_a_draft_and_after_resume(
     assert "The second answer." in (await wake(client, agent)).whole_text
 
 
+@each(WAKEABLE)
+async def test_it_is_woken_after_escape(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    await client.work(await client.prompt())
+    await agent.until_state("shop", "working")
+    await client.interrupt()
+    await wake(client, agent)
+
+
 async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connect, machine, agent):
     await connect(Codex)
     await machine.terminal(Codex)

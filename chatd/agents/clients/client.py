@@ -60,8 +60,8 @@ class Client(Connectable):
         """Whether the event is proved to be this client's. Other programs load its settings too."""
         raise NotImplementedError
 
-    def own_pid(self, raw: Json, pid: int) -> int:
-        """The client's process, given the one that ran the hook."""
+    def own_pid(self, raw: Json, pid: int) -> int | None:
+        """The client's process, given the one that ran the hook, if it can be known."""
         return pid
 
     def event(self, job: str, raw: Json) -> Event | None:

@@ -52,15 +52,21 @@ class Qwen(Client):
     def has_sent(self, raw: Json, pid: int) -> bool:
         return os.environ.get("QWEN_CODE_SESSION_ID") == str(raw.get("session_id"))
 
+    def own_pid(self, raw: Json, pid: int) -> int | None:
+        """It leaves this one hook to a process of its own."""
+        return _inbox_owner() if raw.get("hook_event_name") == "StopFailure" else pid
+
     def event(self, job: str, raw: Json) -> Event | None:
         return super().event(Kind.PROMPT if job == "request" else job, raw)
 
     def is_headless(self, raw: Json, pid: int) -> bool:
         """A bare prompt makes it headless too, and then it opens no inbox."""
-        return super().is_headless(raw, pid) or not (_inbox(pid) or self._takes_no_messages())
+        return super().is_headless(raw, pid) or not (
+            _inbox_owner() == pid or self._takes_no_messages()
+        )
 
     def alarm(self, pid: int) -> Alarm | None:
-        return _wake if _inbox(pid) and not self._takes_no_messages() else None
+        return _wake if _inbox_owner() == pid and not self._takes_no_messages() else None
 
     def _takes_no_messages(self) -> bool:
         from chatd.agents.install import switches
@@ -78,10 +84,10 @@ class Qwen(Client):
         return settings_folder("QWEN_HOME", ".qwen") / "settings.json"
 
 
-def _inbox(pid: int) -> bool:
-    """Whether it has one of its own. A nested client inherits its parent's variables."""
-    address = os.environ.get("QWEN_CODE_MESSAGING_SOCKET", "")
-    return Path(address).stem.partition("-")[0] == str(pid)
+def _inbox_owner() -> int | None:
+    """A nested client that has no inbox inherits its parent's variables."""
+    pid = Path(os.environ.get("QWEN_CODE_MESSAGING_SOCKET", "")).stem.partition("-")[0]
+    return int(pid) if pid.isdecimal() else None
 
 
 def _wake(session: str, text: str) -> None:
