@@ -13,6 +13,7 @@ from tests.clients.programs import (
     Claude,
     Codex,
     Gemini,
+    OpenCode,
     Pi,
     Qwen,
     each,

@@ -77,5 +77,6 @@ async def test_a_sign_in_that_has_ended_is_told_to_the_user(program, connect, ma
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
     client = await machine.terminal(program)
     request = await client.prompt()
+    request.say()
     await client.shows("messages do not reach this session")
     assert "messages do not reach" not in request.whole_text

@@ -142,6 +142,9 @@ class Client(Connectable):
     def takes_wake_after_halt(self, pid: int) -> bool:
         return False
 
+    def shows_warning(self, event: Event) -> bool:
+        return event.takes is not Takes.NOTHING
+
     def glimpse(self, pid: int, transcript: str) -> Kind | None:
         """What its own files show of a turn that no hook reports."""
         return None

@@ -68,6 +68,9 @@ class Qwen(Client):
     def alarm(self, pid: int) -> Alarm | None:
         return _wake if _inbox_owner() == pid and not self._takes_no_messages() else None
 
+    def shows_warning(self, event: Event) -> bool:
+        return event.kind is Kind.STOP
+
     def _takes_no_messages(self) -> bool:
         from chatd.agents.install import switches
 

@@ -93,7 +93,7 @@ class Keeper:
             )
         telling = session.answer(event)
         reply = Reply(telling.text if telling else "")
-        if session.link.must_warn and event.takes is not Takes.NOTHING:
+        if session.link.must_warn and self._client.shows_warning(event):
             warning = wording.warning(session.link.warn(), self._client.sign_in_command())
             reply = reply._replace(for_user=warning)
         with suppress(ConnectionError, TimeoutError):
