@@ -144,6 +144,15 @@ async def test_promise_11_a_childs_answer_is_its_own(claude, agent, named):
     assert await child.stop() == {}
 
 
+async def test_a_watchers_run_leaves_the_next_message_to_its_watcher(claude, agent):
+    run = claude(attended=False, CHATD_SESSION="bot", CHATD_WATCHED="1")
+    await run.start()
+    await run.prompt()
+    await agent.send(to="bot")
+    await run.noted()
+    assert await run.stop() == {}
+
+
 async def test_a_headless_run_that_its_user_named_hears_at_its_end(claude, agent):
     for number in range(2):
         with claude(attended=False, CHATD_SESSION="bot") as run:

@@ -177,6 +177,15 @@ def test_what_follows_real_work_does_not_count_against_the_cap():
     assert play.state == "working"
 
 
+def test_wakes_that_nothing_proves_to_be_taken_count_against_the_cap():
+    play, wakes = Play(Waker.WITH_TEXT, wakes_per_hour=3), 0
+    play.send()
+    for _ in range(100):
+        wakes += bool(play.wake(after=16))
+        play.event(Kind.STOP)
+    assert (wakes, play.state) == (3, "blocked paused")
+
+
 def test_replies_that_an_ask_brings_count_against_the_cap():
     play = Play(wakes_per_hour=3)
     play.prompt()

@@ -62,6 +62,11 @@ def identity_file(client: str, session: str) -> Path:
     return Path(f"{client}.{_plain(session)}.json")
 
 
+def successor_file(client: str, session: str) -> Path:
+    """While it exists, the conversation has already taken over from the one that it replaced."""
+    return identity_file(client, f"{session}-successor")
+
+
 # The launcher finds these by the client's process id. One client may have several keepers.
 
 

@@ -86,8 +86,8 @@ class Watcher:
         self._is_holding_back = False
 
     def watch_for_agent(self, name: str) -> NoReturn:
-        # A client that the command starts takes the name.
-        os.environ["CHATD_SESSION"] = name
+        # A client that the command starts takes the name, and leaves later messages to this.
+        os.environ |= {"CHATD_SESSION": name, "CHATD_WATCHED": "1"}
         backlogs = Backlogs(self._server, {"session_name": name}, self._report)
         while True:
             self._wake_once(backlogs, lambda backlog: waking.notice(waking.news_in(backlog)))

@@ -21,11 +21,11 @@ async def machine():
 def connect(machine, agent):
     """Installs clients, and connects them with a token."""
 
-    async def run(*programs, url=agent.url):
+    async def run(*programs, url=agent.url, flags=()):
         for program in programs:
             await machine.install(program)
         names = [program.name for program in programs]
-        await machine.run(CHATD, "connect", *names, "--url", url, CHATD_TOKEN=agent.token)
+        await machine.run(CHATD, "connect", *names, "--url", url, *flags, CHATD_TOKEN=agent.token)
         machine.asks_for_trust = Codex in programs
 
     return run

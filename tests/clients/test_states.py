@@ -93,11 +93,8 @@ async def test_a_subagents_dialog_shows_as_blocked(program, connect, machine, ag
 
 
 @each_client
-async def test_a_model_that_answers_whatever_it_is_told_is_paused(program, machine, agent):
-    await machine.install(program)
-    flags = ("--url", agent.url, "--max-wakes-per-hour", 2)
-    await machine.run(CHATD, "connect", program.name, *flags, CHATD_TOKEN=agent.token)
-    machine.asks_for_trust = program is Codex
+async def test_a_model_that_answers_whatever_it_is_told_is_paused(program, connect, machine, agent):
+    await connect(program, flags=("--max-wakes-per-hour", 2))
     client = await machine.terminal(program)
     request, tellings = await client.prompt(), []
     for _ in range(4):

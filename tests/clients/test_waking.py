@@ -62,6 +62,16 @@ async def test_it_is_woken_after_escape(program, connect, machine, agent):
     await wake(client, agent)
 
 
+@each(WAKEABLE)
+async def test_wakes_alone_pause_it(program, connect, machine, agent):
+    await connect(program, flags=("--max-wakes-per-hour", 2))
+    client = await machine.terminal(program)
+    for _ in range(2):
+        (await wake(client, agent)).say()
+    await agent.until_state("shop", "blocked")
+    assert (await agent.session("shop"))["reason"] == "paused"
+
+
 async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connect, machine, agent):
     await connect(Codex)
     await machine.terminal(Codex)
@@ -90,7 +100,11 @@ async def test_codex_gives_the_name_of_a_thread_that_has_gone_to_its_successor(
         return not await agent.session("shop-2")
 
     await eventually(has_taken_over, 120)
+    await agent.until_state("shop", "idle")
+    await machine.terminal(Codex)
+    await agent.until_state("shop-2", "idle")
     assert "The first answer." not in (await wake(client, agent)).whole_text
+    assert (await agent.session("shop-2"))["state"] == "idle"
 
 
 async def test_codex_joins_no_sooner_than_its_hooks_are_trusted(connect, machine, agent):
@@ -125,6 +139,14 @@ async def test_opencode_in_plan_mode_is_never_woken_as_build(connect, machine, a
     await client.press("Tab")
     await stays_asleep(client, agent)
 
+    (await client.chat(await client.prompt(), "read_messages", session_name="shop")).say()
+    await agent.until_state("shop", "idle")
+    await client.type("/agents")
+    await client.shows("Select agent")
+    await asyncio.sleep(1)
+    await client.press("Down", "Enter")
+    await stays_asleep(client, agent)
+
 
 async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, agent):
     await connect(Copilot)
@@ -142,9 +164,14 @@ async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, a
     assert (await client.work(await client.prompt("Go on."))).page()[0]["body"] == "hello"
 
 
-async def test_qwen_is_not_woken_where_its_user_holds_messages_back(connect, machine, agent):
+@pytest.mark.parametrize(
+    "settings", [{"agents": {"crossSessionInbound": "hold"}}, {"general": {"chatRecording": False}}]
+)
+async def test_qwen_is_not_woken_where_it_would_hold_or_hide_a_wake(
+    settings, connect, machine, agent
+):
     await connect(Qwen)
-    write(machine.home / "shop/.qwen/settings.json", {"agents": {"crossSessionInbound": "hold"}})
+    write(machine.home / "shop/.qwen/settings.json", settings)
     await stays_asleep(await machine.terminal(Qwen), agent)
 
 

@@ -62,7 +62,8 @@ class Client(Connectable):
 
     def own_pid(self, raw: Json, pid: int) -> int | None:
         """The client's process, given the one that ran the hook, if it can be known."""
-        return pid
+        told = raw.get("client_pid")
+        return told if isinstance(told, int) else pid
 
     def event(self, job: str, raw: Json) -> Event | None:
         """None for one that means nothing to the keeper."""
@@ -74,6 +75,7 @@ class Client(Connectable):
             str(raw.get("session_id", "")),
             folder=str(raw.get("cwd", "")),
             prompt=str(raw.get("prompt", "")),
+            is_automatic=bool(raw.get("automatic")),
             transcript=str(raw.get("transcript_path") or ""),
             cleared=source == "clear",
             resumed=source == "resume",

@@ -80,9 +80,6 @@ class Copilot(Client):
         """VS Code runs these hooks too, and spells that field another way."""
         return is_from_plugin(raw) or ("sessionId" in raw and os.environ.get("COPILOT_CLI") == "1")
 
-    def own_pid(self, raw: Json, pid: int) -> int:
-        return raw["client_pid"] if is_from_plugin(raw) else pid
-
     def approval(self, raw: Json) -> Json:
         """It has no setting that approves a tool in every folder, so a hook does."""
         is_own = raw.get("toolName") in [f"chatd/{tool}" for tool in TOOLS]

@@ -22,9 +22,9 @@ export const Chatd = async ({ client, directory }) => {
   const sleep = () =>
     startSleeper({ cwd: directory, session_id: current.id }, (text) => {
       const { id, agent, model } = current;
-      client.session.promptAsync({
+      return client.session.promptAsync({
         path: { id },
-        body: { agent, model, parts: [{ type: "text", text }] },
+        body: { agent, model, variant: model?.variant, parts: [{ type: "text", text }] },
       });
     });
 

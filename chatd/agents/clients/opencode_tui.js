@@ -10,7 +10,7 @@ const options = {
   continue: { type: "boolean", short: "c" },
 };
 
-const tui = async ({ client, event, keymap, lifecycle, renderer, route, state }) => {
+const tui = async ({ client, event, keymap, lifecycle, renderer, route, state, ui }) => {
   const { values: flags, positionals } = parseArgs({ options, strict: false });
   // An attached terminal's sessions run in another process.
   if (!isConnected() || positionals[0] === "attach") return;
@@ -28,7 +28,8 @@ const tui = async ({ client, event, keymap, lifecycle, renderer, route, state })
     const model = providerID ? { providerID, modelID: rest.join("/") } : last?.model;
     const agent = flags.agent ?? last?.agent;
     route.navigate("session", { sessionID });
-    await client.session.promptAsync({ sessionID, agent, model, parts: [{ type: "text", text }] });
+    const parts = [{ type: "text", text }];
+    await client.session.promptAsync({ sessionID, agent, model, variant: model?.variant, parts });
   };
 
   const join = async () => {
@@ -40,7 +41,6 @@ const tui = async ({ client, event, keymap, lifecycle, renderer, route, state })
     if (!hasPrompt && !hasKey) sleeper = startSleeper(session, wake);
   };
   const starting = setInterval(join, 100);
-  lifecycle.onDispose(() => clearInterval(starting));
 
   event.on("session.status", ({ properties }) => (hasPrompt ||= properties.status.type !== "idle"));
   // Before a prompt, any key may begin a draft, which a new session would drop.
@@ -49,10 +49,18 @@ const tui = async ({ client, event, keymap, lifecycle, renderer, route, state })
       hasKey = true;
       sleeper?.kill();
     });
+
+  // An agent or a model is chosen by a key, or in a dialog. Nothing tells which dialog that was.
+  const mute = () => askHook("muted", place());
   keymap.on("dispatch", ({ phase, command }) => {
-    const chooses = phase === "binding-execute" && /^(agent|model|variant)\./.test(command);
-    if (chooses) askHook("muted", place());
+    if (phase === "binding-execute" && /^(agent|model|variant)\./.test(command)) mute();
   });
+  let hadDialog = false;
+  const watching = setInterval(() => {
+    if (hadDialog && !ui.dialog.open) mute();
+    hadDialog = ui.dialog.open;
+  }, 200);
+  lifecycle.onDispose(() => [starting, watching].forEach(clearInterval));
 };
 
 export default { id: "chatd", tui };

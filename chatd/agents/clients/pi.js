@@ -25,11 +25,9 @@ export default (pi) => {
 
   const sleep = (context) => {
     if (context.mode !== "tui") return;
-    const session = about(context);
-    sleeper = startSleeper(session, async (prompt) => {
-      await askHook("prompt", { ...session, prompt });
-      pi.sendMessage(message(prompt), { triggerTurn: true, deliverAs: "followUp" });
-    });
+    sleeper = startSleeper(about(context), (text) =>
+      pi.sendMessage(message(text), { triggerTurn: true, deliverAs: "followUp" }),
+    );
   };
 
   pi.on("session_start", async ({ reason }, context) => {
@@ -39,8 +37,11 @@ export default (pi) => {
   pi.on("session_shutdown", () => void sleeper?.kill());
   pi.on("session_compact", async (_, context) => void (await ask("start", context)));
 
-  pi.on("before_agent_start", async ({ prompt }, context) => {
-    const text = await ask("prompt", context, { prompt, takes_reply: true });
+  pi.on("before_agent_start", async (event, context) => {
+    // An extension's message starts a run too, and so a wake does.
+    const automatic = event.messageType === "custom";
+    const prompt = automatic ? event.message.content : event.prompt;
+    const text = await ask("prompt", context, { prompt, automatic, takes_reply: true });
     return text ? { message: { ...message(text), display: false } } : undefined;
   });
 

@@ -11,20 +11,29 @@ const isConnected = () => existsSync(launcher);
 // The status with which a sleeping hook asks for a wake.
 const WAKE = 2;
 
-const startHook = (job, event, done) => {
-  const hook = execFile(launcher, [name, job], done);
+// A hook needs a second or two at worst.
+const PATIENCE_MS = 10_000;
+
+const startHook = (job, event, options, done) => {
+  const hook = execFile(launcher, [name, job], options, done);
   hook.stdin.on("error", () => {});
   hook.stdin.end(JSON.stringify({ takes_reply: false, ...event }));
   return hook;
 };
 
-// Resolves to the hook's words, as `for_model` and `for_user`.
+// Resolves to the hook's words, as `for_model` and `for_user`. It never fails.
 const askHook = (job, event) =>
-  new Promise((resolve) => startHook(job, event, (_, out) => resolve(JSON.parse(out || "{}"))));
+  new Promise((resolve) => startHook(job, event, { timeout: PATIENCE_MS }, (_, out) => resolve(out)))
+    .then(JSON.parse)
+    .then((reply) => reply ?? {})
+    .catch(() => ({}));
 
 // Calls `wake` with its text, at most once. A later sleeper ends this one.
 const startSleeper = (event, wake) => {
-  const sleeper = startHook("sleep", event, (exit, _, text) => exit?.code === WAKE && wake(text));
+  const sleeper = startHook("sleep", event, {}, (exit, _, text) => {
+    // The session may have gone meanwhile. The keeper sees that the wake was not taken.
+    if (exit?.code === WAKE) Promise.resolve(text).then(wake).catch(() => {});
+  });
   // A headless run must not wait for it.
   sleeper.unref();
   return sleeper;

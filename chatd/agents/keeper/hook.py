@@ -45,7 +45,7 @@ def deliver(
     pid: int,
     event: Event,
     is_headless: Callable[[], bool],
-    show: Callable[[Reply], None] = lambda _: None,
+    show: Callable[[Reply], None],
 ) -> None:
     """Tell the keeper, which is started if there is none. A sleeper does not return."""
     os.chdir(places.make_sessions_folder())
@@ -73,6 +73,8 @@ def _reach(
     client: Client, pid: int, event: Event, is_headless: Callable[[], bool]
 ) -> socket.socket | None:
     address = places.socket_file(client.name, client.keeper_key(event, pid))
+    if places.successor_file(client.name, event.session).exists():
+        event = event._replace(cleared=False)
     if event.cleared and client.keeper_key(event, pid) == event.session:
         # One that was started before this hook could not know whom it succeeds.
         _end(address)

@@ -42,6 +42,7 @@ class Keeper:
             orders["headless"],
             chosen,
             is_named,
+            "CHATD_WATCHED" in os.environ,
             self._lock,
             self._wake,
         )
@@ -131,7 +132,7 @@ class Keeper:
             self._session.handle(signal)
 
     def _signal_waker(self) -> None:
-        means = self._sleeper or self._alarm
+        means = self._sleeper or (self._alarm and self._session and self._session.shows_wakes)
         self._signal(WakerIs(bool(means) and not self._host.is_headless))
 
     def _wake(self, text: str) -> None:

@@ -223,7 +223,7 @@ class Rules:
                 self._show(offer.telling._replace(starts_turn=starts_turn), now)
                 return True
             if self._is_overdue(now):
-                self._offer = None
+                self._drop_offer(now)
         self._doubt_offer()
         return False
 
@@ -253,6 +253,12 @@ class Rules:
 
     def _doubt_offer(self) -> None:
         self._offer = self._offer and self._offer._replace(step=Step.DOUBTED)
+
+    def _drop_offer(self, now: float) -> None:
+        """A client that has been busy since may have taken it unseen, so it counts."""
+        if self._offer and self._offer.step is Step.DOUBTED and not self._wake_has_failed:
+            self._cap.count(now)
+        self._offer = None
 
     def _show(self, telling: Telling, now: float) -> None:
         if telling.greets_as:
@@ -304,7 +310,7 @@ class Rules:
 
     def _wake(self, now: float) -> list[Action]:
         if self._offer and self._offer.step is Step.DOUBTED and self._is_overdue(now):
-            self._offer = None
+            self._drop_offer(now)
         is_due = self._mail and self._mail.wakes and self._is_due(now)
         self._due_since = min(self._due_since, now) if is_due else math.inf
         if not (self._mail and self._can_wake(now)):

@@ -46,6 +46,8 @@ class Host(NamedTuple):
     # CHATD_SESSION, and whether the user meant it for this process and not for its parent.
     chosen_name: str
     is_named: bool
+    # `chatd watch` has started it, and starts the next run too.
+    is_watched: bool
     lock: threading.Condition
     wake: Callable[[str], None]
 
@@ -62,14 +64,14 @@ class Session:
             self.identity, self._borrowed = Identity(event.folder), event.session
         self._running = running
         self._shortcuts = Shortcuts(host.pid)
-        self._transcript = ""
+        self._transcript = event.transcript
         # The last wake, and how long the transcript was before it.
         self._wake: tuple[str, int] | None = None
         client = host.client
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
-            keeps_its_answer=host.is_headless and not host.is_named,
+            keeps_its_answer=host.is_headless and (host.is_watched or not host.is_named),
         )
         folder = Path(os.path.realpath(label(event.folder) or "/"))
         session = {
@@ -89,6 +91,11 @@ class Session:
         )
         self.link.report(Report("offline", active=self.identity.active))
         self.go_on_as(event.session)
+
+    @property
+    def shows_wakes(self) -> bool:
+        """Whether anything would show that a wake was taken."""
+        return bool(self._transcript) or not self._host.client.hides_wakes_from_hooks
 
     def go_on_as(self, conversation: str) -> None:
         """A client gives its conversation a new id at /clear."""
