@@ -254,4 +254,4 @@ async def test_a_session_whose_sleeping_hook_was_ended_is_not_idle(claude, home,
 async def test_a_headless_run_is_known_by_its_command(home, name, arguments, is_headless):
     with FakeClient(home, *arguments.split()) as client:
         await client.run("true", {})
-        assert client_named(name).is_headless(client.pid) == is_headless
+        assert client_named(name).is_headless({}, client.pid) == is_headless

@@ -11,7 +11,7 @@ from aiohttp import web
 from tests.clients.dialects import DIALECTS, Call
 
 # It only ends a hang. A client can take half a minute to start on a busy machine.
-PATIENCE_SECONDS = 40
+PATIENCE_SECONDS = 90
 
 
 class Request:

@@ -81,6 +81,7 @@ async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connec
     await second.shows("Plan mode")
     request = await wake(second, agent, "shop-2")
     assert "request_user_input" in str(request.body["tools"])
+    request.say()
 
     await machine.run("codex", "app-server", "daemon", "stop")
     await eventually(lambda: not [p for p in machine.processes() if "python" in p.name()])

@@ -256,7 +256,7 @@ class Rules:
 
     def _drop_offer(self, now: float) -> None:
         """A client that has been busy since may have taken it unseen, so it counts."""
-        if self._offer and self._offer.step is Step.DOUBTED and not self._wake_has_failed:
+        if not self._wake_has_failed:
             self._cap.count(now)
         self._offer = None
 
