@@ -155,6 +155,7 @@ async def test_a_watcher_passes_its_name_on_and_holds_back_while_a_session_has_i
     control = await watch("control", "--remind-after", 0.1)
     session = await keepers.start("shop", state="offline")
     await session.join(session_name="me", source="chosen")
+    await session.report()
     await agent.until_state("me", "offline")
     await agent.send(to=["me", "control"])
     await control.notice(2)

@@ -44,11 +44,13 @@ class Client(Connectable):
     hides_wakes_from_hooks: ClassVar[bool] = False
 
     def plugin(self, file: str, launcher: Path) -> str:
-        """A script from beside this file, after what all of them share."""
+        """A script from beside this file, with plugin.js in place of its import of that."""
         if launcher.is_relative_to(Path.home()):
             launcher = launcher.relative_to(Path.home())
         shared, own = (Path(__file__).with_name(each).read_text() for each in ("plugin.js", file))
-        shared = shared.replace("CLIENT", self.name)
+        # OpenCode takes whatever a file exports for a plug-in.
+        shared = shared.replace("CLIENT", self.name).replace("\nexport ", "\n")
+        own = re.sub(r'import .* from "./plugin.js";\n', "", own)
         return "\n".join([shared.replace('"LAUNCHER"', json.dumps(str(launcher))), own])
 
     def before_bridge(self, pid: int) -> None:

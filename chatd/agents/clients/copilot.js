@@ -1,5 +1,6 @@
 // The extension by which Copilot CLI is woken. It runs as a child of the client, anew after /clear.
 import { joinSession } from "@github/copilot-sdk/extension";
+import { askHook, isConnected, startSleeper } from "./plugin.js";
 
 if (isConnected()) {
   const session = await joinSession({});

@@ -1,4 +1,6 @@
 // The part for OpenCode's server.
+import { askHook, isConnected, launcher, name, startSleeper } from "./plugin.js";
+
 const tools = ["TOOLS"];
 
 export const Chatd = async ({ client, directory }) => {

@@ -2,6 +2,7 @@
 // undoes what the user has chosen there. The API does not show the chosen agent or model.
 import { randomUUID } from "node:crypto";
 import { parseArgs } from "node:util";
+import { askHook, isConnected, startSleeper } from "./plugin.js";
 
 const options = {
   agent: { type: "string" },

@@ -1,4 +1,5 @@
 // Pi's extension.
+import { askHook, isConnected, launcher, name, startSleeper } from "./plugin.js";
 
 // By the outcome of a run, the job that reports its end. A run that was aborted has none.
 const endings = { completed: "stop", error: "failed" };

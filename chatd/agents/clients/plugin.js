@@ -5,9 +5,9 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve as locate } from "node:path";
 
-const name = "CLIENT";
-const launcher = locate(homedir(), "LAUNCHER");
-const isConnected = () => existsSync(launcher);
+export const name = "CLIENT";
+export const launcher = locate(homedir(), "LAUNCHER");
+export const isConnected = () => existsSync(launcher);
 // The status with which a sleeping hook asks for a wake.
 const WAKE = 2;
 
@@ -22,14 +22,14 @@ const startHook = (job, event, options, done) => {
 };
 
 // Resolves to the hook's words, as `for_model` and `for_user`. It never fails.
-const askHook = (job, event) =>
+export const askHook = (job, event) =>
   new Promise((resolve) => startHook(job, event, { timeout: PATIENCE_MS }, (_, out) => resolve(out)))
     .then(JSON.parse)
     .then((reply) => reply ?? {})
     .catch(() => ({}));
 
 // Calls `wake` with its text, at most once. A later sleeper ends this one.
-const startSleeper = (event, wake) => {
+export const startSleeper = (event, wake) => {
   const sleeper = startHook("sleep", event, {}, (exit, _, text) => {
     // The session may have gone meanwhile. The keeper sees that the wake was not taken.
     if (exit?.code === WAKE) Promise.resolve(text).then(wake).catch(() => {});
