@@ -10,6 +10,7 @@ from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
 from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
+from bench.owner import panel, push
 from bench.rig import Rig
 from bench.sessions import sessions
 from bench.under_load import cleanup, flood, hooked, idle, search
@@ -20,7 +21,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(for_me, asks, reader, page, ceiling),
+        *(for_me, asks, reader, page, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.

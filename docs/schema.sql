@@ -205,8 +205,10 @@ TABLE messages (
     recipients text[],
     audience text[],
     project text,
+    owner_has_seen boolean,
     FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
     PRIMARY KEY (account_id, seq),
+    INDEX (account_id, seq) WHERE (NOT owner_has_seen),
     INDEX (account_id, seq) WHERE (audience IS NULL),
     INDEX (account_id, topic, seq) WHERE (topic <> ''::text),
     INDEX (thread, account_id, seq) WHERE (reply_to IS NOT NULL),
@@ -229,6 +231,27 @@ TABLE presence (
     last_seen timestamp with time zone NOT NULL,
     FOREIGN KEY (account_id) REFERENCES accounts(id) ON DELETE CASCADE,
     PRIMARY KEY (account_id, name_key, connection_id)
+);
+
+TABLE push_key (
+    only_row boolean NOT NULL,
+    private_key bytea NOT NULL,
+    CHECK (only_row),
+    PRIMARY KEY (only_row)
+);
+
+TABLE push_subscriptions (
+    sign_in text NOT NULL,
+    endpoint text NOT NULL,
+    public_key bytea NOT NULL,
+    auth_secret bytea NOT NULL,
+    told_through bigint NOT NULL,
+    told_tags text[] NOT NULL,
+    due_at timestamp with time zone NOT NULL,
+    failures integer NOT NULL,
+    failure text,
+    FOREIGN KEY (sign_in) REFERENCES sign_ins(hash) ON DELETE CASCADE,
+    PRIMARY KEY (sign_in)
 );
 
 TABLE readers (
@@ -311,6 +334,33 @@ BEGIN
         carried = ARRAY(SELECT unnest(carried) EXCEPT SELECT unnest(got))
     WHERE account_id = account AND holder = its_holder;
     PERFORM pg_notify('chatd', account || ' reader ' || name);
+END
+$$;
+
+-- The one rule of alerts: the newest `most` messages for the owner that the owner has not seen,
+-- and the sessions that have been blocked for `stuck_seconds`. A tag is one alert's for good.
+CREATE FUNCTION alerts(account bigint, stuck_seconds float, most int)
+RETURNS TABLE (tag text, session_name text, reason text, since timestamptz, seq bigint)
+LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    (SELECT 'm' || seq, session_name, 'message', created_at, seq FROM messages
+    WHERE account_id = account AND NOT owner_has_seen ORDER BY seq DESC LIMIT most)
+    UNION ALL
+    SELECT 'b' || left(encode(sha256(
+        convert_to(extract(epoch FROM since) || ' ' || name_key, 'UTF8')
+    ), 'hex'), 16), session_name, reason, since, NULL
+    FROM (
+        SELECT name_key, min(session_name) AS session_name FROM attendance AS open
+        WHERE account_id = account AND name_key <> 'owner' AND 'blocked' IN (state::text, (
+            SELECT state::text FROM hooked_sessions
+            WHERE account_id = account AND holder = open.holder
+        ))
+        GROUP BY name_key
+    ) AS suspects, standing_of(account, name_key)
+    WHERE since <= now() - make_interval(secs => stuck_seconds);
 END
 $$;
 
@@ -574,6 +624,23 @@ EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR object_not_in_
 END
 $$;
 
+-- An agent's message is for the owner if it names the owner or replies to the owner, whoever else
+-- it is for.
+CREATE FUNCTION is_for_owner(m messages) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN m.sender <> 'owner' AND (
+        coalesce('owner' = ANY (m.audience), false)
+        -- With `all` among its recipients, a message has no audience.
+        OR EXISTS (SELECT FROM unnest(m.recipients) AS name WHERE lower(name COLLATE "C") = 'owner')
+        OR EXISTS (
+            SELECT FROM messages
+            WHERE account_id = m.account_id AND seq = m.reply_to AND sender = 'owner'
+        )
+    );
+END
+$$;
+
 -- Whether a name has anything that must stay with its place.
 CREATE FUNCTION is_kept(account bigint, name text) RETURNS boolean LANGUAGE plpgsql STABLE
 SET enable_seqscan = off AS $$
@@ -645,6 +712,24 @@ BEGIN
             ORDER BY seq OFFSET step LIMIT 1)
     );
     seqs := ARRAY(SELECT seq FROM pending(account, r, edge, NULL) ORDER BY seq LIMIT most);
+END
+$$;
+
+-- Marks a new message that is for the owner. One that the owner answers has been seen.
+CREATE FUNCTION mark_for_owner() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    IF NEW.sender = 'owner' THEN
+        UPDATE messages SET owner_has_seen = true WHERE account_id = NEW.account_id AND seq = (
+            -- Cleanup may hold the row, and be waiting for this send.
+            SELECT seq FROM messages
+            WHERE account_id = NEW.account_id AND seq = NEW.reply_to AND NOT owner_has_seen
+            FOR NO KEY UPDATE SKIP LOCKED
+        );
+    ELSIF is_for_owner(NEW) THEN
+        NEW.owner_has_seen := false;
+        PERFORM pg_notify('chatd', NEW.account_id || ' alerts');
+    END IF;
+    RETURN NEW;
 END
 $$;
 

@@ -1,11 +1,11 @@
 // Starts the chat page, and keeps asking the server for news.
 
 import { refreshReach } from "./composer.js";
-import { showUnseen } from "./inbox.js";
+import { showAlerts } from "./inbox.js";
 import { checkProgress, connect, reconnect } from "./live.js";
 import { noticeNewDay } from "./page.js";
 import "./paging.js";
-import { showPanel } from "./panel.js";
+import { panelAddress, showPanel } from "./panel.js";
 import { openAtPlace } from "./place.js";
 import { ask } from "./requests.js";
 
@@ -19,17 +19,18 @@ let ticks = 0;
 async function refresh() {
   if (asking) return;
   asking = true;
-  const answer = await ask(`/owner/panel${location.search}`);
+  const askedAt = Date.now();
+  const answer = await ask(panelAddress());
   asking = false;
   const trouble = answer.message ?? "The server is not answering.";
   status.textContent = answer.ok ? "" : `${trouble} Reconnecting…`;
   if (!answer.ok) return reconnect();
   const news = JSON.parse(answer.text);
   document.querySelector("main").classList.toggle("off", !news.chat_enabled);
-  showPanel(news.panel);
-  showUnseen(news.unseen);
+  showPanel(news);
+  showAlerts(news, askedAt);
   checkProgress(news.latest_seq);
-  if (!document.hidden) refreshReach();
+  if (news.panel) refreshReach();
 }
 
 new Worker("/static/ticker.js").addEventListener("message", () => {

@@ -1,57 +1,68 @@
-// Messages for the owner: counts them, announces them, and confirms those that the owner has seen.
+// Alerts in an open tab: counts them, announces new ones, and confirms the messages that are seen.
 
-import { inView, message, scroller } from "./list.js";
-import { home } from "./page.js";
+import { inView, list, scroller } from "./list.js";
+import { announce, closeAllBut } from "./notifications.js";
 import { change } from "./requests.js";
 
-// The server lists no more.
+// The server lists only the newest so many messages.
 const MOST_UNSEEN = 100;
 
 const bar = document.getElementById("unseen");
-const allow = document.getElementById("notify");
 const title = document.title.replace(/^\(.*?\) /, "");
-const viewed = new Set();
-let unseen = [];
 // What was there when the page opened is counted, but not announced.
+const announced = new Set(document.getElementById("panel").dataset.alerts.split(" "));
 let announcedThrough = Number(bar.elements.through.value);
+const viewed = new Set();
+const confirmed = new Set();
+let alerts = [];
+let firstUnseen = null;
 
-export function showUnseen(messages) {
-  unseen = messages;
+const messagesIn = (some) => some.filter(({ seq }) => seq);
+
+// News of the version that is shown holds no alerts.
+export function showAlerts(news, askedAt) {
+  if (news.alerts) ({ alerts, first_unseen: firstUnseen } = news);
   noteViewed();
-  const waiting = unseen.filter(({ seq }) => !viewed.has(seq));
-  const count = `${waiting.length}${unseen.length < MOST_UNSEEN ? "" : "+"}`;
-  document.title = waiting.length ? `(${count}) ${title}` : title;
-  bar.hidden = !waiting.length;
-  if (waiting.length) {
-    bar.querySelector("span").textContent = count;
-    bar.querySelector("a").href = `/?at=${waiting[0].seq}`;
-    bar.elements.through.value = unseen.at(-1).seq;
-    announce(waiting.at(-1));
-  }
+  const waiting = alerts.filter(({ seq }) => !viewed.has(seq));
+  count(waiting);
+  announce(waiting.filter(({ tag, seq }) => (seq ? seq > announcedThrough : !announced.has(tag))));
+  for (const { tag } of alerts) announced.add(tag);
+  announcedThrough = Math.max(announcedThrough, ...messagesIn(alerts).map(({ seq }) => seq));
+  closeAllBut(waiting, askedAt);
   confirmViewed();
+}
+
+function count(waiting) {
+  const more = messagesIn(alerts).length < MOST_UNSEEN ? "" : "+";
+  const messages = messagesIn(waiting);
+  document.title = waiting.length ? `(${waiting.length}${more}) ${title}` : title;
+  bar.hidden = !messages.length;
+  if (bar.hidden) return;
+  bar.querySelector("span").textContent = `${messages.length}${more}`;
+  bar.querySelector("a").href = `/?at=${viewed.has(firstUnseen) ? messages[0].seq : firstUnseen}`;
+  bar.elements.through.value = messages.at(-1).seq;
+}
+
+// Between the first that is unseen and the first that is listed, any may be.
+function mayBeUnseen(seq) {
+  const isUnlisted = seq >= firstUnseen && seq < alerts[0]?.seq;
+  return isUnlisted || alerts.some((alert) => alert.seq === seq);
 }
 
 function noteViewed() {
   if (document.hidden || !document.hasFocus()) return;
-  for (const { seq } of unseen) if (message(seq) && inView(message(seq))) viewed.add(seq);
+  for (const each of list.querySelectorAll(".for-you")) {
+    const seq = Number(each.dataset.seq);
+    if (mayBeUnseen(seq) && inView(each)) viewed.add(seq);
+  }
 }
 
-// The server keeps a cursor, which must not pass a message that has yet to be seen.
-function confirmViewed() {
-  const first = unseen.findIndex(({ seq }) => !viewed.has(seq));
-  const last = first < 0 ? unseen.at(-1) : unseen[first - 1];
-  if (last) change("/owner/seen", { through: last.seq });
-}
-
-function announce({ seq, from, excerpt }) {
-  if (seq <= announcedThrough || window.Notification?.permission !== "granted") return;
-  announcedThrough = seq;
-  // With one tag, several tabs raise one notification.
-  const notification = new Notification(`${from} wrote to you`, { body: excerpt, tag: `m${seq}` });
-  notification.addEventListener("click", () => {
-    window.focus();
-    location.assign(`${home}/?at=${seq}`);
-  });
+async function confirmViewed() {
+  const seqs = [...viewed].filter((seq) => !confirmed.has(seq)).slice(0, MOST_UNSEEN);
+  if (!seqs.length) return;
+  for (const seq of seqs) confirmed.add(seq);
+  if (await change("/owner/seen", { messages: JSON.stringify(seqs) })) return;
+  for (const seq of seqs) confirmed.delete(seq);
 }
 
 scroller.addEventListener("scroll", noteViewed);
@@ -59,9 +70,4 @@ scroller.addEventListener("scroll", noteViewed);
 bar.addEventListener("submit", (event) => {
   event.preventDefault();
   change("/owner/seen", new FormData(bar));
-});
-
-allow.hidden = window.Notification?.permission !== "default";
-allow.addEventListener("click", async () => {
-  allow.hidden = (await Notification.requestPermission()) !== "default";
 });

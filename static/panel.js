@@ -1,48 +1,132 @@
 // Updates the side panel row by row, without moving what the owner points at or has focused.
 
-import { parse } from "./page.js";
+import { isPlainClick, parse } from "./page.js";
 import { change } from "./requests.js";
 
+const FOLDS = ["gone_page", "claims_of", "claims_page"];
+// Nobody means a click on a button that came under the pointer less than this long ago.
+const REACTION_MS = 500;
+
 const panel = document.getElementById("panel");
+let folds = new URLSearchParams(location.search);
+let askedFolds = folds;
+let version = "";
+let pointer = null;
+let shiftedAt = 0;
 
-const nameOf = (control) => control.ariaLabel ?? control.textContent;
+const nameOf = (control) => control.dataset.fold ?? control.ariaLabel ?? control.textContent;
+const listIn = (row) => row.querySelector(":scope > ul");
+const askAgain = () => document.dispatchEvent(new Event("changed"));
 
-export function showPanel(html) {
-  const fresh = parse(html);
+export function panelAddress() {
+  const query = new URLSearchParams(location.search);
+  for (const name of FOLDS) query.set(name, folds.get(name) ?? "");
+  query.set("version", version);
+  // After a request that fails, all is asked for anew.
+  version = "";
+  askedFolds = folds;
+  return `/owner/panel?${query}`;
+}
+
+// News of the version that is shown holds no panel.
+export function showPanel(news) {
+  version = news.version;
+  showAges(panel);
+  if (news.panel) {
+    document.getElementById("blocked").textContent = news.blocked ? `· ${news.blocked} blocked` : "";
+    replaceLists(parse(news.panel));
+  }
+  if (askedFolds !== folds) askAgain();
+}
+
+function showAges(root) {
+  for (const age of root.querySelectorAll(".age")) {
+    const minutes = Math.floor((Date.now() - new Date(age.previousElementSibling.dateTime)) / 60_000);
+    const hours = Math.floor(minutes / 60);
+    const days = Math.floor(hours / 24);
+    const text = days > 1 ? `${days} days` : hours > 1 ? `${hours} h` : `${minutes} min`;
+    age.textContent = minutes > 0 ? `(${text})` : "(just now)";
+  }
+}
+
+function replaceLists(fresh) {
+  showAges(fresh);
   const focused = document.activeElement;
   const focusedRow = focused.closest("#panel li");
-  for (const list of panel.querySelectorAll("ul")) update(list, fresh.getElementById(list.id));
+  const pointedAt = formUnderPointer();
+  for (const list of panel.querySelectorAll("ul[id]")) update(list, fresh.getElementById(list.id));
+  if (formUnderPointer() !== pointedAt) shiftedAt = Date.now();
   if (focusedRow && document.activeElement !== focused) refocus(focusedRow, nameOf(focused));
 }
 
 function update(list, fresh) {
   const shown = new Map([...list.children].map((row) => [row.dataset.key, row]));
-  const rows = [...fresh.children].map((row) => {
-    const old = shown.get(row.dataset.key);
-    return old?.isEqualNode(row) ? old : row;
-  });
-  if (list.matches(":hover")) {
-    const order = [...shown.keys()];
-    const rank = ({ dataset: { key } }) => (shown.has(key) ? order.indexOf(key) : order.length);
+  const rows = [...fresh.children].map((row) => reuse(shown.get(row.dataset.key), row));
+  // A group moves all the same, so that a blocked session always comes first.
+  if (list.matches(":hover:not(#sessions)")) {
+    const order = new Map([...shown.keys()].map((key, index) => [key, index]));
+    const rank = (row) => order.get(row.dataset.key) ?? order.size;
     rows.sort((a, b) => rank(a) - rank(b));
   }
-  for (const row of shown.values()) if (!rows.includes(row)) row.remove();
-  rows.forEach((row, index) => {
-    if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
+  arrange(list, rows);
+}
+
+// The old row where it can stay, and otherwise the fresh one.
+function reuse(old, fresh) {
+  if (!old) return fresh;
+  if (listIn(old)) {
+    update(listIn(old), listIn(fresh));
+    const same = (part) => [...old.children].find((each) => each.isEqualNode(part)) ?? part;
+    arrange(old, [...[...fresh.children].slice(0, -1).map(same), listIn(old)]);
+    return old;
+  }
+  if (old.querySelector("details[open]")) fresh.querySelector("details")?.toggleAttribute("open");
+  return old.isEqualNode(fresh) ? old : fresh;
+}
+
+function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  children.forEach((child, index) => {
+    if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
   });
 }
 
 function refocus(oldRow, name) {
   const rows = panel.querySelectorAll(`li[data-key="${CSS.escape(oldRow.dataset.key)}"]`);
-  const controls = [...rows].flatMap((row) => [...row.querySelectorAll("a, button")]);
+  const controls = [...rows].flatMap((row) => [...row.querySelectorAll("a, button, summary")]);
   const same = controls.find((control) => nameOf(control) === name);
   (same ?? controls[0])?.focus({ preventScroll: true });
 }
 
-panel.addEventListener("submit", (event) => {
-  if (!event.target.matches(".claim")) return;
+// What a click there would send.
+function formUnderPointer() {
+  const form = pointer && document.elementFromPoint(pointer.x, pointer.y)?.closest("form");
+  return form ? `${new URLSearchParams(new FormData(form))}` : "";
+}
+
+panel.addEventListener("pointermove", (event) => {
+  pointer = event;
+  shiftedAt = 0;
+});
+
+// By a double click's second half, or any click just after an update, another claim may be there.
+panel.addEventListener("click", (event) => {
+  const isUnmeant = event.detail > 1 || (event.detail && Date.now() - shiftedAt < REACTION_MS);
+  if (isUnmeant && event.target.closest(".sessions form button")) event.preventDefault();
+});
+
+panel.addEventListener("click", (event) => {
+  if (!event.target.dataset.fold || !isPlainClick(event)) return;
   event.preventDefault();
-  change("/owner/release", new FormData(event.target));
+  folds = new URLSearchParams(event.target.search);
+  askAgain();
+});
+
+panel.addEventListener("submit", (event) => {
+  if (!event.target.closest(".sessions")) return;
+  event.preventDefault();
+  change(event.target.matches(".claim") ? "/owner/release" : "/owner/forget", new FormData(event.target));
 });
 
 // Beside the messages the panel is always open. Above them, it starts closed.

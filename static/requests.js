@@ -35,11 +35,12 @@ export async function ask(address, form) {
   }
 }
 
-// Sends a form that changes what the panel shows.
+// Sends a form that changes what the panel shows, and says whether it was taken.
 export async function change(path, form) {
   const answer = await ask(path, form);
   report(answer, "The server did not confirm that. Try again.");
   if (answer.ok) document.dispatchEvent(new Event("changed"));
+  return answer.ok;
 }
 
 // Shows a failure until the same kind of request succeeds, or another fails.

@@ -14,6 +14,7 @@ from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
 from tests.support.processes import Daemon, Postgres, Shell, open_folder
 from tests.support.proxy import Proxy
+from tests.support.push import pushing_site
 from tests.support.users import User
 
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
@@ -119,6 +120,15 @@ async def visitor(server):
 @pytest.fixture
 async def owner(visitor, account):
     return await (await visitor()).sign_in(account.name)
+
+
+@pytest.fixture
+async def pushing(serve, postgres, folder, http, visitor):
+    """Starts a server that pushes to a service on loopback, and to no other."""
+    async with AsyncExitStack() as stack:
+        yield lambda **options: stack.enter_async_context(
+            pushing_site(serve, postgres, folder, http, visitor, **options)
+        )
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 
 from tests.support.agents import seqs
 from tests.support.browser import chromium, press, see, sign_in, visit
+from tests.support.notifications import until_notified
 from tests.support.owners import PASSWORD, OAuthClient, new_agent
 from tests.support.processes import eventually
 from tests.support.relay import Relay
@@ -320,19 +321,12 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
 
 
 async def test_a_message_for_the_owner_counts_and_notifies_until_it_is_seen(server, account, agent):
-    record_notifications = """
-        window.raised = [];
-        window.Notification = class extends Notification {
-            constructor(...given) { super(...given); raised.push([this.title, this.body]); }
-        };
-    """
     async with chromium(permissions=["notifications"]) as page:
-        await page.add_init_script(record_notifications)
         await sign_in(page, f"{server.url}/?topic=elsewhere", account.name)
         await agent.send("for everyone")
         await agent.send("May I deploy?", to=["owner"])
         await expect(page).to_have_title("(1) Chat · chatd")
-        assert await page.evaluate("raised") == [["writer wrote to you", "May I deploy?"]]
+        await until_notified(page, "writer wrote to you")
         await page.get_by_role("link", name="1 for you").click()
         await expect(page.locator("#m2.for-you")).to_be_in_viewport()
         await expect(page).to_have_title("Chat · chatd")

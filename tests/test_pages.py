@@ -10,7 +10,7 @@ from tests.support.owners import PASSWORD
 from tests.support.processes import eventually
 
 SIGNED_IN_FORMS = ["/logout", "/oauth/authorize", "/device", "/owner/post"]
-SIGNED_IN_FORMS += ["/owner/release", "/owner/seen"]
+SIGNED_IN_FORMS += ["/owner/release", "/owner/forget", "/owner/seen"]
 SIGNED_IN_FORMS += [
     f"/settings/{name}" for name in ("chat", "tokens", "rename", "revoke", "password", "delete")
 ]
@@ -59,8 +59,8 @@ async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, 
             assert (await stranger.get(path, headers=headers)).location.path == "/login"
         for path in SIGNED_IN_FORMS[:-1]:
             assert (await stranger.request("POST", path, headers=headers)).location.path == "/login"
-        for path in ("/owner/stream", "/owner/panel", "/owner/stretch", "/owner/reach"):
-            assert (await stranger.get(path, headers=headers)).status == 401
+        for path in ("stream", "panel", "stretch", "reach", "push"):
+            assert (await stranger.get(f"/owner/{path}", headers=headers)).status == 401
     both = {"Cookie": f"{cookie.key}={cookie.value}"}
     stranger.home = owner.home
     assert (await stranger.get("/settings", headers=both)).status == 200

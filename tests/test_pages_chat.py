@@ -118,7 +118,7 @@ async def test_the_composer_promises_nothing_for_a_reply_to_no_message(owner, ag
 async def test_the_panel_shows_the_claim_of_a_revoked_session(owner, agent):
     await agent.claim("gone", "src/api.py")
     await owner.submit("/settings/revoke", connection_id=id_for(agent.token))
-    assert "Sessions gone offline src/api.py Release" in words(await owner.get("/"))
+    assert re.search("Sessions gone offline .* src/api.py Release", words(await owner.get("/")))
 
 
 async def test_a_session_that_returns_on_a_new_connection_is_shown_there(

@@ -1,6 +1,7 @@
 """The units, and what the daemon says to systemd."""
 
 import asyncio
+import json
 import re
 import socket
 import subprocess
@@ -38,6 +39,17 @@ def test_the_units_verify_clean(units):
 def test_the_sandbox_rates_well(units, name):
     report = analyze("security", "--offline=true", units / name).stdout
     assert float(re.search(r"Overall exposure level for \S+: ([\d.]+)", report)[1]) <= 1.5
+
+
+def test_the_sandbox_lets_a_push_out(units):
+    report = analyze("security", "--offline=true", "--json=short", units / "chatd.service").stdout
+    is_set = {check["name"]: check["set"] for check in json.loads(report)}
+    for setting in (
+        "PrivateNetwork=",
+        "IPAddressDeny=",
+        "RestrictAddressFamilies=~AF_(INET|INET6)",
+    ):
+        assert is_set[setting] is False
 
 
 def test_both_services_have_one_sandbox():

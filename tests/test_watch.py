@@ -187,22 +187,6 @@ async def test_a_watcher_rides_out_a_restart_and_ends_when_the_chat_is_off(
     assert (result.status, "chatd: account_chat_disabled:" in result.err) == (1, True)
 
 
-async def test_the_owner_is_told_of_each_new_message_for_them_once(reader, agent, web_proxy):
-    await agent.send("old", to=["owner"])
-    watcher = await Watch(reader).start("Owner", "--remind-after", 0.01)
-    await eventually(lambda: len(web_proxy.requests) == 2)
-    for number in (1, 2):
-        await agent.send("for everyone")
-        await agent.send("a secret", to=["owner"])
-        await watcher.notice(number)
-    await agent.send_many(2, to=["owner"])
-    await watcher.notice(3)
-    assert [notice.split("|")[1] for notice in watcher.notices] == [
-        f"chatd: you have {news} from your agents at http://chat.test/"
-        for news in ("1 new message", "1 new message", "2 new messages")
-    ]
-
-
 async def test_watch_refuses_a_command_that_does_not_exist(reader):
     assert "not a program" in await reader.fails(
         "watch", "--session", "me", "--", "no such | thing"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property
 
-from chatd.common.caller import OWNER_CONNECTION, OWNER_NAME
+from chatd.common.caller import OWNER_CONNECTION
 from chatd.common.formats import Json, json_size, timestamp
 
 
@@ -33,10 +33,6 @@ class Message:
     @property
     def from_owner(self) -> bool:
         return self.connection_id == OWNER_CONNECTION
-
-    @property
-    def for_owner(self) -> bool:
-        return not self.from_owner and OWNER_NAME in (self.audience or ())
 
     def may_be_for(self, key: str | None) -> bool:
         """This only saves looks. The SQL function `bearing` decides whom a message is for."""

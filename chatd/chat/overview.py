@@ -25,10 +25,10 @@ class Overview:
         }
 
 
-async def overview(access: Access, *, for_owner: bool) -> Overview:
+async def overview(access: Access) -> Overview:
     return Overview(
         access.latest_seq,
         await topics(access),
-        await sessions(access, for_owner=for_owner),
+        await sessions(access),
         await holding.listed(access),
     )

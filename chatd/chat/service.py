@@ -10,6 +10,7 @@ from dataclasses import replace
 from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
+from chatd.chat.desk import Desk
 from chatd.chat.message import Message
 from chatd.chat.messages import owner, reading, search
 from chatd.chat.messages.receipts import Clerk, Receipt
@@ -55,6 +56,7 @@ class Chat:
         self._lookout = Lookout(self._gate, self.presence)
         self._clerk = Clerk(db, self.presence)
         self._writer = Writer(db, self.hub.waiters, self._clerk)
+        self.desk = Desk(self.hub, self._gate, self.presence)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
 
@@ -110,7 +112,7 @@ class Chat:
 
     async def overview(self, caller: Caller) -> Overview:
         await self.presence.flush()
-        found = await overview(await self._gate.admit(caller), for_owner=caller.is_owner)
+        found = await overview(await self._gate.admit(caller))
         # Once more, so that nothing from after a revocation is shown.
         return replace(found, latest_seq=(await self._gate.admit(caller)).latest_seq)
 
@@ -204,9 +206,6 @@ class Chat:
         if not caller.is_owner:
             self.presence.used(caller, request.session_name).appear(access.latest_seq)
         return await holding.release(access, request)
-
-    async def unseen_by_owner(self, caller: Caller) -> list[Message]:
-        return await owner.unseen(await self._gate.admit(caller))
 
     async def sessions_by_connection(self, caller: Caller) -> defaultdict[str, list[str]]:
         await self.presence.flush()

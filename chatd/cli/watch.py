@@ -7,6 +7,7 @@ from chatd.cli.output import report
 from chatd.client.api import Server
 from chatd.client.waking import Limits
 from chatd.client.watch import Watcher
+from chatd.client.watch_owner import OwnerWatcher
 from chatd.common.caller import OWNER_NAME
 from chatd.common.names import name_key
 
@@ -42,11 +43,11 @@ def watch(
     remind_after: float,
     command: tuple[str, ...],
 ) -> None:
-    """Run COMMAND when there are messages for an idle agent, or for the owner.
+    """Run COMMAND when there are messages for an idle agent, or alerts for the owner.
 
     No shell runs it. The notice goes to its stdin, and replaces {notice} in its arguments.
     """
-    watcher = Watcher(server, command, Limits(max_wakes_per_hour, remind_after), report)
+    limits = Limits(max_wakes_per_hour, remind_after)
     if name_key(session_name) == OWNER_NAME:
-        watcher.watch_for_owner()
-    watcher.watch_for_agent(session_name)
+        OwnerWatcher(server, command, limits, report).watch()
+    Watcher(server, command, limits, report).watch_for_agent(session_name)

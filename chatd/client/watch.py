@@ -7,14 +7,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from typing import NoReturn
 
-from chatd.client import rendering, waking
+from chatd.client import waking
 from chatd.client.api import Server
 from chatd.client.listening import Listener, Stream
-from chatd.client.patience import patiently
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
@@ -27,16 +24,18 @@ PAUSED = {"state": "blocked", "reason": "paused"}
 
 
 class Backlogs:
-    """A name's newest backlog, for the thread that acts on it."""
+    """A stream's newest backlog, for the thread that acts on it."""
 
-    def __init__(self, server: Server, arguments: Json, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, server: Server, path: str, arguments: Json, report: Callable[[str], None]
+    ) -> None:
         self._newest: Json | None = None
         self._state: Json = {}
         self._failure: Exception | None = None
         self._changed = threading.Event()
 
         def open_stream() -> Stream:
-            return Stream(server, "/chat/listen", arguments | self._state)
+            return Stream(server, path, arguments | self._state)
 
         self._listener = Listener(open_stream, self._heard, self._failed, report)
         self._listener.start()
@@ -88,22 +87,13 @@ class Watcher:
     def watch_for_agent(self, name: str) -> NoReturn:
         # A client that the command starts takes the name, and leaves later messages to this.
         os.environ |= {"CHATD_SESSION": name, "CHATD_WATCHED": "1"}
-        backlogs = Backlogs(self._server, {"session_name": name}, self._report)
+        backlogs = Backlogs(self._server, "/chat/listen", {"session_name": name}, self._report)
         while True:
-            self._wake_once(backlogs, lambda backlog: waking.notice(waking.news_in(backlog)))
+            backlog = self._wake_once(backlogs, lambda each: waking.notice(waking.news_in(each)))
+            self._watch.history.record(waking.news_in(backlog), time.time())
 
-    def watch_for_owner(self) -> NoReturn:
-        """A person is told of each message once, so every stream starts after the last notice."""
-        overview = patiently(lambda: self._server.get("/chat/overview", {}), self._report)
-        told = overview["latest_seq"]
-        while True:
-            arguments = {"session_name": OWNER_NAME, "by_name": True, "after_seq": told}
-            with closing(Backlogs(self._server, arguments, self._report)) as backlogs:
-                told = self._wake_once(backlogs, self._notice_for_owner)["last_for_you"]
-
-    def _notice_for_owner(self, backlog: Json) -> str:
-        news = rendering.counted(backlog["for_you"], "new")
-        return f"chatd: you have {news} from your agents at {self._server.url}/"
+    def _seconds_until_due(self, backlog: Json) -> float:
+        return self._watch.observe(backlog, time.time())
 
     def _wake_once(self, backlogs: Backlogs, notice: Callable[[Json], str]) -> Json:
         """Return the backlog that the command has been told of."""
@@ -111,7 +101,6 @@ class Watcher:
         while True:
             backlog = self._until_settled(backlogs, has_failed=pause > FIRST_RETRY_SECONDS)
             if not (failure := _run(self._command, notice(backlog))):
-                self._watch.history.record(waking.news_in(backlog), time.time())
                 return backlog
             self._report(f"{self._command[0]} failed ({failure}). Retrying in {pause} s.")
             backlogs.show(FAILING)
@@ -125,7 +114,7 @@ class Watcher:
             backlogs.show(self._state(has_failed=has_failed))
             # A timer stands still while a laptop sleeps, so look at the clock now and then.
             backlog = backlogs.newest(min(seconds, 60))
-            seconds = self._watch.observe(backlog, time.time()) if backlog else math.inf
+            seconds = self._seconds_until_due(backlog) if backlog else math.inf
             if backlog:
                 self._is_holding_back = bool(backlog.get("hooked"))
             # With nothing left to tell, no failure stands in the way.

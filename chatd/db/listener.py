@@ -1,8 +1,8 @@
 """The process's one LISTEN connection, and the hints that travel over it.
 
-A hint is an account's id and a subject: "message SEQ", "access", "claims" or "reader NAME_KEY".
-Hints only save time: whoever acts on one reads the truth from the tables, and a lost one is made
-up for.
+A hint is an account's id and a subject: "message SEQ", "access", "claims", "alerts" or
+"reader NAME_KEY". Hints only save time: whoever acts on one reads the truth from the tables, and a
+lost one is made up for.
 """
 
 import asyncio

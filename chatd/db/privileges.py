@@ -14,7 +14,8 @@ NAMES = """
     access_tokens accounts accounts_id_seq addressed attendance authorization_codes claims
     cleanup_state clients connections device_codes ended_connections given_names hooked_sessions
     leases live_attendance live_credentials messages named_sessions numbering presence readers
-    refresh_tokens setup_links sign_ins
+    push_key push_subscriptions refresh_tokens setup_links sign_ins
+    alerts(bigint,doubleprecision,integer) is_for_owner(messages) mark_for_owner()
     acknowledge(bigint,text,bigint[],boolean) append_messages(bigint,json,text[])
     as_caller(bigint,text) as_reader(bigint,text,bigint,boolean) as_session(bigint,text)
     bearing(recipient,messages) count_unread(bigint,text,bigint,bigint,text[],text[],integer)

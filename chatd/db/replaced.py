@@ -20,7 +20,7 @@ BEGIN
     PERFORM latest_seq FROM accounts LIMIT 0;
     FOREACH source IN ARRAY ARRAY[
         '_yoyo_migration', 'cleanup_state', 'accounts', 'accounts_id_seq', 'sign_ins', 'clients',
-        'connections', 'ended_connections', 'access_tokens', 'refresh_tokens'
+        'connections', 'ended_connections', 'access_tokens', 'refresh_tokens', 'push_subscriptions'
     ] LOOP
         CONTINUE WHEN to_regclass(source) IS NULL;
         EXECUTE format(
@@ -104,6 +104,14 @@ FROM known WHERE known.id = accounts.id
 
 DELETE FROM sign_ins WHERE account_id IN (SELECT id FROM known)
     AND hash NOT IN (SELECT hash FROM pg_temp.saved(NULL::sign_ins));
+-- 0.2.0 and earlier have no subscriptions.
+DO $$ BEGIN
+    IF to_regclass('push_subscriptions') IS NOT NULL THEN
+        DELETE FROM push_subscriptions USING sign_ins
+        WHERE hash = sign_in AND account_id IN (SELECT id FROM known) AND (sign_in, endpoint)
+            NOT IN (SELECT sign_in, endpoint FROM pg_temp.saved(NULL::push_subscriptions));
+    END IF;
+END $$;
 """
 
 _CONNECTIONS = """

@@ -1,4 +1,6 @@
-"""The routes by which a keeper follows its session, and a watcher a name."""
+"""The routes by which a keeper follows its session, and a watcher a name or the alerts."""
+
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
@@ -8,9 +10,10 @@ from chatd.chat.model import Query
 from chatd.chat.service import Chat
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.reports import Report, read_messages
+from chatd.chat.sessions.standing import read_state
 from chatd.chat.waiting import listeners
 from chatd.chat.waiting.lookout import Interest
-from chatd.common.formats import to_json
+from chatd.common.formats import Json, to_json
 from chatd.common.responses import ending_on_error, open_event_stream
 from chatd.errors import InvalidArgument
 from chatd.web.chat_api import MAX_POLL_SECONDS, enter, read_json, respond
@@ -37,6 +40,14 @@ async def listen(request: web.Request) -> web.StreamResponse:
     return await _stream(
         request, chat, listeners.interest_in_name(caller, request.query), "backlog"
     )
+
+
+@routes.get("/chat/alerts", allow_head=False)
+async def alerts(request: web.Request) -> web.StreamResponse:
+    chat, caller = await enter(request)
+    state, reason = read_state(Arguments(request.query, ("state", "reason")), "idle")
+    with chat.desk.alarm(caller, state, reason) as alarm:
+        return await _send(request, "alerts", await alarm.first(), alarm.next)
 
 
 @routes.post("/chat/join")
@@ -78,11 +89,17 @@ async def _stream(
     request: web.Request, chat: Chat, interest: Interest, kind: str
 ) -> web.StreamResponse:
     async with chat.listen(interest) as (event, listener):
-        events = await open_event_stream(
-            request, ping_seconds=PING_SECONDS, stalled_seconds=UNREACHABLE_SECONDS
-        )
-        async with events, ending_on_error(events):
-            while event:
-                await events.send(to_json(event), event=kind)
-                event = await listener.next()
+        return await _send(request, kind, event, listener.next)
+
+
+async def _send(
+    request: web.Request, kind: str, event: Json | None, later: Callable[[], Awaitable[Json | None]]
+) -> web.StreamResponse:
+    events = await open_event_stream(
+        request, ping_seconds=PING_SECONDS, stalled_seconds=UNREACHABLE_SECONDS
+    )
+    async with events, ending_on_error(events):
+        while event:
+            await events.send(to_json(event), event=kind)
+            event = await later()
     return events

@@ -12,6 +12,7 @@ from chatd.config import Settings
 from chatd.db.listener import Listener
 from chatd.db.pool import Database
 from chatd.mcp_server.dispatch import Dispatcher
+from chatd.push.pusher import Pusher
 
 
 class Services:
@@ -21,6 +22,7 @@ class Services:
         self.chat = Chat(db, settings)
         self.bearers = Bearers(db)
         self.dispatcher = Dispatcher(self.chat)
+        self.pusher = Pusher(db, self.chat.desk, settings.public_url)
         # By address and never by account, so that a stranger cannot lock the owner out.
         self.password_guesses = Throttle(10, "Too many wrong passwords came from this address.")
         self.code_guesses = Throttle(10, "Too many wrong codes came from this address.")
@@ -42,6 +44,7 @@ class Services:
         yield hub.poll()
         yield self.chat.presence.run()
         yield self.dispatcher.waits.run()
+        yield self.pusher.run()
 
 
 SERVICES = web.AppKey("services", Services)

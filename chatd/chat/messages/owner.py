@@ -1,30 +1,51 @@
 """What only the owner's page asks: what awaits the owner, and whom a post would be for."""
 
+from collections.abc import Sequence
+
 from chatd.chat.access import Access
-from chatd.chat.message import COLUMNS, Message
 from chatd.chat.messages import addressing
 from chatd.chat.model import Draft
-from chatd.chat.sessions.backlog import MAX_COUNT
-from chatd.common.caller import OWNER_NAME
+from chatd.chat.names import MAX_RECIPIENTS
 
 
-async def unseen(access: Access) -> list[Message]:
-    """The messages for the owner that the owner has not confirmed, oldest first."""
+async def among(access: Access, seqs: Sequence[int]) -> set[int]:
+    """Which of these messages are for the owner. The SQL function `is_for_owner` has decided."""
     rows = await access.fetch(
-        f"""
-        SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = ANY (ARRAY(
-            SELECT seq FROM pending($1, recipient_of($1, $2), $3, NULL)
-        ))
-        ORDER BY seq LIMIT {MAX_COUNT}
-        """,
-        OWNER_NAME,
-        access.latest_seq,
+        "SELECT seq FROM messages "
+        "WHERE account_id = $1 AND seq = ANY ($2) AND owner_has_seen IS NOT NULL",
+        seqs,
     )
-    return [Message(*row) for row in rows]
+    return {row["seq"] for row in rows}
+
+
+async def first_unseen(access: Access) -> int | None:
+    [(seq,)] = await access.fetch(
+        "SELECT min(seq) FROM messages WHERE account_id = $1 AND NOT owner_has_seen"
+    )
+    return int(seq) if seq else None
+
+
+async def mark_seen(access: Access, through: int, seqs: Sequence[int]) -> None:
+    """Every message up to `through`, and those in `seqs`."""
+    await access.fetch(
+        """
+        UPDATE messages SET owner_has_seen = true WHERE account_id = $1 AND seq = ANY (ARRAY(
+            SELECT seq FROM messages
+            WHERE account_id = $1 AND NOT owner_has_seen AND (seq <= $2 OR seq = ANY ($3))
+            -- Whoever holds one is marking it too, or deleting it.
+            FOR NO KEY UPDATE SKIP LOCKED
+        ))
+        """,
+        through,
+        seqs,
+    )
 
 
 async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
-    """The state of each name that the draft would be for, the liveliest first."""
+    """The state of each name that the draft would be for, the liveliest first.
+
+    Of the names that are not live it gives only the most recent, since there may be thousands.
+    """
     [audience] = await addressing.audiences(
         lambda sql, _, *args: access.fetch(sql, *args), access.caller.account_id, [draft]
     )
@@ -40,18 +61,31 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
             )) AS message
             FROM (SELECT) AS one LEFT JOIN messages ON account_id = $1 AND seq = $4
         ), known AS (
-            SELECT name_key AS key, min(session_name) AS spelling FROM (
-                SELECT name_key, session_name FROM readers WHERE account_id = $1
-                UNION ALL SELECT name_key, session_name FROM given_names WHERE account_id = $1
+            SELECT name_key AS key, min(session_name) AS spelling, max(touched_at) AS touched_at
+            FROM (
+                SELECT name_key, session_name, touched_at FROM readers WHERE account_id = $1
+                UNION ALL SELECT name_key, session_name, NULL FROM given_names WHERE account_id = $1
             ) AS spellings GROUP BY name_key
+        ), names AS MATERIALIZED (
+            SELECT key, spelling, touched_at, key IN (
+                SELECT name_key FROM live_attendance WHERE account_id = $1
+            ) AS live
+            FROM known FULL JOIN (SELECT unnest((message).audience) FROM post) AS named (key)
+                USING (key), post
+            WHERE named.key IS NOT NULL OR (message).audience IS NULL
+        ), reached AS (
+            SELECT key, spelling FROM unnest('{true,false}'::boolean[]) AS is_live, LATERAL (
+                SELECT * FROM (
+                    SELECT * FROM names WHERE live = is_live ORDER BY touched_at DESC NULLS LAST
+                    OFFSET 0
+                ) AS by_recency
+                WHERE (
+                    SELECT bearing(recipient, message) FROM post, recipient_of($1, key) AS recipient
+                ) = 'waking'
+                LIMIT CASE WHEN NOT is_live THEN $8::int END
+            ) AS some_of_them
         )
-        SELECT coalesce(spelling, key), state
-        FROM post CROSS JOIN LATERAL (
-            SELECT unnest((message).audience)
-            UNION SELECT key FROM known WHERE (message).audience IS NULL
-        ) AS names (key)
-        LEFT JOIN known USING (key), recipient_of($1, key) AS recipient, state_of($1, key) AS state
-        WHERE bearing(recipient, message) = 'waking'
+        SELECT coalesce(spelling, key), state FROM reached, state_of($1, key) AS state
         ORDER BY nullif(state, 'unknown')::session_state, key
         """,
         draft.sender,
@@ -60,5 +94,6 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
         draft.to or None,
         audience.keys,
         access.latest_seq + 1,
+        MAX_RECIPIENTS,
     )
     return {row[0]: row[1] for row in rows}

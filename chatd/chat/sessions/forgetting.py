@@ -1,8 +1,13 @@
-"""Deletes the names that have not been seen for long, and the claims and leases that ran out."""
+"""Deletes a name at the owner's word or once it is long unseen, and whatever else has run out."""
 
 from datetime import datetime
 
+from chatd.chat.access import Access
+from chatd.chat.arguments import quoted
+from chatd.common.names import name_key
+from chatd.db.listener import CHANNEL
 from chatd.db.pool import Database
+from chatd.errors import InvalidArgument
 
 ABSENT = """NOT EXISTS (
     SELECT FROM live_attendance AS live
@@ -17,6 +22,46 @@ UNNEEDED = """NOT EXISTS (
     WHERE given.account_id = doomed.account_id AND given.holder = doomed.holder
         AND is_kept(given.account_id, given.name_key)
 )"""
+
+
+async def forget_name(access: Access, name: str) -> None:
+    """Free it for any place. No message that was addressed to it is told to the next to have it."""
+    account_id, key = access.caller.account_id, name_key(name)
+    async with access.one_at_a_time() as connection:
+        # The lock that a send and a claim take.
+        await connection.execute("SELECT FROM accounts WHERE id = $1 FOR NO KEY UPDATE", account_id)
+        if await connection.fetch(
+            """
+            SELECT FROM live_attendance WHERE account_id = $1 AND name_key = $2
+            UNION ALL SELECT FROM hooked_sessions
+            WHERE account_id = $1 AND name_key = $2 AND reserved_until > now()
+            """,
+            account_id,
+            key,
+        ):
+            raise InvalidArgument(
+                f"{quoted(name)} is live or has only just started, so it was not forgotten. "
+                "End it, and try again."
+            )
+        # A session's row stays while it says whose another name is.
+        await connection.execute(
+            """
+            DELETE FROM hooked_sessions AS own WHERE account_id = $1 AND (
+                name_key = $2
+                OR holder = (SELECT holder FROM given_names WHERE account_id = $1 AND name_key = $2)
+            ) AND NOT EXISTS (
+                SELECT FROM given_names
+                WHERE account_id = $1 AND holder = own.holder AND name_key <> $2
+            )
+            """,
+            account_id,
+            key,
+        )
+        for table in ("given_names", "readers", "presence", "claims", "addressed"):
+            await connection.execute(
+                f"DELETE FROM {table} WHERE account_id = $1 AND name_key = $2", account_id, key
+            )
+        await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, f"{account_id} claims")
 
 
 async def forget_sessions(db: Database, cutoff: datetime) -> None:

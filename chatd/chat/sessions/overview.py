@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access
-from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
 from chatd.chat.sessions.standing import Standing
 from chatd.common.caller import OWNER_NAME
@@ -13,7 +12,6 @@ from chatd.common.formats import Json, timestamp
 # Of the sessions that are gone: those that hold a claim, and the others. An agent pays for each.
 MOST_HOLDERS = 50
 MOST_GONE = 10
-MOST_GONE_FOR_OWNER = 50
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,6 @@ class Session:
     """One name on one connection."""
 
     session_name: str
-    name_key: str
     connection_id: str
     last_seen: datetime
     waiting: bool
@@ -29,14 +26,10 @@ class Session:
     state: str
     reason: str | None
     since: datetime | None
-    # A wait, a hook or a watcher is open for it, even one that cannot wake it.
-    live: bool
     client: str | None
     host: str | None
     folder: str | None
     project: str | None
-    # Only for the owner.
-    unread: int | None
 
     def as_dict(self) -> Json:
         reported = {name: getattr(self, name) for name in ("client", "host", "folder", "project")}
@@ -51,7 +44,7 @@ class Session:
         }
 
 
-async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
+async def sessions(access: Access) -> list[Session]:
     """The live ones first, then the most recent. One that only listens is here while it does."""
     rows = await access.fetch(
         f"""
@@ -81,15 +74,12 @@ async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
                     PARTITION BY state IS NULL, holds ORDER BY last_seen DESC, name_key
                 ) AS place FROM known
             ) AS ranked
-            WHERE state IS NOT NULL OR place <= CASE WHEN holds THEN {MOST_HOLDERS} ELSE $5 END
+            WHERE state IS NOT NULL OR place <= CASE WHEN holds THEN {MOST_HOLDERS} ELSE $3 END
         )
-        SELECT session_name, name_key, connection_id,
+        SELECT session_name, connection_id,
             CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
             waiting, read_through, coalesce(standing.state, listed.state::text) AS state,
-            reason, since, listed.state IS NOT NULL AS live, client, host, folder, project,
-            CASE WHEN $3 THEN count_unread(
-                $1, name_key, handed, $4, exclude_topics, exclude_sessions, {MAX_COUNT}
-            ) END AS unread
+            reason, since, client, host, folder, project
         FROM listed CROSS JOIN place_of($1, name_key) LEFT JOIN LATERAL (
             SELECT * FROM standing_of($1, name_key)
             WHERE may_be_blocked IS NOT FALSE OFFSET 0
@@ -97,8 +87,6 @@ async def sessions(access: Access, *, for_owner: bool) -> list[Session]:
         ORDER BY listed.state IS NULL, listed.last_seen DESC, name_key
         """,
         OWNER_NAME,
-        for_owner,
-        access.latest_seq,
-        MOST_GONE_FOR_OWNER if for_owner else MOST_GONE,
+        MOST_GONE,
     )
     return [Session(**row) for row in rows]

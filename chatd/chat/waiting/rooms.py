@@ -25,6 +25,8 @@ POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.5
 # What a claimant waits for news of.
 CLAIMS = "claims"
+# What the owner's watcher does.
+ALERTS = "alerts"
 
 
 def reader(key: str) -> str:

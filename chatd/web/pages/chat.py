@@ -92,7 +92,6 @@ async def page(visit: Visit, error: ChatError | None = None) -> web.Response:
         "chat.html",
         error,
         idempotency_key=key or secrets.token_hex(16),
-        unseen=await visit.services.chat.unseen_by_owner(visit.owner.caller),
         panel=await panel.load(visit),
         **await _stretch_values(visit),
     )
@@ -124,6 +123,7 @@ async def _draw(
         home=visit.home,
         messages=messages,
         labels=await connections.labels(visit.db, visit.owner.account.id, ids),
+        for_owner=await visit.services.chat.desk.for_owner(visit.owner.caller, messages),
         view=view,
         words=words,
         expired_through=expired_through,

@@ -1,85 +1,99 @@
 """The chat page's side panel, and the news that its script keeps asking for."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+import asyncio
+from dataclasses import dataclass
+from itertools import groupby
 
 from aiohttp import web
 
-from chatd.auth import connections
+from chatd.chat import names
 from chatd.chat.arguments import Arguments
-from chatd.chat.claims.holding import Claim
 from chatd.chat.claims.keys import ReleaseRequest
-from chatd.chat.model import Query
-from chatd.chat.sessions.overview import Session
-from chatd.common.caller import OWNER_NAME
+from chatd.chat.desk import Glance
+from chatd.chat.model import MAX_LIMIT
+from chatd.chat.sessions.roster import PAGE, Folds, Member, Roster
+from chatd.common.alerts import Alert
 from chatd.common.formats import to_json
-from chatd.common.names import name_key
 from chatd.common.responses import json_response
-from chatd.web.pages.addresses import HOME
+from chatd.web.pages.addresses import HOME, link
 from chatd.web.pages.rendering import render
 from chatd.web.pages.visit import Visit, owner_data, owner_page
 from chatd.web.pages.window import View
 
-# About what a desktop's notification shows.
-EXCERPT_LENGTH = 200
+# Past the end of any list, and within PostgreSQL's int.
+MAX_PAGE = 10**6
 
 routes = web.RouteTableDef()
 
 
-@dataclass
-class Member:
-    """One name. It may be on several connections, or on none and still hold claims."""
-
-    session: Session | None = None
-    connections: int = 0
-    claims: list[Claim] = field(default_factory=list)
-
-    @property
-    def live(self) -> bool:
-        return bool(self.session and self.session.live)
-
-
 @dataclass(frozen=True)
 class Panel:
-    members: list[tuple[str, Member]]
+    """Its lists go by name and not by recency, or they would reshuffle as the owner reads them."""
+
+    roster: Roster
     topics: list[str]
-    latest_seq: int
+    alerts: list[Alert]
+    first_unseen: int | None
+    folds: Folds
+    view: View
+    page_size = PAGE
+
+    @property
+    def blocked(self) -> list[Member]:
+        """The one that has waited longest comes first."""
+        found = (member for member in self.roster.members if member.state == "blocked")
+        return sorted(found, key=lambda member: (member.since, member.name_key))
+
+    @property
+    def projects(self) -> list[tuple[str, list[Member]]]:
+        """Those that have a live session come first. The sessions of no project are under ""."""
+        members = sorted(
+            (each for each in self.roster.members if not each.gone and each.state != "blocked"),
+            key=lambda each: (not each.project, each.project or "", not each.live, each.name_key),
+        )
+        groups = [(name, [*some]) for name, some in groupby(members, lambda m: m.project or "")]
+        return sorted(groups, key=lambda group: not group[1][0].live)
+
+    @property
+    def gone(self) -> list[Member]:
+        return [member for member in self.roster.members if member.gone]
+
+    def link(self, path: str = "/", **changes: object) -> str:
+        """An address that keeps the view, and what is unfolded but for `changes`."""
+        folds = self.folds._asdict() | changes
+        if not folds["claims_of"]:
+            del folds["claims_page"]
+        return link(path, topic=self.view.topic, thread=self.view.thread, **folds)
 
 
-async def load(visit: Visit) -> Panel:
-    overview = await visit.services.chat.overview(visit.owner.caller)
-    connected = {each.id for each in await connections.of_account(visit.db, visit.owner.account.id)}
-    members: defaultdict[str, Member] = defaultdict(Member)
-    for session in overview.sessions:
-        # A name that listens on a new connection is still listed under the one that it last used.
-        if session.live or session.connection_id in connected:
-            member = members[session.name_key]
-            member.session = member.session or session
-            member.connections += session.connection_id in connected
-    for claim in overview.claims:
-        members[name_key(claim.session_name)].claims.append(claim)
-    # By name and not by recency, or the lists would reshuffle as the owner reads them.
-    return Panel(
-        sorted(members.items(), key=lambda named: (not named[1].live, named[0])),
-        sorted(topic.topic for topic in overview.topics),
-        overview.latest_seq,
-    )
+async def load(visit: Visit, glance: Glance | None = None) -> Panel:
+    desk, caller, folds = visit.services.chat.desk, visit.owner.caller, _folds(visit)
+    glance = glance or await desk.glance(caller, folds)
+    roster, topics = await desk.look(caller, folds)
+    return Panel(roster, sorted(topics), glance.alerts, glance.first_unseen, folds, View.of(visit))
 
 
 @routes.get(f"{HOME}/owner/panel")
 @owner_data
 async def news(visit: Visit) -> web.Response:
-    panel = await load(visit)
-    unseen = await visit.services.chat.unseen_by_owner(visit.owner.caller)
+    """A script that has the current `version` gets neither the panel nor the alerts again."""
+    glance = await visit.services.chat.desk.glance(visit.owner.caller, _folds(visit))
     answer = {
-        "panel": render("panel.html", home=visit.home, view=View.of(visit), panel=panel),
         "chat_enabled": visit.owner.account.chat_enabled,
-        "latest_seq": panel.latest_seq,
-        "unseen": [
-            {"seq": each.seq, "from": each.session_name, "excerpt": each.body[:EXCERPT_LENGTH]}
-            for each in unseen
-        ],
+        "latest_seq": glance.latest_seq,
+        "version": glance.version,
     }
+    if glance.version != visit.request.query.get("version"):
+        panel = await load(visit, glance)
+        # In a thread, since a thousand live sessions take long enough to hold up their calls.
+        answer |= {
+            "panel": await asyncio.to_thread(
+                render, "panel.html", home=visit.home, view=panel.view, panel=panel
+            ),
+            "blocked": len(panel.blocked),
+            "alerts": [alert.as_dict() for alert in panel.alerts],
+            "first_unseen": panel.first_unseen,
+        }
     return json_response(to_json(answer))
 
 
@@ -94,12 +108,31 @@ async def release(visit: Visit) -> web.Response:
     return _done(visit)
 
 
+@routes.post(f"{HOME}/owner/forget")
+@owner_page
+async def forget(visit: Visit) -> web.Response:
+    name = names.required_session_name(Arguments(visit.form, ("session_name",)))
+    await visit.services.chat.desk.forget(visit.owner.caller, name)
+    return _done(visit)
+
+
 @routes.post(f"{HOME}/owner/seen")
 @owner_page
 async def mark_seen(visit: Visit) -> web.Response:
-    through = Arguments(visit.form, ("through",)).integer("through") or 0
-    await visit.services.chat.confirm(visit.owner.caller, Query(through, session_name=OWNER_NAME))
+    form = Arguments(visit.form, ("through", "messages"))
+    await visit.services.chat.desk.mark_seen(
+        visit.owner.caller, form.integer("through") or 0, form.integers("messages", MAX_LIMIT)
+    )
     return _done(visit)
+
+
+def _folds(visit: Visit) -> Folds:
+    query = visit.request.query
+    given = Arguments({name: query.get(name) for name in Folds._fields}, Folds._fields)
+    gone, claims = (
+        min(given.integer(name) or 0, MAX_PAGE) for name in ("gone_page", "claims_page")
+    )
+    return Folds(gone or None, given.text("claims_of"), claims or 1)
 
 
 def _done(visit: Visit) -> web.Response:

@@ -4,16 +4,21 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from chatd.web.pages import chat, composer, consent, device, panel, settings, sign_in
+from chatd.web.pages import chat, composer, consent, device, panel, push, settings, sign_in
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.visit import Visit, owner_page
 
-STATIC_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+STATIC_TYPES = {
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+    "webmanifest": "application/manifest+json",
+}
 
 
 def add_routes(app: web.Application) -> None:
-    app.router.add_get(r"/static/{name:[a-z]{1,32}}.{kind:css|js|svg}", static)
-    for module in (sign_in, settings, consent, device, chat, composer, panel):
+    app.router.add_get(r"/static/{name:[a-z]{1,32}}.{kind:css|js|svg|webmanifest}", static)
+    for module in (sign_in, settings, consent, device, chat, composer, panel, push):
         app.add_routes(module.routes)
     app.router.add_get(HOME + r"/{form:logout|settings/\w+|owner/\w+}", back_to_page)
 

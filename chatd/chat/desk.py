@@ -1,0 +1,74 @@
+"""The chat as its owner is shown it: the alerts, and the panel. It too goes through the gate."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from chatd.chat import alerts
+from chatd.chat.access import Gate
+from chatd.chat.message import Message
+from chatd.chat.messages import owner
+from chatd.chat.messages.topics import topics
+from chatd.chat.sessions import forgetting, roster
+from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.presence import Presence
+from chatd.chat.sessions.roster import Folds, Roster
+from chatd.chat.waiting.alarms import Alarm
+from chatd.chat.waiting.rooms import Hub
+from chatd.common.alerts import Alert
+from chatd.common.caller import OWNER_NAME, Caller
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What is cheap enough to ask for every two seconds."""
+
+    latest_seq: int
+    alerts: list[Alert]
+    first_unseen: int | None
+    # While this stays the same, so does all of the above, and what `look` gives.
+    version: str
+
+
+class Desk:
+    def __init__(self, hub: Hub, gate: Gate, presence: Presence) -> None:
+        self._hub, self._gate, self._presence = hub, gate, presence
+
+    async def alerts(self, caller: Caller) -> list[Alert]:
+        return await alerts.current(await self._gate.admit(caller))
+
+    def alarm(self, caller: Caller, state: str, reason: str | None) -> Alarm:
+        """Use with `with`. Meanwhile, senders see the owner in that state."""
+        entry = Entry(caller, OWNER_NAME, state, reason=reason, since=datetime.now(UTC))
+        return Alarm(self._hub, self._gate, self._presence, entry)
+
+    async def glance(self, caller: Caller, folds: Folds) -> Glance:
+        await self._presence.flush()
+        access = await self._gate.admit(caller)
+        found = await alerts.current(access)
+        first = await owner.first_unseen(access) if found else None
+        state = repr((await roster.version(access), folds, found, first))
+        return Glance(access.latest_seq, found, first, hashlib.sha256(state.encode()).hexdigest())
+
+    async def look(self, caller: Caller, folds: Folds) -> tuple[Roster, list[str]]:
+        """The sessions, and the topics."""
+        access = await self._gate.admit(caller)
+        return await roster.roster(access, folds), [each.topic for each in await topics(access)]
+
+    async def for_owner(self, caller: Caller, messages: Sequence[Message]) -> set[int]:
+        """The numbers of those that are for the owner."""
+        seqs = [message.seq for message in messages if message.reply_to or message.recipients]
+        return await owner.among(await self._gate.admit(caller), seqs) if seqs else set()
+
+    async def mark_seen(self, caller: Caller, through: int, seqs: Sequence[int]) -> None:
+        access = await self._gate.admit(caller)
+        await owner.mark_seen(access, through, seqs)
+        # Whoever follows `owner` as a name goes by a cursor.
+        first = await owner.first_unseen(access) or access.latest_seq + 1
+        self._presence.progress(caller, OWNER_NAME).advance(first - 1, seen=True)
+        await self._presence.flush()
+
+    async def forget(self, caller: Caller, name: str) -> None:
+        await self._presence.flush()
+        await forgetting.forget_name(await self._gate.admit(caller), name)

@@ -1,0 +1,1 @@
+"""Web Push: alerts for a browser that has no tab open."""

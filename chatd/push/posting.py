@@ -1,0 +1,56 @@
+"""Posts one push to its service."""
+
+import urllib.request
+from http import HTTPStatus
+
+import aiohttp
+from yarl import URL
+
+from chatd.errors import InvalidArgument
+from chatd.push import protocol
+from chatd.push.protocol import Subscription
+
+# A service answers in well under a second.
+TIMEOUT_SECONDS = 10.0
+
+
+class Gone(Exception):
+    """The subscription will never work again."""
+
+
+class Failure(Exception):
+    """Its text names no more of the endpoint than the host, since the rest is a secret."""
+
+    def __init__(self, text: str, retry_after: float = 0) -> None:
+        super().__init__(text)
+        self.retry_after = retry_after
+
+
+async def post(content: bytes, to: Subscription, key: bytes, public_url: str | None) -> None:
+    try:
+        service = protocol.service_of(to.endpoint)
+    except InvalidArgument:
+        raise Gone from None
+    try:
+        async with aiohttp.request(
+            "POST",
+            URL(to.endpoint, encoded=True),
+            data=protocol.encrypt(content, to),
+            headers=protocol.headers(service, key, public_url),
+            allow_redirects=False,
+            proxy=_proxy_for(service),
+            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
+        ) as response:
+            status, pause = response.status, response.headers.get("Retry-After", "")
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        raise Failure(f"{service} could not be reached ({type(error).__name__})") from None
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+        raise Gone
+    if status >= HTTPStatus.MULTIPLE_CHOICES:
+        raise Failure(f"{service} answered {status}", float(pause) if pause.isdecimal() else 0)
+
+
+def _proxy_for(host: str) -> str | None:
+    """Not by aiohttp's `trust_env`, which would also send what ~/.netrc holds."""
+    proxy = None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get("https")
+    return proxy and (proxy if "://" in proxy else f"http://{proxy}")
