@@ -50,7 +50,8 @@ function mayBeUnseen(seq) {
 }
 
 function noteViewed() {
-  if (document.hidden || !document.hasFocus()) return;
+  const isCovered = getComputedStyle(scroller).visibility === "hidden";
+  if (document.hidden || isCovered || !document.hasFocus()) return;
   for (const each of list.querySelectorAll(".for-you")) {
     const seq = Number(each.dataset.seq);
     if (mayBeUnseen(seq) && inView(each)) viewed.add(seq);

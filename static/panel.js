@@ -8,6 +8,7 @@ const FOLDS = ["gone_page", "claims_of", "claims_page"];
 const REACTION_MS = 500;
 
 const panel = document.getElementById("panel");
+const side = document.getElementById("side");
 let folds = new URLSearchParams(location.search);
 let askedFolds = folds;
 let version = "";
@@ -131,6 +132,9 @@ panel.addEventListener("submit", (event) => {
 
 // Beside the messages the panel is always open. Above them, it starts closed.
 const narrow = matchMedia("(max-width: 50rem)");
-const fitPanel = () => (document.getElementById("side").open = !narrow.matches);
+const fitPanel = () => (side.open = !narrow.matches);
 narrow.addEventListener("change", fitPanel);
 fitPanel();
+
+// Whoever picks a name is about to write, so this runs first and makes room.
+side.addEventListener("click", (event) => event.target.closest("[data-to]") && fitPanel(), true);

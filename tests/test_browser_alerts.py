@@ -68,7 +68,10 @@ async def test_messages_that_arrive_together_are_each_announced(elsewhere, agent
     await agent.send("a secret", "web", to=["owner"])
     await elsewhere.context.set_offline(False)
     await until_notified(elsewhere, "api wrote to you", "web wrote to you")
-    await press(elsewhere, "Mark as seen")
+    # What a click on one runs. Only a real click may also raise the window.
+    [worker] = elsewhere.context.service_workers
+    await worker.evaluate("open('/?at=2').catch(() => {})")
+    await expect(elsewhere.locator("#m2.pointed")).to_be_in_viewport()
     await until_notified(elsewhere)
 
 
@@ -168,6 +171,10 @@ async def test_a_browser_whose_service_is_refused_is_told_so_and_its_tab_still_n
     form = Device("https://127.0.0.1:1/push").form
     await page.context.add_init_script(SUBSCRIBE_TO.replace("FORM", json.dumps(form)))
     await sign_in(page, f"{server.url}/?topic=elsewhere", account.name)
+    await page.evaluate("() => { Notification.requestPermission = async () => 'denied' }")
+    await press(page, "Turn on notifications")
+    await see(page, "This browser has not allowed them")
+    await visit(page, f"{server.url}/?topic=elsewhere")
     await press(page, "Turn on notifications")
     await see(page, "Only an open tab will notify you. '127.0.0.1:1' is not the https push service")
     await agent.send(to=["owner"])

@@ -78,3 +78,8 @@ async def test_old_sessions_bury_no_live_one_and_can_be_forgotten(
 
     await page.set_viewport_size({"width": 375, "height": 700})
     await see(page, "· 1 blocked")
+    await page.set_viewport_size({"width": 740, "height": 360})
+    await page.get_by_text("Sessions and topics").click()
+    await expect(page.get_by_text("Waiting for you")).to_be_in_viewport()
+    await names.first.click()
+    await expect(page.get_by_label("Message", exact=True)).to_be_focused()

@@ -1,8 +1,9 @@
 """`chatd watch --session owner`. That a notice did not come is shown by what the next one says."""
 
-from tests.support.keepers import Keepers
+import asyncio
+
 from tests.support.processes import eventually, finish
-from tests.support.watchers import RECORDER, Watch
+from tests.support.watchers import Watch
 
 QUICK = {
     "chatd.chat.sessions.standing.STUCK_SECONDS": 0,
@@ -35,38 +36,26 @@ async def test_the_owner_is_told_of_each_new_message_for_them_once(
     assert (await finish(watcher.process)).status == 1
 
 
-async def test_alerts_that_wait_share_a_notice_without_those_that_were_seen(
-    reader, agent, owner, db, account
-):
-    hold = f"{RECORDER}; for _ in $(seq 1200); do [ -e go ] || sleep 0.05; done"
-    watcher = await watching(reader, db, account, script=hold)
-    await agent.send(to=["owner"])
-    await watcher.notice(1)
-    async with agent.stream("/chat/alerts") as alerts:
-        seen = await agent.send(session_name="seen", to=["owner"])
-        await owner.submit("/owner/seen", messages=f"[{seen}]")
-        for name in "abcdefgg":
-            await agent.send(session_name=name, to=["owner"])
-        while len((await alerts.next_with("alerts"))["alerts"]) < 9:
-            pass
-    (reader.home / "go").touch()
-    await watcher.notice(2)
-    assert texts(watcher)[1] == (
-        "g wrote to you (2 new messages); f wrote to you; e wrote to you; d wrote to you; "
-        "c wrote to you; and 2 more"
-    )
-
-
-async def test_the_owner_is_told_of_a_stuck_session_once_and_through_a_restart(
-    reader, agent, serve, db, account
+async def test_a_stuck_session_is_told_once_and_what_an_outage_held_back_shares_a_notice(
+    reader, agent, owner, keepers, serve, db, account
 ):
     server = await serve(timers=QUICK)
-    async with Keepers(agent) as keepers:
-        api = await keepers.start("shop/api")
-        await api.report(state="blocked", reason="user")
-        watcher = await watching(reader, db, account, "--url", server.url)
-        await watcher.notice(1)
-        await server.restart()
-        async with agent.listen("web", state="blocked", reason="paused"):
-            await watcher.notice(2)
-    assert texts(watcher) == ["api is waiting for you", "web is paused at its hourly cap"]
+    await (await keepers.start("shop/api")).report(state="blocked", reason="user")
+    watcher = await watching(reader, db, account, "--url", server.url)
+    await watcher.notice(1)
+    async with agent.listen("web", state="blocked", reason="paused"):
+        await watcher.notice(2)
+
+    await asyncio.to_thread(server.stop)
+    seen = await agent.send(session_name="seen", to=["owner"])
+    for name in "abcdefgg":
+        await agent.send(session_name=name, to=["owner"])
+    await owner.submit("/owner/seen", messages=f"[{seen}]")
+    await asyncio.to_thread(server.start)
+    await watcher.notice(3)
+    assert texts(watcher) == [
+        "api is waiting for you",
+        "web is paused at its hourly cap",
+        "g wrote to you (2 new messages); f wrote to you; e wrote to you; d wrote to you; "
+        "c wrote to you; and 2 more",
+    ]

@@ -23,6 +23,7 @@ from tests.support.processes import eventually, program
 
 TIMERS = {
     "chatd.push.protocol.SERVICES": [r"(127\.0\.0\.1|localhost):[0-9]+"],
+    "chatd.push.posting.TIMEOUT_SECONDS": 55,
     "chatd.push.pusher.LOOK_SECONDS": 0.05,
     "chatd.push.pusher.IDLE_SECONDS": 0.05,
     "chatd.push.pusher.FIRST_RETRY_SECONDS": 0.05,
