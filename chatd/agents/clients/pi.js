@@ -58,7 +58,9 @@ export default (pi) => {
   pi.on("ui_prompt_start", async (_, context) => void (await ask("dialog", context)));
   pi.on("ui_prompt_end", async (_, context) => void (await ask("closed", context)));
 
-  pi.on("agent_before_settle", (event) => void (outcome = event.outcome));
+  pi.on("agent_before_settle", (event) => {
+    outcome = event.outcome;
+  });
   pi.on("agent_settled", async ({ aborted }, context) => {
     await ask((!aborted && endings[outcome]) || "cancelled", context);
     sleep(context);
