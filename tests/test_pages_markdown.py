@@ -3,6 +3,9 @@
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import helpers
 from markdown_it.token import Token
 
 from chatd.web.pages.hits import mark
@@ -12,13 +15,13 @@ from chatd.web.pages.markdown import draw
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("- a\n- `b`", "<li><code>b</code></li>"),
+        ("- a\n- `b`", '<li><p><code dir="ltr">b</code></p>'),
         ("a|b\n-|-:\n1|2", '<td class="right">2</td>'),
-        ("```html\n<b>\n```", "<code>&lt;b&gt;\n</code></pre>"),
-        ("one\ntwo", "one<br>"),
-        ("# Plan", '<p class="heading" dir="auto">Plan</p>'),
+        ("```html\n<b>\n```", ">&lt;b&gt;\n</code></pre>"),
+        ("one\ntwo", "one\ntwo"),
+        ("## Plan", '<p dir="auto" class="heading">Plan</p>'),
         ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
-        ("2. done\n5. not done", '<li value="5">not done</li>'),
+        ("2. done\n5. not done", '<li value="5"><p>not done'),
         ("149700. merged", '<li value="149700" class="wide">'),
         ("rm build/*.o src/*.o", "rm build/*.o src/*.o"),
         ("**/*.py, test_*.py and a_*.py", "**/*.py, test_*.py and a_*.py"),
@@ -26,9 +29,15 @@ from chatd.web.pages.markdown import draw
         ("**Done.** See **.env**", "<strong>Done.</strong> See <strong>.env</strong>"),
         ("> you said\nI say", '</blockquote>\n<p dir="auto">I say'),
         ("> a|b\n> -|-\n> 1|2\n> 3|4", "<td>4</td>"),
-        ("a|b|c\n-|-|-\n" + "| 10 | ok | 3.5 |\n" * 900, "<table>"),
+        ("a|b|c\n-|-|-\n" + "| 10 | ok | 3.5 |\n" * 900, "<table"),
         ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
         ("[docs](https://a.example)", 'title="https://a.example"'),
+        ("[https://a.example](https://b.example)", 'noreferrer">https://a.example</a></p>'),
+        ("[`a[0]`](https://a.example)", 'noreferrer"><code dir="ltr">a[0]</code></a>'),
+        ("~~old~~ ***new*** **a *b***", "<s>old</s> <em><strong>new</strong></em> <strong>a <em>b"),
+        ("~~~py\nx\n~~~\n***", "x\n</code></pre><hr>"),
+        ("Try:\n- a\n+ b\nThen **go**", '- a\n+ b</code></pre><p dir="auto">Then <strong>'),
+        ("```diff\n- a\n+ b\n```\n- c", "<li><p>c"),
     ],
     ids=lambda text: text[:30],
 )
@@ -74,6 +83,22 @@ def test_a_sparse_table_costs_no_more_than_its_length_allows(monkeypatch):
     body = "|a" * 100 + "\n" + "|-" * 100 + "\n" + "x\n" * 400
     assert body in draw(body)
     assert 0 < len(made) < 3 * len(body)
+
+
+def test_the_brackets_of_a_log_are_not_tried_as_links(monkeypatch):
+    tried, parse = [], helpers.parseLinkLabel
+    monkeypatch.setattr(helpers, "parseLinkLabel", lambda *a: tried.append(a) or parse(*a))
+    assert "</a>" in draw('{"at":[[1,2],[3,\n' * 500 + "[log](https://a.example)")
+    assert len(tried) == 1
+
+
+PIECES = [*"\\_*`~[]()<>&#-+ \n:a中", "\n> ", "\n- ", "\n+", "\n1. ", "```", "http://a.b/", "amp;"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_any_body_is_drawn_with_its_elements_closed_and_none_of_its_own(body):
+    tags = [tag for tag in re.findall(r"<(/?\w*)", draw(body)) if tag != "hr"]
+    assert sorted(tag[1:] for tag in tags if "/" in tag) == sorted(t for t in tags if "/" not in t)
 
 
 def test_hits_are_marked_as_search_folds_them():

@@ -3,15 +3,36 @@
 import re
 from collections.abc import Callable
 
-from markdown_it import MarkdownIt
+from markdown_it import MarkdownIt, rules_block
+from markdown_it.parser_block import RuleFuncBlockType
 from markdown_it.renderer import RendererProtocol
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
-# A relative link would resolve under the sign-in's secret path.
-OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
-# As in src/*, **/x, *.py and 2*3.
-LITERAL_STARS = re.compile(r"(?<=/)\*+|\*+(?=/)|\*(?=\.\w)|(?<=\w)\*+(?=\w)", re.ASCII)
+from chatd.web.pages import emphasis, links
+
+# Each of these would hide something that was written: a link's definition, `&amp;`, the brackets
+# of `<a@b.c>`, a line of `=`, and the spaces at the start of a line.
+LEFT_OUT = ["image", "reference", "entity", "autolink", "lheading", "newline"]
+# Where an inline rule may apply. The rest is passed over in one step, which keeps a log cheap.
+INLINE_MARKUP = re.compile(r"[*`\[\]\\]|~~|(?i:https?://)")
+BACKSLASH = re.compile(r"\\[\\*`~\[\]]?")
+
+# How a line must start to begin each kind of block, and what it is more likely to be otherwise.
+BLOCK_STARTS = {
+    # `>= 3.11`, and Python's `>>>`.
+    "blockquote": (rules_block.blockquote, r">(?!\S)"),
+    # A compiler's `~~~^^^`.
+    "fence": (rules_block.fence, r"`|~+ *\w* *$"),
+    # The stars of a crontab, here and in a list.
+    "hr": (rules_block.hr, r"\S+ *$"),
+    "list": (rules_block.list_block, r"(?!\* +\*(?!\S))"),
+}
+DIFF_LINES = re.compile(
+    r"(?:^(?:[-+ ]|@@ |\\ No newline|diff -|index \w+\.\.).*\n?)+", re.MULTILINE
+)
+HUNK = re.compile(r"^@@ ", re.MULTILINE)
+SIGN = re.compile(r"^[-+]", re.MULTILINE)
 # A body may make a token for each character, and this many more, for a short but dense table.
 SPARE_TOKENS = 1000
 
@@ -22,25 +43,61 @@ class TooSparse(Exception):
 
 class Dialect(MarkdownIt):
     def __init__(self, renderer: Callable[[MarkdownIt], RendererProtocol]) -> None:
-        super().__init__("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=renderer)
-        # A link reference's definition would not be shown.
-        self.disable(["image", "reference"])
-        self.inline.ruler.before("emphasis", "literal_stars", _keep_literal_stars)
-        # Rules of this group are asked whether a line ends a quote or a table.
+        super().__init__("js-default", {"maxNesting": 20}, renderer_cls=renderer)
+        self.disable(LEFT_OUT)
+        self.inline.terminator_re = INLINE_MARKUP
+        self.inline.ruler.at("escape", _keep_backslash)
+        self.inline.ruler.at("emphasis", emphasis.stars)
+        self.inline.ruler.at("strikethrough", emphasis.tildes)
+        self.inline.ruler.at("link", links.labelled)
+        self.inline.ruler.before("link", "bare_link", links.bare)
+
+        # A rule's `alt` lists the blocks that it may end. A table asks those that end a quote.
+        blocks = self.block.ruler
+        for name, (rule, start) in BLOCK_STARTS.items():
+            ends = ["paragraph", "blockquote", *(["list"] if name != "list" else [])]
+            blocks.at(name, _only_at(re.compile(start), rule), {"alt": ends})
+        blocks.before("table", "diff", _diff, {"alt": ["paragraph", "blockquote", "list"]})
         for rule in (_end_quote, _refuse_sparse_table):
-            self.block.ruler.before("paragraph", rule.__name__, rule, {"alt": ["blockquote"]})
+            blocks.before("paragraph", rule.__name__, rule, {"alt": ["blockquote"]})
 
     def validateLink(self, url: str) -> bool:
-        return bool(OUTWARD.match(url))
+        return bool(links.OUTWARD.match(url))
 
 
-def _keep_literal_stars(state: StateInline, silent: bool) -> bool:
-    if not (stars := LITERAL_STARS.match(state.src, state.pos, state.posMax)):
+def _keep_backslash(state: StateInline, silent: bool) -> bool:
+    """It keeps the next character from being markup, but stays, as in a path or a pattern."""
+    if not (escape := BACKSLASH.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:
-        state.pending += stars[0]
-    state.pos = stars.end()
+        state.append_pending(escape[0])
+    state.pos = escape.end()
     return True
+
+
+def _only_at(start: re.Pattern[str], rule: RuleFuncBlockType) -> RuleFuncBlockType:
+    def guarded(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+        first = state.bMarks[line] + state.tShift[line]
+        fits = start.match(state.src, first, state.eMarks[line])
+        return bool(fits) and rule(state, line, end, silent)
+
+    return guarded
+
+
+def _diff(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Lines with both signs, or with a hunk's header, are a diff and not two lists."""
+    if "diffs" not in state.env:
+        # Once for a body, since looking ahead from each line would take quadratic time.
+        state.env["diffs"] = {
+            lines.start(): lines[0].removesuffix("\n")
+            for lines in DIFF_LINES.finditer(state.src)
+            if HUNK.search(lines[0]) or len(set(SIGN.findall(lines[0]))) > 1
+        }
+    diff = state.env["diffs"].get(state.bMarks[line])
+    if diff and not silent:
+        state.push("diff", "pre", 0).content = diff
+        state.line = line + diff.count("\n") + 1
+    return bool(diff)
 
 
 def _end_quote(state: StateBlock, line: int, end: int, silent: bool) -> bool:

@@ -13,61 +13,74 @@ from markupsafe import Markup, escape
 from chatd.web.pages.dialect import Dialect, TooSparse
 from chatd.web.pages.hits import mark
 
-# Punctuation at its end belongs to the sentence.
-BARE_ADDRESS = re.compile(r"(https?://[^\s<>]*[\w/=])")
 WORD = re.compile(r"[^\W_]+")
 # What fits into a list's usual margin.
 LIST_DIGITS = 3
-LINK = Markup('<a href="{0}" title="{0}" target="_blank" rel="noreferrer">')
+# A cell of up to this many characters stays on one line.
+SHORT_CELL = 20
+# A list shows the sign that it was written with, which may be a change's or a number's.
+SIGNS = {"-": "minus", "+": "plus", "*": "star"}
 
 
 class Renderer(RendererHTML):
     """Each method draws the kind of token that it is named after. `env` holds a search's words."""
 
     def text(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        text = tokens[idx].content
-        parts = [text] if env["in_link"] else BARE_ADDRESS.split(text)
-        drawn = [mark(part, env["words"]) for part in parts]
-        for odd in range(1, len(parts), 2):
-            drawn[odd] = LINK.format(parts[odd]) + drawn[odd] + Markup("</a>")
-        return "".join(drawn)
+        return str(mark(tokens[idx].content, env["words"]))
 
     def code_inline(
         self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType
     ) -> str:
-        return f"<code>{mark(tokens[idx].content, env['words'])}</code>"
+        return f'<code dir="ltr">{self.text(tokens, idx, options, env)}</code>'
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         language = escape(tokens[idx].info.strip().partition(" ")[0])
-        return f'<pre title="{language}">{self.code_inline(tokens, idx, options, env)}</pre>'
+        code = self.code_inline(tokens, idx, options, env)
+        return f'<pre dir="ltr" title="{language}">{code}</pre>'
 
     code_block = fence
+
+    def diff(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return f'<pre class="plain">{self.code_inline(tokens, idx, options, env)}</pre>'
 
     def renderToken(
         self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType
     ) -> str:
         """Every other kind."""
         token = tokens[idx]
-        if token.tag == "a":
-            env["in_link"] = token.type == "link_open"
-            return str(LINK.format(token.attrs["href"])) if env["in_link"] else "</a>"
-        if token.markup == "__":
-            # Far more often part of __init__.py than bold.
-            return "__"
+        # A line's spaces are kept by the style of its paragraph, so an item needs one too.
+        token.hidden = False
         if token.type.startswith("heading"):
             # Not the page's own headings, for a screen reader either.
-            token.tag, token.attrs = "p", {"class": "heading"} if token.nesting > 0 else {}
-        if token.type == "list_item_open" and token.info:
+            token.tag = "p"
+        if token.nesting > 0:
+            _set_attributes(token, tokens[idx + 1])
+        # Far more often a script's comment than a title.
+        sign = "# " if (token.type, token.markup) == ("heading_open", "#") else ""
+        return super().renderToken(tokens, idx, options, env) + sign
+
+
+def _set_attributes(token: Token, content: Token) -> None:
+    if token.block and not token.level:
+        token.attrs["dir"] = "auto"
+    match token.type:
+        case "link_open":
+            token.attrs |= {"title": token.attrs["href"], "target": "_blank", "rel": "noreferrer"}
+        case "heading_open":
+            token.attrs["class"] = "heading"
+        case "bullet_list_open":
+            token.attrs["class"] = SIGNS[token.markup]
+        case "list_item_open" if token.info:
             # The number as written, since an answer to points 2 and 5 is not one to 2 and 3.
             token.attrs["value"] = token.info
             if len(token.info) > LIST_DIGITS:
                 token.attrs["class"] = "wide"
-        if style := token.attrs.pop("style", None):
-            # A column's alignment. The content security policy allows no inline style.
-            token.attrs["class"] = str(style).removeprefix("text-align:")
-        if token.tag == "p" and token.nesting > 0:
-            token.attrs["dir"] = "auto"
-        return super().renderToken(tokens, idx, options, env)
+        case "th_open" | "td_open":
+            if style := token.attrs.pop("style", None):
+                # A column's alignment. The content security policy allows no inline style.
+                token.attrs["class"] = str(style).removeprefix("text-align:")
+            if len(content.content) > SHORT_CELL:
+                token.attrJoin("class", "long")
 
 
 _parser = Dialect(Renderer)
@@ -76,7 +89,7 @@ _parser = Dialect(Renderer)
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
     with suppress(TooSparse):
-        html = _parser.render(body, {"words": words, "in_link": False})
+        html = _parser.render(body, {"words": words})
         if Counter(WORD.findall(body)) <= Counter(WORD.findall(re.sub("</?mark>", "", html))):
             return Markup(html)
     return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))

@@ -1,0 +1,83 @@
+"""What an agent wrote outside a code span reads in Chromium as it was meant."""
+
+import pytest
+
+from tests.support.browser import chromium, sign_in
+
+AS_WRITTEN = [
+    "- timeout = 30\n+ timeout = 300",
+    "--- a/x.py\n+++ b/x.py\n@@ -1,2 +1,2 @@\n def f():\n-    # one\n-\n+    return *a, *b",
+    "@@ -1,2 +1 @@\n keep\n- drop",
+    r"C:\Users\me\.config and \\host\share\_x",
+    r"^\d+\.\d+$ and \[a\]\*b\*",
+    "make \\\n  install",
+    "handlers[i]() and table[key](<>) and fetch[0](https://a.example)",
+    "&amp; is &#38; and &lt;b&gt;",
+    "_private and class_, or *_test.go and test_*",
+    'grep .*foo.* and count(*), max(*) and {"a":"*","b":"*"}',
+    "宽*高*深",
+    "f(a, b)\n~~^~~\n~~~~~^^^\nTypeError",
+    "server:\n  port: 80\n  tls:\n    on: true",
+    "name   size\nab       10",
+    "* * * * * backup",
+    "* * * * *",
+    ">= 3.11",
+    ">>> print(1)",
+    "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> main",
+    "# rm -rf build",
+    "Ana <ana@a.example> and <https://a.example/a%20b>",
+]
+LINKED = {
+    "https://a.example/pkg/__init__.py fails": ["https://a.example/pkg/__init__.py"],
+    "(see https://a.example/wiki/Set_(maths)).": ["https://a.example/wiki/Set_(maths)"],
+    "https://a.example/?a[]=1&b[0], then": ["https://a.example/?a[]=1&b[0]"],
+    "请看https://a.example/x然后继续。": ["https://a.example/x"],
+    "请看https://a.example，然后继续": ["https://a.example"],
+    "https://a.example/wiki/中文。好": ["https://a.example/wiki/中文"],
+    "http://[::1]:8737/a*b*c: down": ["http://[::1]:8737/a*b*c"],
+    '["http://localhost/a","http://localhost/b"]': ["http://localhost/a", "http://localhost/b"],
+    "['http://localhost/a','http://localhost/b']": ["http://localhost/a", "http://localhost/b"],
+    "setup.py, a.example, //a.example and ftp://a.example": [],
+}
+BOLD = {
+    "**注意：**不要": ["注意："],
+    "これは**「重要」**です": ["「重要」"],
+    "**Note:**text, (**this**) and **`that`**.": ["Note:", "this", "that"],
+    "**https://a.example/x**, **[b](https://a.example)**": ["https://a.example/x", "b"],
+}
+ARABIC = ["- `--all` واحد\n- اثنان", "1. واحد", "الاسم|العدد\n-|-\nواحد|2", "> واحد"]
+
+
+@pytest.fixture
+async def draw(server, account, agent):
+    """Sends the bodies, and gives the elements that show them."""
+    async with chromium() as page:
+
+        async def draw(bodies):
+            for body in bodies:
+                last = await agent.send(body)
+            await page.locator(f"#m{last}").wait_for()
+            return (await page.locator(".body").all())[-len(bodies) :]
+
+        await sign_in(page, server.url, account.name)
+        yield draw
+
+
+async def test_bodies_read_as_they_were_meant(draw):
+    bodies = [*AS_WRITTEN, *LINKED]
+    assert [(await each.inner_text()).strip() for each in await draw(bodies)] == bodies
+
+    links = "all => all.map(a => decodeURI(a.getAttribute('href')))"
+    found = [await each.locator("a").evaluate_all(links) for each in await draw(LINKED)]
+    assert found == [*LINKED.values()]
+
+    found = [await each.locator("strong").all_inner_texts() for each in await draw(BOLD)]
+    assert found == [*BOLD.values()]
+
+
+async def test_lists_and_tables_keep_their_signs_and_their_direction(draw):
+    for each in await draw(ARABIC):
+        assert await each.evaluate("e => getComputedStyle(e.firstElementChild).direction") == "rtl"
+    [signs] = await draw(["Apart:\n\n- old\n\n+ new\n\n* other"])
+    markers = "all => all.map(item => getComputedStyle(item).listStyleType)"
+    assert await signs.locator("li").evaluate_all(markers) == ['"- "', '"+ "', "disc"]
