@@ -8,6 +8,7 @@ from bench.asking import asks, for_me
 from bench.at_size import claims, large
 from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
+from bench.drawing import logs
 from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
 from bench.rig import Rig
@@ -20,7 +21,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(for_me, asks, reader, page, ceiling),
+        *(for_me, asks, reader, page, logs, ceiling),
     )
 }
 # An answer that never comes ends the run.
