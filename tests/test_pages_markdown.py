@@ -34,6 +34,8 @@ from chatd.web.pages.markdown import draw
         ("[docs](https://a.example)", 'title="https://a.example"'),
         ("[https://a.example](https://b.example)", 'noreferrer">https://a.example</a></p>'),
         ("[`a[0]`](https://a.example)", 'noreferrer"><code dir="ltr">a[0]</code></a>'),
+        ("[[1]](https://a.example)", 'noreferrer">[1]</a>'),
+        (r'"see\nhttps://a.example"', 'noreferrer">https://a.example</a>'),
         ("~~old~~ ***new*** **a *b***", "<s>old</s> <em><strong>new</strong></em> <strong>a <em>b"),
         ("~~~py\nx\n~~~\n***", "x\n</code></pre><hr>"),
         ("Try:\n- a\n+ b\nThen **go**", '- a\n+ b</code></pre><p dir="auto">Then <strong>'),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from markdown_it import MarkdownIt, rules_block
+from markdown_it import MarkdownIt, rules_block, rules_inline
 from markdown_it.parser_block import RuleFuncBlockType
 from markdown_it.renderer import RendererProtocol
 from markdown_it.rules_block import StateBlock
@@ -15,7 +15,9 @@ from chatd.web.pages import emphasis, links
 # of `<a@b.c>`, a line of `=`, and the spaces at the start of a line.
 LEFT_OUT = ["image", "reference", "entity", "autolink", "lheading", "newline"]
 # Where an inline rule may apply. The rest is passed over in one step, which keeps a log cheap.
-INLINE_MARKUP = re.compile(r"[*`\[\]\\]|~~|(?i:https?://)")
+INLINE_MARKUP = re.compile(
+    rf"(?=[*`\\~h\[])(?:[*`\\]|~~|https?://|{links.LABELLED.pattern})", re.IGNORECASE
+)
 BACKSLASH = re.compile(r"\\[\\*`~\[\]]?")
 
 # How a line must start to begin each kind of block, and what it is more likely to be otherwise.
@@ -45,7 +47,7 @@ class Dialect(MarkdownIt):
     def __init__(self, renderer: Callable[[MarkdownIt], RendererProtocol]) -> None:
         super().__init__("js-default", {"maxNesting": 20}, renderer_cls=renderer)
         self.disable(LEFT_OUT)
-        self.inline.terminator_re = INLINE_MARKUP
+        self.inline.ruler.at("text", _skip_to_markup)
         self.inline.ruler.at("escape", _keep_backslash)
         self.inline.ruler.at("emphasis", emphasis.stars)
         self.inline.ruler.at("strikethrough", emphasis.tildes)
@@ -63,6 +65,17 @@ class Dialect(MarkdownIt):
 
     def validateLink(self, url: str) -> bool:
         return bool(links.OUTWARD.match(url))
+
+
+def _skip_to_markup(state: StateInline, silent: bool) -> bool:
+    if silent:
+        # The parser is looking for the end of a link's label, and must stop at each bracket.
+        return rules_inline.text(state, silent)
+    markup = INLINE_MARKUP.search(state.src, state.pos, state.posMax)
+    text = state.src[state.pos : markup.start() if markup else state.posMax]
+    state.append_pending(text)
+    state.pos += len(text)
+    return bool(text)
 
 
 def _keep_backslash(state: StateInline, silent: bool) -> bool:

@@ -13,7 +13,8 @@ from markupsafe import Markup, escape
 from chatd.web.pages.dialect import Dialect, TooSparse
 from chatd.web.pages.hits import mark
 
-WORD = re.compile(r"[^\W_]+")
+# Beyond ASCII each letter counts alone, since a link may end in the middle of a run of them.
+WORD = re.compile(r"[A-Za-z0-9]+|[^\W_]")
 # What fits into a list's usual margin.
 LIST_DIGITS = 3
 # A cell of up to this many characters stays on one line.
@@ -90,6 +91,16 @@ def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
     with suppress(TooSparse):
         html = _parser.render(body, {"words": words})
-        if Counter(WORD.findall(body)) <= Counter(WORD.findall(re.sub("</?mark>", "", html))):
+        if _holds_every_word(re.sub("</?mark>", "", html), body):
             return Markup(html)
     return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))
+
+
+def _holds_every_word(html: str, body: str) -> bool:
+    # A log is mostly drawn in one piece, and then there is no need to count.
+    return escape(body.strip()) in html or _words(body) <= _words(html)
+
+
+def _words(text: str) -> Counter[str]:
+    """A link may also begin in the middle of one, as after the `\\n` of a JSON string."""
+    return Counter(WORD.findall(text.replace("http", " http")))
