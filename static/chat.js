@@ -7,7 +7,7 @@ import { noticeNewDay } from "./page.js";
 import "./paging.js";
 import { showPanel } from "./panel.js";
 import { openAtPlace } from "./place.js";
-import { ask } from "./requests.js";
+import { ask, dismiss, dismissOutage } from "./requests.js";
 
 // A hidden tab needs news only for its title and its notifications.
 const TICKS_WHEN_HIDDEN = 3;
@@ -21,11 +21,13 @@ async function refresh() {
   asking = true;
   const answer = await ask(`/owner/panel${location.search}`);
   asking = false;
+  if (answer.ok && status.textContent) dismissOutage();
   const trouble = answer.message ?? "The server is not answering.";
   status.textContent = answer.ok ? "" : `${trouble} Reconnecting…`;
   if (!answer.ok) return reconnect();
   const news = JSON.parse(answer.text);
   document.querySelector("main").classList.toggle("off", !news.chat_enabled);
+  if (news.chat_enabled) dismiss(({ error }) => error === "account_chat_disabled");
   showPanel(news.panel);
   showUnseen(news.unseen);
   checkProgress(news.latest_seq);

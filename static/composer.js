@@ -1,11 +1,14 @@
 // The composer. Its draft belongs to the tab and the account, and goes along to every view.
 
 import { isLive, list, message, scrollToEnd, singleOut } from "./list.js";
+import { add, isWaiting, sendAll, takeBack } from "./outbox.js";
 import { home, isPlainClick, parse } from "./page.js";
-import { ask, report } from "./requests.js";
+import { ask, dismiss } from "./requests.js";
 
 // A pause in typing, after which it is worth asking whom the post would wake.
 const TYPING_MS = 200;
+// An entry of To. A name that holds a comma stands in quotes, as in CSV.
+const ENTRY = /"(?:[^"]|"")*"|[^,\s][^,]*/g;
 
 const composer = document.getElementById("composer");
 const reach = document.getElementById("reach");
@@ -14,7 +17,10 @@ const { body, to, topic, reply_to: replyTo, idempotency_key: key } = composer.el
 const fields = [body, to, topic, replyTo, key];
 const draftName = `draft ${view.account}`;
 let typing;
-let sending = false;
+// The draft is a post that failed, and so goes before any that wait in the outbox.
+let takenBack = false;
+// To is as the last post left it, and was not chosen for this one.
+let leftOver = false;
 
 const addressing = () =>
   `${new URLSearchParams({ to: to.value, topic: topic.value, reply_to: replyTo.value })}`;
@@ -33,10 +39,9 @@ function show() {
   body.style.height = `${body.scrollHeight + body.offsetHeight - body.clientHeight}px`;
 }
 
-// Only an edit renews the key. The same text, sent again after a failure, is stored once.
-function edited() {
-  key.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  if (body.value) sessionStorage.setItem(draftName, JSON.stringify(fields.map((f) => f.value)));
+function keepDraft() {
+  const draft = [...fields.map((field) => field.value), takenBack, leftOver];
+  if (body.value) sessionStorage.setItem(draftName, JSON.stringify(draft));
   else sessionStorage.removeItem(draftName);
   show();
   clearTimeout(typing);
@@ -44,27 +49,49 @@ function edited() {
 }
 
 function restoreDraft() {
-  const values = JSON.parse(sessionStorage.getItem(draftName)) ?? [];
-  for (const [index, value] of values.entries()) fields[index].value = value;
+  const draft = JSON.parse(sessionStorage.getItem(draftName));
+  if (draft) {
+    for (const field of fields) field.value = draft.shift();
+    [takenBack, leftOver] = draft;
+  }
   show();
 }
 
+// Only an edit renews the key. The same text, sent again after a failure, is stored once.
+function edited() {
+  key.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  // A post that waits in the outbox is not what was edited, so its failure still stands.
+  if (takenBack || !isWaiting()) dismiss();
+  keepDraft();
+}
+
+// Never over newer text. Until the box is empty, the post waits in the outbox.
+function restoreFailedPost() {
+  const post = !body.value && takeBack();
+  if (!post) return;
+  for (const field of fields) field.value = post[field.name];
+  [takenBack, leftOver] = [true, false];
+  keepDraft();
+}
+
+// The box is emptied at once, so whatever is typed next is the next message.
 async function send() {
-  const sent = new FormData(composer);
-  const answer = await ask("/owner/post", sent);
-  report(answer, "The server did not confirm this message. Send it again.");
-  if (!answer.ok) return;
-  // Unless the owner has gone on writing meanwhile.
-  if (key.value === sent.get("idempotency_key")) {
-    body.value = "";
-    replyTo.value = replyTo.defaultValue;
-    edited();
-  }
-  const receipt = JSON.parse(answer.text);
+  add(Object.fromEntries(new FormData(composer)), { first: takenBack });
+  dismiss();
+  [takenBack, leftOver] = [false, true];
+  body.value = "";
+  replyTo.value = replyTo.defaultValue;
+  edited();
+  const stored = await sendAll();
+  if (stored) bringIntoView(stored);
+  else restoreFailedPost();
+}
+
+function bringIntoView({ post, receipt }) {
   const inTopic = !view.topic || view.topic === receipt.topic;
-  const inThread = !view.thread || message(sent.get("reply_to").trim());
+  const inThread = !view.thread || message(post.reply_to.trim());
   if (isLive() && inTopic && inThread) scrollToEnd();
-  else location.assign(`${home}/?at=${receipt.seq}`);
+  else location.assign(`${home}/?at=${receipt.seq}&place=end`);
 }
 
 function startWriting(field, value) {
@@ -73,31 +100,39 @@ function startWriting(field, value) {
   body.focus();
 }
 
-composer.addEventListener("input", edited);
+composer.addEventListener("input", ({ target }) => {
+  if (target === to) leftOver = false;
+  if (target === replyTo && leftOver) to.value = "";
+  edited();
+  if (!body.value) takenBack = false;
+  restoreFailedPost();
+});
+// A second press of Send finds the box empty, which is no mistake.
+body.required = false;
 composer.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) composer.requestSubmit();
 });
-composer.addEventListener("submit", async (event) => {
+composer.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (sending) return;
-  sending = true;
-  await send();
-  sending = false;
+  if (body.value) send();
+  else body.focus();
 });
 
 list.addEventListener("click", (event) => {
   if (!event.target.dataset.reply || !isPlainClick(event)) return;
   event.preventDefault();
-  // Names left from an earlier post would keep the reply from its parent's sender.
-  if (!body.value) to.value = "";
+  // Any name there would keep the reply from its parent's sender.
+  to.value = "";
   startWriting(replyTo, event.target.dataset.reply);
 });
 
 document.getElementById("panel").addEventListener("click", (event) => {
   const name = event.target.closest("[data-to]")?.dataset.to;
   if (!name) return;
-  const names = to.value.split(",").map((each) => each.trim());
-  startWriting(to, [...new Set([...names, name])].filter(Boolean).join(", "));
+  const entries = to.value.match(ENTRY)?.map((each) => each.trim()) ?? [];
+  const entry = /^"|,/.test(name) ? `"${name.replaceAll('"', '""')}"` : name;
+  leftOver = false;
+  startWriting(to, [...new Set([...entries, entry])].join(", "));
 });
 
 // The text needs another height at another width, and cannot be measured while the chat is off.
@@ -105,3 +140,4 @@ document.getElementById("panel").addEventListener("click", (event) => {
 new ResizeObserver(show).observe(reach);
 
 restoreDraft();
+restoreFailedPost();

@@ -1,6 +1,6 @@
 // Messages for the owner: counts them, announces them, and confirms those that the owner has seen.
 
-import { inView, message, scroller } from "./list.js";
+import { hasShownWhole, message, scroller } from "./list.js";
 import { home } from "./page.js";
 import { change } from "./requests.js";
 
@@ -33,7 +33,7 @@ export function showUnseen(messages) {
 
 function noteViewed() {
   if (document.hidden || !document.hasFocus()) return;
-  for (const { seq } of unseen) if (message(seq) && inView(message(seq))) viewed.add(seq);
+  for (const { seq } of unseen) if (message(seq) && hasShownWhole(message(seq))) viewed.add(seq);
 }
 
 // The server keeps a cursor, which must not pass a message that has yet to be seen.

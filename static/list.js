@@ -4,10 +4,13 @@
 export const KEPT_MESSAGES = 300;
 // This close to the end, the owner is following and not reading back.
 const END_PIXELS = 40;
+// A message's padding, which need not be in view.
+const EDGE_PIXELS = 9;
 
 export const list = document.getElementById("messages");
 export const scroller = document.getElementById("scroller");
 export const older = document.getElementById("older");
+const shownEdges = new WeakMap();
 
 export const message = (seq) => document.getElementById(`m${seq}`);
 export const isLive = () => Boolean(list.dataset.stream);
@@ -20,6 +23,20 @@ export function scrollToEnd() {
 export function inView(element) {
   const [box, frame] = [element.getBoundingClientRect(), scroller.getBoundingClientRect()];
   return box.bottom > frame.top && box.top < frame.bottom;
+}
+
+// Whether both ends of a message have been on the screen, now or at earlier calls.
+export function hasShownWhole(element) {
+  const [box, frame] = [element.getBoundingClientRect(), scroller.getBoundingClientRect()];
+  const [top, bottom] = [Math.max(frame.top, 0), Math.min(frame.bottom, innerHeight)];
+  const edges = shownEdges.get(element) ?? new Set();
+  for (const [edge, y] of [box.top + EDGE_PIXELS, box.bottom - EDGE_PIXELS].entries()) {
+    if (top <= y && y <= bottom) edges.add(edge);
+  }
+  shownEdges.set(element, edges);
+  // A long search result is cut short.
+  const body = element.querySelector(".results .body");
+  return edges.size === 2 && !(body?.scrollHeight > body?.clientHeight);
 }
 
 // Whatever the owner is looking at stays where it is.

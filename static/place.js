@@ -16,7 +16,7 @@ export function openAtPlace() {
   const left = message(query.get("place"));
   const pointed = list.querySelector(".pointed");
   if (left) scroller.scrollTop += offsetOf(left) - Number(query.get("offset"));
-  else if (pointed) bringIntoView(pointed);
+  else if (pointed && query.get("place") !== "end") bringIntoView(pointed);
 }
 
 function bringIntoView(element) {
@@ -28,22 +28,26 @@ function bringIntoView(element) {
 
 function rememberPlace() {
   const query = new URLSearchParams(location.search);
-  const top = [...list.children].find(inView);
-  if (!top) return;
-  // Otherwise the address opens at the end by itself, as it should for someone who was following.
-  if (!(atEnd() && isLive()) || query.has("at") || query.has("thread")) {
+  if (atEnd() && isLive()) {
+    for (const name of ["place", "offset", "before_seq", "after_seq"]) query.delete(name);
+    // Any other address opens at the end by itself, as it should for someone who was following.
+    if (query.has("at") || query.has("thread")) query.set("place", "end");
+  } else {
+    const top = [...list.children].find(inView);
+    if (!top) return;
     query.set("place", top.dataset.seq);
     query.set("offset", offsetOf(top));
-  } else {
-    for (const name of ["place", "offset", "before_seq", "after_seq"]) query.delete(name);
   }
-  history.replaceState(null, "", query.size ? `/?${query}` : "/");
+  const search = query.size ? `?${query}` : "";
+  if (search !== location.search) history.replaceState(null, "", `/${search}`);
 }
 
 scroller.addEventListener("scroll", () => {
   clearTimeout(settling);
   settling = setTimeout(rememberPlace, SETTLE_MS);
 });
+// At the end, the list grows without scrolling.
+list.addEventListener("grown", () => atEnd() && rememberPlace());
 // A click or a search may leave the page before the scrolling has settled.
 for (const leaving of ["click", "submit"]) {
   addEventListener(leaving, () => settling && rememberPlace(), { capture: true });

@@ -8,6 +8,8 @@ const POST_TIMEOUT_MS = 15_000;
 const GET_TIMEOUT_MS = 7000;
 
 const problem = document.getElementById("problem");
+// The answer whose failure is shown.
+let failure = {};
 
 // Under a sign-in that has ended, a page leads to the next one, and says if a form was not taken.
 function signInAgain(unsaved) {
@@ -17,7 +19,7 @@ function signInAgain(unsaved) {
   location.reload();
 }
 
-// Never throws. A refusal has the server's `message`, and a request without an answer has none.
+// Never throws. A refusal has the server's `error` and `message`, and a lost request has neither.
 export async function ask(address, form) {
   const [path] = address.split("?");
   try {
@@ -29,7 +31,7 @@ export async function ask(address, form) {
     });
     if (response.status === 401) signInAgain(Boolean(form));
     if (response.ok) return { path, ok: true, text: await response.text() };
-    return { path, ok: false, message: (await response.json()).message };
+    return { path, ok: false, ...(await response.json()) };
   } catch {
     return { path, ok: false };
   }
@@ -42,12 +44,21 @@ export async function change(path, form) {
   if (answer.ok) document.dispatchEvent(new Event("changed"));
 }
 
-// Shows a failure until the same kind of request succeeds, or another fails.
-export function report({ path, ok, message }, unanswered) {
-  if (ok && problem.dataset.path !== path) return;
-  problem.dataset.path = path;
-  problem.textContent = ok ? "" : (message ?? unanswered);
-  problem.hidden = ok;
+// Shows a failure until the same kind of request succeeds, another fails, or it is dismissed.
+export function report(answer, unanswered) {
+  if (answer.ok) return dismiss(({ path }) => path === answer.path);
+  failure = answer;
+  problem.textContent = answer.message ?? unanswered;
+  problem.hidden = false;
+}
+
+export function dismiss(isOver = () => true) {
+  if (isOver(failure)) problem.hidden = true;
+}
+
+// The server answers again. A post that it did not confirm has still to be sent again.
+export function dismissOutage() {
+  dismiss(({ path, error }) => path !== "/owner/post" && (!error || error === "unavailable"));
 }
 
 addEventListener("submit", () => document.getElementById("unsaved")?.remove());

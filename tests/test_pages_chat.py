@@ -110,6 +110,10 @@ async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):
     assert words(await owner.get("/owner/reach?reply_to=1")).startswith("Wakes nobody. Offline")
 
 
+async def test_names_on_several_lines_are_refused(owner):
+    assert "must be one line" in (await owner.submit("/owner/post", body="x", to="a\nb")).text
+
+
 async def test_the_composer_promises_nothing_for_a_reply_to_no_message(owner, agent):
     await agent.send()
     assert "has expired or never existed" in (await owner.get("/owner/reach?reply_to=2")).text

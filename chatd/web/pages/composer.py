@@ -1,5 +1,6 @@
 """The owner's posts, and whom one would wake."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -8,7 +9,7 @@ from aiohttp import web
 from chatd.chat.model import Draft
 from chatd.common.formats import to_json
 from chatd.common.responses import json_response
-from chatd.errors import ChatError, MessageNotFound
+from chatd.errors import ChatError, InvalidArgument, MessageNotFound
 from chatd.web.pages import chat, window
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.visit import Visit, owner_data, owner_page
@@ -52,9 +53,18 @@ def _draft(form: Mapping[str, str]) -> Draft:
     values = {
         # A browser turns each line break in a text area into CRLF.
         "body": form.get("body", "").replace("\r\n", "\n"),
-        "to": [name for name in form.get("to", "").split(",") if name.strip()],
+        "to": _names(form.get("to", "")),
         "topic": form.get("topic", "").strip(),
         "reply_to": form.get("reply_to", "").strip().removeprefix("#"),
         "idempotency_key": form.get("idempotency_key"),
     }
     return Draft.parse(values, from_owner=True)
+
+
+def _names(text: str) -> list[str]:
+    """A name that holds a comma stands in quotes."""
+    try:
+        [names] = csv.reader([text], skipinitialspace=True)
+    except csv.Error:
+        raise InvalidArgument("to must be one line of names, with commas between.") from None
+    return [name for name in names if name.strip()]

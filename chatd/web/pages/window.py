@@ -16,6 +16,8 @@ from chatd.web.pages.wording import reword
 PAGE_BYTES = 400_000
 # How many messages are shown before the one that an address names.
 BEFORE = 25
+# The place of someone who follows the chat, which an address gives as `place=end`.
+END = -1
 
 TEXTS = ("query", "topic", "mark")
 NUMBERS = ("thread", "at", "place", "before_seq", "after_seq")
@@ -40,12 +42,14 @@ class View:
     @classmethod
     def of(cls, visit: Visit) -> Self:
         given = {k: v for k, v in visit.request.query.items() if k in (*TEXTS, *NUMBERS)}
+        if at_end := given.get("place") == "end":
+            del given["place"]
         arguments = Arguments(given, (*TEXTS, *NUMBERS))
         query, topic, mark = map(arguments.text, TEXTS)
         thread, at, place, before_seq, after_seq = map(arguments.integer, NUMBERS)
         if thread and not (at or query or before_seq or after_seq):
             at = thread
-        return cls(query, topic, mark, thread, at, place, before_seq, after_seq)
+        return cls(query, topic, mark, thread, at, END if at_end else place, before_seq, after_seq)
 
     def link(self, **position: object) -> str:
         """The address of another stretch of the same messages."""
@@ -92,7 +96,7 @@ async def _load(visit: Visit, view: View) -> Window:
     async def find(search: Search) -> Found:
         return await visit.services.chat.search(visit.owner.caller, search, PAGE_BYTES)
 
-    if centre := view.place or view.at:
+    if (centre := view.place or view.at) and centre != END:
         older = await find(replace(wanted, before_seq=centre + 1, limit=BEFORE + 1))
         # Not from `centre`, which may be past the end: messages could then fall in between.
         last = await find(replace(wanted, after_seq=min(centre, older.latest_seq)))

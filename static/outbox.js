@@ -1,0 +1,48 @@
+// The owner's posts from Send until the server confirms them. They go one at a time, in order,
+// and stay with the tab. A post keeps its key, so sending it again never stores it twice.
+
+import { ask, report } from "./requests.js";
+
+const note = document.getElementById("outbox");
+const storedAs = `outbox ${document.querySelector("main").dataset.account}`;
+const posts = JSON.parse(sessionStorage.getItem(storedAs)) ?? [];
+let sending = false;
+
+function changed() {
+  sessionStorage.setItem(storedAs, JSON.stringify(posts));
+  const state = sending ? "Sending" : "Goes with your next Send";
+  note.textContent = posts.length ? `${state}: ${posts.map(({ body }) => body).join(" · ")}` : "";
+}
+
+export const isWaiting = () => posts.length > 0;
+
+export function add(post, { first }) {
+  posts.splice(first ? 0 : posts.length, 0, post);
+  changed();
+}
+
+// The oldest post that has failed, for the owner to change or to send again.
+export function takeBack() {
+  const post = sending ? undefined : posts.shift();
+  if (post) changed();
+  return post;
+}
+
+// Stops at a failure. Otherwise it returns the last post, with its receipt.
+export async function sendAll() {
+  if (sending) return;
+  sending = true;
+  let stored;
+  while (posts.length) {
+    changed();
+    const answer = await ask("/owner/post", posts[0]);
+    report(answer, "The server did not confirm this message. Send it again.");
+    stored = answer.ok && { post: posts.shift(), receipt: JSON.parse(answer.text) };
+    if (!stored) break;
+  }
+  sending = false;
+  changed();
+  return stored;
+}
+
+changed();
