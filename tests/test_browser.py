@@ -80,8 +80,7 @@ async def test_from_the_setup_link_to_a_deleted_account(
             await visit(page, f"{server.url}/settings")
         else:
             await sign_in(page, f"{server.url}/settings", "first")
-        await switch.uncheck()
-        await press(page, "Save")
+        await switch.click()
         refusals = [
             await wait,
             await agent.read(),
@@ -89,8 +88,7 @@ async def test_from_the_setup_link_to_a_deleted_account(
         ]
         assert [refusal["error"] for refusal in refusals] == ["account_chat_disabled"] * 3
         await expect(page.get_by_text("Agent chat is off")).to_be_visible()
-        await switch.check()
-        await press(page, "Save")
+        await switch.click()
         await expect(page.get_by_text("Agent chat is on")).to_be_visible()
         assert seqs(await agent.read()) == [1]
 

@@ -89,7 +89,7 @@ async def test_cookies_that_another_port_sets_do_not_change_who_is_signed_in(
     assert await home_of(page) == home
 
 
-async def test_a_request_outlasts_setup_and_a_sign_out_and_other_tabs_still_sign_in(
+async def test_a_request_outlasts_setup_and_a_sign_out_and_other_tabs_follow(
     page, serve, postgres, http, other_port
 ):
     server = await serve(database_url=postgres.new_database())
@@ -111,9 +111,8 @@ async def test_a_request_outlasts_setup_and_a_sign_out_and_other_tabs_still_sign
     await press(page, "Sign out")
     await enter_password(page, "first")
     await see(page, "Connect this agent?")
-    replaced = await home_of(page)
 
-    await enter_password(device, "first")
+    await see(device, "Connect this device?")
     await press(device, "Allow")
     await see(device, "Device allowed")
     assert (await oauth.token(DEVICE_GRANT, device_code=grant["device_code"])).status == 200
@@ -122,7 +121,6 @@ async def test_a_request_outlasts_setup_and_a_sign_out_and_other_tabs_still_sign
     await expect(page.locator("html")).to_have_attribute("data-home", await home_of(device))
     await press(page, "Allow")
     await see(page, "Another port")
-    assert (await page.request.get(f"{server.url}{replaced}/owner/panel")).status == 401
 
 
 async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
@@ -130,8 +128,7 @@ async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
 ):
     await sign_in(page, f"{server.url}/settings", account.name)
     await db.execute("DELETE FROM sign_ins WHERE account_id = $1", account.id)
-    await page.get_by_label("Allow agent chat").uncheck()
-    await press(page, "Save")
+    await page.get_by_label("Allow agent chat").click()
     await see(page, "nothing was changed")
     await enter_password(page, account.name)
     await see(page, "nothing was changed")
@@ -158,10 +155,9 @@ async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
 async def test_back_and_reload_show_the_stored_state(page, server, account, oauth, other_port, db):
     await sign_in(page, f"{server.url}/settings", account.name)
     switch = page.get_by_label("Allow agent chat")
-    for on, notice in [(False, "Agent chat is off"), (True, "Agent chat is on")]:
-        await switch.set_checked(on)
-        await press(page, "Save")
-        await see(page, notice)
+    for state in ("Agent chat is off", "Agent chat is on"):
+        await switch.click()
+        await see(page, state)
     await page.go_back(wait_until="commit")
     await expect(switch).to_be_checked()
     await expect(page.get_by_role("status")).to_have_count(0)
@@ -172,8 +168,7 @@ async def test_back_and_reload_show_the_stored_state(page, server, account, oaut
     await page.reload(wait_until="commit")
     await switch.wait_for()
     await expect(page.get_by_role("status")).to_have_count(0)
-    await switch.uncheck()
-    await press(page, "Save")
+    await switch.click()
     await see(page, "Agent chat is off")
 
     callback = f"{other_port.url}/callback"
@@ -215,8 +210,8 @@ async def test_the_pages_work_behind_tls(serve, folder, account, agent):
             await press(page, "Send")
             await page.locator("#m2").wait_for()
             await visit(page, f"{url}/settings")
-            await press(page, "Save")
-            await see(page, "Agent chat is on")
+            await page.get_by_label("Allow agent chat").click()
+            await see(page, "Agent chat is off")
             await press(page, "Sign out")
             await page.get_by_role("button", name="Sign in").wait_for()
             assert await page.context.cookies() == []
@@ -224,22 +219,31 @@ async def test_the_pages_work_behind_tls(serve, folder, account, agent):
 
 async def test_a_chat_tab_follows_the_sign_in_of_another_tab(page, server, account, agent, db):
     await agent.send("for the first account")
-    other_tabs = [await page.context.new_page() for _ in range(2)]
-    for tab in other_tabs:
-        await tab.goto(server.url)
     await sign_in(page, server.url, account.name)
+    replaced = await home_of(page)
     draft = page.get_by_label("Message", exact=True)
     await draft.fill("half a thought")
 
-    await enter_password(other_tabs[0], (await new_account(db)).name)
+    async def sign_in_over_it(name):
+        """From a sign-in page that has not heard of the present sign-in."""
+        tab = await page.context.new_page()
+        await tab.route("**/signin.js", lambda route: route.fulfill(body=""), times=1)
+        await sign_in(tab, f"{server.url}/login", name)
+        return tab
+
+    async def has_ended():
+        return (await page.request.get(f"{server.url}{replaced}/owner/panel")).status == 401
+
+    await sign_in_over_it((await new_account(db)).name)
     await see(page, "No messages yet")
     await expect(draft).to_have_value("")
+    await eventually(has_ended)
 
-    await enter_password(other_tabs[1], account.name)
+    other_tab = await sign_in_over_it(account.name)
     await see(page, "for the first account")
     await expect(draft).to_have_value("half a thought")
     await press(page, "Send")
     await page.locator("#m2.owner").wait_for()
 
-    await press(other_tabs[1], "Sign out")
+    await press(other_tab, "Sign out")
     await page.get_by_role("button", name="Sign in").wait_for()

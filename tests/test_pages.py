@@ -32,7 +32,7 @@ async def test_the_setup_link_works_once(serve, postgres, visitor):
         for each, name in ((first, "a"), (second, "b"))
     ]
     assert sorted(page.status for page in await asyncio.gather(*racing)) == [200, 403]
-    assert (await first.get(link)).status == 403
+    assert (await first.get(link)).location.path == "/login"
     clicked_again = await first.submit(link, name="a" if first.home else "b", password=PASSWORD)
     assert clicked_again.status == 200
     await server.restart()
@@ -44,7 +44,7 @@ async def test_a_form_from_another_port_is_refused(owner, account):
     for path in (*SIGNED_IN_FORMS, "/login", "/setup"):
         headers = {"Origin": "http://127.0.0.1:1"}
         assert (await owner.request("POST", path, data=fields, headers=headers)).status == 403
-    assert " checked" in (await owner.get("/settings")).text
+    assert 'aria-checked="true"' in (await owner.get("/settings")).text
 
 
 async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, owner, visitor):
@@ -59,8 +59,8 @@ async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, 
             assert (await stranger.get(path, headers=headers)).location.path == "/login"
         for path in SIGNED_IN_FORMS[:-1]:
             assert (await stranger.request("POST", path, headers=headers)).location.path == "/login"
-        for path in ("/owner/stream", "/owner/panel", "/owner/stretch", "/owner/reach"):
-            assert (await stranger.get(path, headers=headers)).status == 401
+        for name in ("stream", "panel", "stretch", "reach", "switch"):
+            assert (await stranger.get(f"/owner/{name}", headers=headers)).status == 401
     both = {"Cookie": f"{cookie.key}={cookie.value}"}
     stranger.home = owner.home
     assert (await stranger.get("/settings", headers=both)).status == 200

@@ -65,8 +65,9 @@ async def test_a_form_that_is_sent_twice_acts_once_and_says_what_is_so(owner, db
     for _ in range(2):
         await owner.submit("/settings/revoke", connection_id=id_for(token))
         assert f"“ci” ({id_for(token)}) is revoked" in (await owner.get("/settings")).text
-        await owner.submit("/settings/password", **change)
-        assert "Your password is changed" in (await owner.get("/settings")).text
+    await owner.submit("/settings/password", **change)
+    assert "Your password is changed" in (await owner.get("/settings")).text
+    assert "the first press changed it" in (await owner.submit("/settings/password", **change)).text
     assert "Your password is changed" not in (await owner.get("/settings")).text
 
     assert "has been revoked" in (await owner.submit("/settings/tokens", **form)).text

@@ -4,10 +4,12 @@ A request is known by its PKCE challenge, which the client makes anew for each.
 """
 
 from chatd.auth import connections
-from chatd.db.pool import Database
+from chatd.db.pool import Connection, Database
 
 
-async def connected_as(db: Database, account_id: int, client_id: str, challenge: str) -> str | None:
+async def connected_as(
+    db: Database | Connection, account_id: int, client_id: str, challenge: str
+) -> str | None:
     """The label of the live connection that the request produced."""
     label: str | None = await db.fetchval(
         """

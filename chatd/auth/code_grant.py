@@ -5,7 +5,7 @@ import hmac
 import re
 from datetime import timedelta
 
-from chatd.auth import connections, grants
+from chatd.auth import approvals, connections, grants
 from chatd.auth.clients import Client
 from chatd.auth.secrets import digest, mint
 from chatd.config import Settings
@@ -24,23 +24,30 @@ async def approve(
     redirect_uri: str,
     challenge: str,
     label: str | None = None,
-) -> str:
-    code = mint("code")
-    await db.execute(
-        """
-        WITH approved AS (UPDATE clients SET approved = true WHERE id = $2 RETURNING id)
-        INSERT INTO authorization_codes
-            (hash, client_id, account_id, redirect_uri, code_challenge, expires_at, label)
-        SELECT $1, id, $3, $4, $5, now() + $6, $7 FROM approved
-        """,
-        digest(code),
-        client_id,
-        account_id,
-        redirect_uri,
-        challenge,
-        LIFETIME,
-        label,
-    )
+) -> str | None:
+    """Return a code that replaces any earlier one, or None if the request has its connection."""
+    code, request = mint("code"), (account_id, client_id, challenge)
+    async with db.transaction() as connection:
+        # The client's row is locked from here, so that approvals of one request take turns.
+        approved = await connection.fetchval(
+            "UPDATE clients SET approved = true WHERE id = $1 RETURNING true", client_id
+        )
+        await connection.execute(
+            "DELETE FROM authorization_codes WHERE connection_id IS NULL "
+            "AND (account_id, client_id, code_challenge) = ($1, $2, $3)",
+            *request,
+        )
+        if not approved or await approvals.connected_as(connection, *request):
+            return None
+        await connection.execute(
+            """
+            INSERT INTO authorization_codes
+                (account_id, client_id, code_challenge, hash, redirect_uri, expires_at, label)
+            VALUES ($1, $2, $3, $4, $5, now() + $6, $7)
+            """,
+            *request,
+            *(digest(code), redirect_uri, LIFETIME, label),
+        )
     return code
 
 

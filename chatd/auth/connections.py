@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, count
 
 from chatd.auth.accounts import Account
 from chatd.auth.secrets import digest, mint
@@ -129,6 +130,13 @@ async def of_account(db: Database, account_id: int) -> list[Listed]:
         account_id,
     )
     return [Listed(*row) for row in rows]
+
+
+async def free_label(db: Database, account_id: int, wanted: str) -> str:
+    """That label, with a number if one of the account's connections has it."""
+    taken = {each.label for each in await of_account(db, account_id)}
+    numbered = (f"{wanted[: MAX_LABEL_LENGTH - len(f' {n}')]} {n}" for n in count(2))
+    return next(label for label in chain([wanted], numbered) if label not in taken)
 
 
 async def revoke(db: Database, connection_id: str, why: str, only_of: int | None = None) -> bool:

@@ -143,6 +143,8 @@ class OAuthClient:
         return await self.post("token", headers, data=form)
 
     async def code(self, owner, **changes):
+        # A request is known by its challenge, and makes only one connection.
+        self.verifier = secrets.token_urlsafe(48)
         return (await owner.decide(self.link(**changes))).location.query["code"]
 
     async def redeem(self, code, **changes):

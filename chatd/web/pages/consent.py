@@ -56,6 +56,8 @@ async def decide(visit: Visit) -> web.Response:
     code = await code_grant.approve(
         visit.db, account_id, asked.client.id, asked.redirect_uri, asked.challenge, label
     )
+    if not code:
+        return visit.go_to(visit.address)
     return visit.redirect(_answer(visit, asked.redirect_uri, {"code": code}))
 
 
@@ -69,6 +71,7 @@ async def _page(visit: Visit, asked: Asked, error: InvalidArgument | None = None
         "consent.html",
         error,
         client=asked.client.name,
+        label=await connections.free_label(visit.db, visit.owner.account.id, asked.client.name),
         redirect_uri=asked.redirect_uri,
         loopback=redirects.is_loopback(asked.redirect_uri),
         connected_as=await approvals.connected_as(

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from chatd.auth import device_grant
+from chatd.auth import connections, device_grant
 from chatd.errors import InvalidArgument
 from chatd.web.guards import client_address
 from chatd.web.pages.addresses import HOME
@@ -19,7 +19,7 @@ async def ask(visit: Visit) -> web.Response:
     if not code:
         return visit.page("device_code.html")
     request = await _find(visit, code)
-    return _page(visit, code, request) if request else _unknown_code(visit)
+    return await _page(visit, code, request) if request else _unknown_code(visit)
 
 
 @routes.post(f"{HOME}/device")
@@ -34,9 +34,9 @@ async def decide(visit: Visit) -> web.Response:
         try:
             await device_grant.allow(visit.db, account_id, code, chosen_label(visit))
         except InvalidArgument as error:
-            return _page(visit, code, request, error)
+            return await _page(visit, code, request, error)
     request = await _find(visit, code)
-    return _page(visit, code, request) if request else _unknown_code(visit)
+    return await _page(visit, code, request) if request else _unknown_code(visit)
 
 
 async def _find(visit: Visit, code: str) -> device_grant.Request | None:
@@ -48,10 +48,13 @@ async def _find(visit: Visit, code: str) -> device_grant.Request | None:
     return request
 
 
-def _page(
+async def _page(
     visit: Visit, code: str, request: device_grant.Request, error: InvalidArgument | None = None
 ) -> web.Response:
-    response = visit.page("device.html", error, request=request, code=device_grant.tidy(code))
+    label = await connections.free_label(visit.db, visit.owner.account.id, request.client)
+    response = visit.page(
+        "device.html", error, request=request, code=device_grant.tidy(code), label=label
+    )
     if request.state == "allowed":
         response.headers["Refresh"] = (
             f"{device_grant.POLL_SECONDS}; url={visit.home}{visit.address}"

@@ -10,14 +10,20 @@ from aiohttp import web
 
 from chatd.auth import accounts, connections
 from chatd.auth.secrets import derive
+from chatd.common.formats import to_json
+from chatd.common.responses import json_response
 from chatd.errors import ChatError, Forbidden, InvalidArgument, MessageNotFound
 from chatd.web.guards import client_address
 from chatd.web.pages.addresses import HOME
 from chatd.web.pages.sign_in import new_password
-from chatd.web.pages.visit import Visit, owner_page, public_page
+from chatd.web.pages.visit import Visit, owner_data, owner_page, public_page
 
 NO_SUCH_CONNECTION = "You have no such connection. Those below are all."
 WRONG_PASSWORD = "That is not your current password, so nothing has changed. Try again."
+CHANGED_BEFORE = (
+    "That is not your current password: the one that you gave as new is. If you pressed Change "
+    "password twice, the first press changed it. Otherwise nothing has changed."
+)
 
 routes = web.RouteTableDef()
 
@@ -25,20 +31,26 @@ routes = web.RouteTableDef()
 @routes.get(f"{HOME}/settings")
 @owner_page
 async def show(visit: Visit) -> web.Response:
-    for connection in await connections.of_account(visit.db, visit.owner.account.id):
+    listed = await connections.of_account(visit.db, visit.owner.account.id)
+    for connection in listed:
         if connection.id == visit.request.query.get("revoke"):
             names = (await _session_names(visit))[connection.id]
-            return visit.page("revoke.html", connection=connection, names=names)
+            return visit.page("revoke.html", connection=connection, connections=listed, names=names)
     return await _page(visit)
+
+
+@routes.get(f"{HOME}/owner/switch")
+@owner_data
+async def read_switch(visit: Visit) -> web.Response:
+    return json_response(to_json({"chat_enabled": visit.owner.account.chat_enabled}))
 
 
 @routes.post(f"{HOME}/settings/chat")
 @owner_page
 async def set_switch(visit: Visit) -> web.Response:
-    enabled = "chat_enabled" in visit.form
+    enabled = bool(visit.form.get("chat_enabled"))
     await accounts.set_chat_enabled(visit.db, visit.owner.account, enabled)
-    state = "on." if enabled else "off. Agents can neither send nor read."
-    return visit.go_to("/settings", f"Agent chat is {state}")
+    return visit.go_to("/settings")
 
 
 @routes.post(f"{HOME}/settings/tokens")
@@ -86,9 +98,12 @@ async def change_password(visit: Visit) -> web.Response:
     try:
         password = new_password(visit, "new_password")
         current = visit.form.get("current_password", "")
-        # If the new one is the password already, this is the second click.
-        if not (await _is_password(visit, current) or await _is_password(visit, password)):
-            raise Forbidden(WRONG_PASSWORD)
+        if not await _is_password(visit, current):
+            # A second click cannot be told from a mistake, so the answer must be true of both.
+            repeated = await _is_password(visit, password)
+            raise Forbidden(CHANGED_BEFORE if repeated else WRONG_PASSWORD)
+        if password == current:
+            raise InvalidArgument("The new password is the one that you have. Choose another.")
         await accounts.set_password(visit.db, owner.account, password, owner.credential)
     except ChatError as error:
         return await _page(visit, error)

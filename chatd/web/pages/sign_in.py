@@ -29,9 +29,12 @@ async def enter(visit: Visit) -> web.Response:
 @public_page
 async def show_setup(visit: Visit) -> web.Response:
     token = visit.request.query.get("token", "")
-    if not await accounts.setup_link_is_open(visit.db, token):
-        raise Forbidden(USED_LINK)
-    return visit.page("setup.html", token=token)
+    if await accounts.setup_link_is_open(visit.db, token):
+        return visit.page("setup.html", token=token)
+    if await accounts.any_exist(visit.db):
+        # Most often this is Back after the setup, and the browser is signed in.
+        return visit.redirect(link("/login", set_up=1))
+    raise Forbidden(USED_LINK)
 
 
 @routes.post("/setup")
@@ -111,6 +114,7 @@ async def _sign_in_page(visit: Visit, error: ChatError | None = None) -> web.Res
         next=destination,
         action=link("/login", next=destination != "/" and destination),
         ended=visit.request.query.get("ended", ""),
+        set_up="set_up" in visit.request.query,
         unsaved=UNSAVED in URL(destination).query,
         any_account=await accounts.any_exist(visit.db),
     )
