@@ -8,6 +8,7 @@ from bench.asking import asks, for_me
 from bench.at_size import claims, large
 from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
+from bench.drawing import logs
 from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
 from bench.owner import panel, push
@@ -21,7 +22,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(for_me, asks, reader, page, panel, push, ceiling),
+        *(for_me, asks, reader, page, logs, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.

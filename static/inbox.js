@@ -1,6 +1,6 @@
 // Alerts in an open tab: counts them, announces new ones, and confirms the messages that are seen.
 
-import { inView, list, scroller } from "./list.js";
+import { hasShownWhole, list, scroller } from "./list.js";
 import { announce, closeAllBut } from "./notifications.js";
 import { change } from "./requests.js";
 
@@ -54,7 +54,7 @@ function noteViewed() {
   if (document.hidden || isCovered || !document.hasFocus()) return;
   for (const each of list.querySelectorAll(".for-you")) {
     const seq = Number(each.dataset.seq);
-    if (mayBeUnseen(seq) && inView(each)) viewed.add(seq);
+    if (mayBeUnseen(seq) && hasShownWhole(each)) viewed.add(seq);
   }
 }
 
