@@ -1,7 +1,7 @@
 // The composer. Its draft belongs to the tab and the account, and goes along to every view.
 
 import { isLive, list, message, scrollToEnd, singleOut } from "./list.js";
-import { add, isWaiting, sendAll, takeBack } from "./outbox.js";
+import { add, isWaiting, sendAll, takeBack, wasInterrupted } from "./outbox.js";
 import { home, isPlainClick, parse } from "./page.js";
 import { ask, dismiss } from "./requests.js";
 
@@ -140,4 +140,5 @@ document.getElementById("panel").addEventListener("click", (event) => {
 new ResizeObserver(show).observe(reach);
 
 restoreDraft();
-restoreFailedPost();
+if (wasInterrupted) sendAll().then(restoreFailedPost);
+else restoreFailedPost();

@@ -6,10 +6,21 @@ import { ask, report } from "./requests.js";
 const note = document.getElementById("outbox");
 const storedAs = `outbox ${document.querySelector("main").dataset.account}`;
 const posts = JSON.parse(sessionStorage.getItem(storedAs)) ?? [];
+// The last page was left in the middle of a send, which may well have been stored.
+export const wasInterrupted = sessionStorage.getItem(`${storedAs} sending`) === "true";
 let sending = false;
+
+// Leaving the page cuts a send off, which is no failure: the next page finishes it.
+const LEAVING_MS = 5000;
+let leaving;
+for (const event of ["beforeunload", "pagehide"])
+  addEventListener(event, () => {
+    leaving = new Promise((resolve) => setTimeout(resolve, LEAVING_MS));
+  });
 
 function changed() {
   sessionStorage.setItem(storedAs, JSON.stringify(posts));
+  sessionStorage.setItem(`${storedAs} sending`, sending);
   const state = sending ? "Sending" : "Goes with your next Send";
   note.textContent = posts.length ? `${state}: ${posts.map(({ body }) => body).join(" · ")}` : "";
 }
@@ -36,6 +47,7 @@ export async function sendAll() {
   while (posts.length) {
     changed();
     const answer = await ask("/owner/post", posts[0]);
+    if (!answer.ok) await leaving;
     report(answer, "The server did not confirm this message. Send it again.");
     stored = answer.ok && { post: posts.shift(), receipt: JSON.parse(answer.text) };
     if (!stored) break;

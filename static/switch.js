@@ -8,10 +8,12 @@ const EVERY_MS = 2000;
 const TIMEOUT_MS = 7000;
 
 const button = document.getElementById("switch");
+const outOfDate = document.getElementById("switch-out-of-date");
 
 async function refresh() {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(`${home}/owner/switch`, { signal });
+  outOfDate.hidden = response.status !== 401;
   if (!response.ok) return;
   const { chat_enabled: on } = await response.json();
   button.setAttribute("aria-checked", on);

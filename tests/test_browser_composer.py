@@ -137,3 +137,14 @@ async def test_an_error_goes_with_its_cause(chat, owner, agent):
     await expect(problem).to_contain_text("did not load")
     await chat.unroute("**/owner/**")
     await expect(problem).to_be_hidden()
+
+
+async def test_a_send_that_a_reload_interrupts_is_finished_and_stored_once(chat, agent):
+    held = await hold_posts(chat)
+    await write(chat, "Deploy")
+    await (await held.get()).fetch()
+    await chat.reload()
+    await (await asyncio.wait_for(held.get(), 30)).continue_()
+    await expect(chat.locator("#outbox")).to_have_text("")
+    await expect(chat.locator("#body")).to_have_value("")
+    assert [each["body"] for each in await posts(agent)] == ["Deploy"]

@@ -142,3 +142,8 @@ async def test_connections_with_one_label_can_be_told_apart(page, http, db, serv
         await expect(page.locator(".card")).to_contain_text(detail)
     await visit(page, server.url + oauth.link())
     await expect(page.get_by_label("Label for this connection")).to_have_value("Test client 2")
+
+
+async def test_the_switch_says_when_it_can_no_longer_follow(settings, db, account):
+    await db.execute("DELETE FROM sign_ins WHERE account_id = $1", account.id)
+    await see(settings, "This may be out of date")

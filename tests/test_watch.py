@@ -148,6 +148,17 @@ async def test_a_watcher_whose_command_fails_is_blocked_while_it_has_something_t
     await agent.until_state("me", "idle")
 
 
+async def test_a_watcher_that_reconnects_stays_blocked_since_the_same_time(watch, agent, serve):
+    server = await serve()
+    await watch("me", "--url", server.url, script="false")
+    await agent.send(to=["me"])
+    await agent.until_state("me", "blocked")
+    since = (await agent.session("me"))["since"]
+    await server.restart()
+    await agent.until_state("me", "blocked")
+    assert (await agent.session("me"))["since"] == since
+
+
 async def test_a_watcher_passes_its_name_on_and_holds_back_while_a_session_has_it(
     watch, agent, keepers
 ):

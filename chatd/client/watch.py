@@ -31,11 +31,14 @@ class Backlogs:
     ) -> None:
         self._newest: Json | None = None
         self._state: Json = {}
+        self._since = 0
         self._failure: Exception | None = None
         self._changed = threading.Event()
 
         def open_stream() -> Stream:
-            return Stream(server, path, arguments | self._state)
+            # So that a new stream is not taken for a new blockage.
+            since = {"since": self._since} if "reason" in self._state else {}
+            return Stream(server, path, arguments | self._state | since)
 
         self._listener = Listener(open_stream, self._heard, self._failed, report)
         self._listener.start()
@@ -43,7 +46,7 @@ class Backlogs:
     def show(self, state: Json) -> None:
         """With none, the name shows as idle."""
         if state != self._state:
-            self._state = state
+            self._state, self._since = state, int(time.time())
             self._listener.reopen()
 
     def newest(self, seconds: float) -> Json | None:

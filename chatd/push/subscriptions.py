@@ -37,7 +37,9 @@ class Turn:
 async def status(db: Database, caller: Caller) -> Status:
     while not (
         row := await db.fetchrow(
-            "SELECT private_key, endpoint, failure "
+            # A failure matters only while the push is being tried again.
+            "SELECT private_key, endpoint, "
+            "CASE WHEN due_at > now() - interval '1 minute' THEN failure END AS failure "
             "FROM push_key LEFT JOIN push_subscriptions ON sign_in = $1",
             caller.credential,
         )

@@ -45,7 +45,7 @@ async def listen(request: web.Request) -> web.StreamResponse:
 @routes.get("/chat/alerts", allow_head=False)
 async def alerts(request: web.Request) -> web.StreamResponse:
     chat, caller = await enter(request)
-    state, reason = read_state(Arguments(request.query, ("state", "reason")), "idle")
+    state, reason = read_state(Arguments(request.query, ("state", "reason", "since")), "idle")
     with chat.desk.alarm(caller, state, reason) as alarm:
         return await _send(request, "alerts", await alarm.first(), alarm.next)
 

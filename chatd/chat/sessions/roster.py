@@ -148,6 +148,7 @@ async def version(access: Access) -> str:
     tables = {
         "readers": "true",
         "hooked_sessions": "true",
+        "given_names": "true",
         "claims": "expires_at > now()",
         "attendance": "lease IN (SELECT id FROM leases WHERE expires_at > now())",
     }

@@ -23,7 +23,7 @@ from chatd.errors import TEMPORARY
 
 DETAILS = ("holder", "client", "host", "folder")
 LISTEN_ARGUMENTS = (
-    *("session_name", "state", "reason", *DETAILS),
+    *("session_name", "state", "reason", "since", *DETAILS),
     *("after_seq", "by_name", "with_page"),
 )
 # In a flood, a listener looks no more often than this. After a quiet spell it looks at once.
@@ -35,7 +35,9 @@ def interest_in_name(caller: Caller, values: Mapping[str, object]) -> Interest:
     name = names.required_session_name(arguments, or_owner=True)
     state, reason = read_state(arguments, "idle")
     details = {detail: arguments.line(detail, MAX_DETAIL_LENGTH) for detail in DETAILS}
-    entry = Entry(caller, name, state, **details, reason=reason, since=datetime.now(UTC))
+    now = time.time()
+    since = datetime.fromtimestamp(min(arguments.integer("since") or now, now), UTC)
+    entry = Entry(caller, name, state, **details, reason=reason, since=since)
     by_name = arguments.flag("by_name") or name == OWNER_NAME
     followed = Followed(entry.key, arguments.integer("after_seq") or 0, by_name)
     return Interest(entry, followed, arguments.flag("with_page"))

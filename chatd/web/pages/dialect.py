@@ -18,14 +18,14 @@ LEFT_OUT = ["image", "reference", "entity", "autolink", "lheading", "newline"]
 INLINE_MARKUP = re.compile(
     rf"(?=[*`\\~h\[])(?:[*`\\]|~~|https?://|{links.LABELLED.pattern})", re.IGNORECASE
 )
-BACKSLASH = re.compile(r"\\[\\*`~\[\]]?")
+BACKSLASH = re.compile(r"\\(?:[\\`~\[\]]|\*(?!\*))?")
 
 # How a line must start to begin each kind of block, and what it is more likely to be otherwise.
 BLOCK_STARTS = {
     # `>= 3.11`, and Python's `>>>`.
     "blockquote": (rules_block.blockquote, r">(?!\S)"),
     # A compiler's `~~~^^^`.
-    "fence": (rules_block.fence, r"`|~+ *\w* *$"),
+    "fence": (rules_block.fence, r"`|~++ *+\w*+ *$"),
     # The stars of a crontab, here and in a list.
     "hr": (rules_block.hr, r"\S+ *$"),
     "list": (rules_block.list_block, r"(?!\* +\*(?!\S))"),
@@ -33,7 +33,8 @@ BLOCK_STARTS = {
 DIFF_LINES = re.compile(
     r"(?:^(?:[-+ ]|@@ |\\ No newline|diff -|index \w+\.\.).*\n?)+", re.MULTILINE
 )
-HUNK = re.compile(r"^@@ ", re.MULTILINE)
+# A hunk's header, or a sign before an indented line, which a list would not keep.
+HUNK = re.compile(r"^(?:@@ |[-+] {3,}\S)", re.MULTILINE)
 SIGN = re.compile(r"^[-+]", re.MULTILINE)
 # A body may make a token for each character, and this many more, for a short but dense table.
 SPARE_TOKENS = 1000
@@ -59,6 +60,7 @@ class Dialect(MarkdownIt):
         for name, (rule, start) in BLOCK_STARTS.items():
             ends = ["paragraph", "blockquote", *(["list"] if name != "list" else [])]
             blocks.at(name, _only_at(re.compile(start), rule), {"alt": ends})
+        blocks.at("paragraph", _paragraph)
         blocks.before("table", "diff", _diff, {"alt": ["paragraph", "blockquote", "list"]})
         for rule in (_end_quote, _refuse_sparse_table):
             blocks.before("paragraph", rule.__name__, rule, {"alt": ["blockquote"]})
@@ -95,6 +97,15 @@ def _only_at(start: re.Pattern[str], rule: RuleFuncBlockType) -> RuleFuncBlockTy
         return bool(fits) and rule(state, line, end, silent)
 
     return guarded
+
+
+def _paragraph(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Its first line keeps its indentation as the others do, or they would seem nested in it."""
+    rules_block.paragraph(state, line, end, silent)
+    if not state.level:
+        text = state.tokens[-2]
+        text.content = " " * state.sCount[line] + text.content
+    return True
 
 
 def _diff(state: StateBlock, line: int, end: int, silent: bool) -> bool:

@@ -27,6 +27,9 @@ _linkifier = LinkifyIt({"fuzzy_email": False, "url_auth": True}).add("ftp:").add
 
 
 def labelled(state: StateInline, silent: bool) -> bool:
+    """A label that is an address would hide the real one, so such a link is shown as written."""
+    if OUTWARD.match(state.src, state.pos + 1, state.posMax):
+        return False
     return bool(LABELLED.match(state.src, state.pos, state.posMax)) and link(state, silent)
 
 
