@@ -70,8 +70,10 @@ async def test_on_a_phone_the_list_and_its_tables_keep_their_room(chat, agent):
     await chat.locator("#body").fill("line\n" * 20)
     for width, height in PHONES:
         await chat.set_viewport_size({"width": width, "height": height})
+        # Held sideways, an open panel covers the page.
         await chat.locator("#side").evaluate(
-            "side => new Promise(requestAnimationFrame).then(() => side.open = true)"
+            "(side, open) => new Promise(requestAnimationFrame).then(() => side.open = open)",
+            width < height,
         )
         assert (await chat.locator("#scroller").bounding_box())["height"] >= height / 3
         assert await chat.locator("html").evaluate("e => e.scrollWidth <= e.clientWidth")
