@@ -109,7 +109,7 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
 async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, machine, agent):
     await connect(program)
     if program is Codex:
-        terminal = await machine.terminal(Codex)
+        terminal = await machine.terminal(Codex, folder="api")
         await terminal.shows(Codex.ready)
     run = await machine.headless(program)
     request = await run.request()

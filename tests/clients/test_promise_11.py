@@ -35,7 +35,7 @@ async def test_promise_11_a_client_works_on_when_chatd_is_gone(program, connect,
 async def test_promise_11_a_headless_runs_answer_is_not_replaced(program, connect, machine, agent):
     await connect(program)
     if program is Codex:
-        await (await machine.terminal(Codex)).shows(Codex.ready)
+        await (await machine.terminal(Codex, folder="api")).shows(Codex.ready)
     run = await machine.headless(program)
     request = await run.work(await run.request())
     await agent.send(to=["shop"])

@@ -35,6 +35,8 @@ from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
 SETTLE_SECONDS = 1.0
+# Qwen Code's word that it is idle may be overtaken by a wake, for about this long.
+OVERTAKEN_SECONDS = 3.0
 
 
 class Host(NamedTuple):
@@ -67,6 +69,7 @@ class Session:
         self._transcript = event.transcript
         # The last wake, and how long the transcript was before it.
         self._wake: tuple[str, int] | None = None
+        self._woken_at = 0.0
         client = host.client
         self._rules = Rules(
             client.waker,
@@ -105,6 +108,8 @@ class Session:
 
     def answer(self, event: Event) -> Telling | None:
         self._transcript = event.transcript or self._transcript
+        if event.kind is Kind.CANCELLED and time.time() < self._woken_at + OVERTAKEN_SECONDS:
+            return None
         if event.kind is Kind.HALTED and self._host.client.takes_wake_after_halt(self._host.pid):
             event = event._replace(kind=Kind.CANCELLED)
         if isinstance(outcome := self.handle(event), Hold):
@@ -151,6 +156,7 @@ class Session:
                     self._shortcuts.leave_caption({"systemMessage": for_user})
                     if self._host.client.hides_wakes_from_hooks:
                         self._wake = text, transcripts.size(self._transcript)
+                        self._woken_at = time.time()
                     self._host.wake(text)
                 case _:
                     outcome = action
