@@ -109,8 +109,9 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
 async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, machine, agent):
     await connect(program)
     if program is Codex:
-        terminal = await machine.terminal(Codex, folder="api")
-        await terminal.shows(Codex.ready)
+        # Only a terminal can trust the hooks. Its keeper stays.
+        await machine.terminal(Codex, folder="api")
+        await agent.until_state("api", "idle")
     run = await machine.headless(program)
     request = await run.request()
     assert greeting("shop") in request.whole_text
@@ -122,7 +123,7 @@ async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, mac
     request = await run.chat(request, "read_messages", session_name="shop", after_seq=1)
     request.say()
     await run.ends()
-    await eventually(lambda: not machine.hooks())
+    await eventually(lambda: len(machine.hooks()) == (program is Codex))
     await agent.until_state("shop", "ended")
 
 
