@@ -142,6 +142,7 @@ TABLE given_names (
     holder text NOT NULL,
     acknowledged bigint NOT NULL,
     skipped bigint[] NOT NULL,
+    is_former boolean NOT NULL,
     FOREIGN KEY (account_id, holder) REFERENCES hooked_sessions(account_id, holder) ON DELETE CASCADE,
     PRIMARY KEY (account_id, name_key),
     INDEX (holder)
@@ -383,11 +384,13 @@ CREATE FUNCTION append_messages(
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     draft record;
-    other record;
+    other messages;
+    newcomer record;
     outcome text;
     its_seq bigint;
     its_thread bigint;
     its_topic text;
+    its_recipients text[];
     its_audience text[];
     its_session record;
     its_project text;
@@ -408,28 +411,34 @@ BEGIN
     FOR draft IN SELECT * FROM json_to_recordset(drafts) AS (
         credential text, connection_id text, session_name text, sender text, topic text,
         reply_to bigint, recipients text[], audience text[], idempotency_key text, body text,
-        folded_body text, is_ambiguous boolean
+        folded_body text, is_ambiguous boolean, beside_all text[]
     ) LOOP
         outcome := 'stored';
         its_seq := latest + 1;
         its_thread := its_seq;
         its_topic := draft.topic;
+        its_recipients := draft.recipients;
         its_audience := draft.audience;
 
         IF enabled IS NOT TRUE OR draft.credential <> ALL (live) THEN
             outcome := 'denied';
         ELSIF draft.idempotency_key IS NOT NULL THEN
-            SELECT seq, thread, topic, reply_to, recipients, audience, body INTO other FROM messages
+            SELECT * INTO other FROM messages
             WHERE account_id = account AND session_name = draft.session_name
                 AND idempotency_key = draft.idempotency_key;
             IF FOUND THEN
                 its_seq := other.seq;
                 its_thread := other.thread;
                 its_topic := other.topic;
+                its_recipients := other.recipients;
                 its_audience := other.audience;
+                its_project := other.project;
                 outcome := 'conflict';
                 IF other.body = draft.body AND other.reply_to IS NOT DISTINCT FROM draft.reply_to
-                    AND other.recipients IS NOT DISTINCT FROM draft.recipients
+                    AND other.recipients IS NOT DISTINCT FROM coalesce(draft.recipients, (
+                        SELECT reply_recipients(parent, draft.sender) FROM messages AS parent
+                        WHERE account_id = account AND seq = draft.reply_to
+                    ))
                     AND (draft.reply_to IS NOT NULL OR other.topic = draft.topic) THEN
                     outcome := 'duplicate';
                 END IF;
@@ -439,14 +448,14 @@ BEGIN
         IF outcome = 'stored' AND draft.is_ambiguous THEN
             outcome := 'ambiguous';
         ELSIF outcome = 'stored' AND draft.reply_to IS NOT NULL THEN
-            SELECT topic, thread, sender, audience INTO other FROM messages
-            WHERE account_id = account AND seq = draft.reply_to;
+            SELECT * INTO other FROM messages WHERE account_id = account AND seq = draft.reply_to;
             IF NOT FOUND THEN
                 outcome := 'no_parent';
             ELSE
                 its_topic := other.topic;
                 its_thread := other.thread;
                 IF draft.recipients IS NULL THEN
+                    its_recipients := reply_recipients(other, draft.sender);
                     its_audience := reply_audience(other.sender, other.audience, draft.sender);
                 END IF;
             END IF;
@@ -454,8 +463,12 @@ BEGIN
 
         IF outcome = 'stored' THEN
             latest := its_seq;
-            SELECT holder, project, hears_after INTO its_session
-            FROM named_sessions WHERE account_id = account AND name_key = draft.sender;
+            IF its_audience IS NOT NULL THEN
+                its_audience := current_names(account, its_audience);
+            END IF;
+            -- Once a session has ended, whoever sends under its name is someone else.
+            SELECT holder, project, hears_after INTO its_session FROM named_sessions
+            WHERE account_id = account AND name_key = draft.sender AND state <> 'ended';
             its_project := its_session.project;
             -- No hook sees a send from the command line.
             IF FOUND AND its_session.hears_after IS NULL THEN
@@ -467,10 +480,11 @@ BEGIN
             INSERT INTO messages VALUES (
                 account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,
                 draft.session_name, draft.connection_id, draft.idempotency_key, draft.body,
-                draft.folded_body, draft.sender, draft.recipients, its_audience, its_project
+                draft.folded_body, draft.sender, its_recipients, its_audience, its_project
             );
-            IF its_audience IS NOT NULL THEN
-                INSERT INTO addressed SELECT account, its_seq, unnest(its_audience);
+            IF its_audience || draft.beside_all <> '{}' THEN
+                INSERT INTO addressed
+                SELECT account, its_seq, unnest(its_audience || draft.beside_all);
             END IF;
             newcomers := newcomers OR draft.sender <> 'owner' AND NOT EXISTS (
                 SELECT FROM readers
@@ -480,28 +494,29 @@ BEGIN
 
         reports := reports || json_build_object(
             'outcome', outcome, 'seq', its_seq, 'thread', its_thread, 'topic', its_topic,
-            'audience', its_audience, 'project', its_project
+            'recipients', its_recipients, 'audience', its_audience, 'project', its_project
         );
     END LOOP;
     results := array_to_json(reports);
 
     -- In this commit, so that the very next message for everyone is for a new sender too.
     IF newcomers THEN
-        FOR other IN
+        FOR newcomer IN
             SELECT sender, min(session_name) AS session_name, min(seq) - 1 AS after FROM messages
             WHERE account_id = account AND seq > earlier AND sender <> 'owner'
             -- Every writer of readers goes in this order, so none can deadlock with another.
             GROUP BY sender ORDER BY sender
         LOOP
             INSERT INTO readers AS old VALUES (
-                account, other.sender, other.session_name, stored_at, true, least(other.after, (
+                account, newcomer.sender, newcomer.session_name, stored_at, true,
+                least(newcomer.after, (
                     SELECT min(began_after)
                     FROM live_attendance JOIN hooked_sessions USING (account_id, name_key, holder)
-                    WHERE account_id = account AND name_key = other.sender
+                    WHERE account_id = account AND name_key = newcomer.sender
                 ))
             ) ON CONFLICT (account_id, name_key) DO UPDATE SET
                 active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
-            PERFORM pg_notify('chatd', account || ' reader ' || other.sender);
+            PERFORM pg_notify('chatd', account || ' reader ' || newcomer.sender);
         END LOOP;
     END IF;
     IF latest < earlier + wanted THEN
@@ -550,7 +565,7 @@ BEGIN
         SELECT (
             name, true, project, began_after,
             coalesce(hears_after, (
-                SELECT min(seq) FROM addressed
+                SELECT min(seq) - 1 FROM addressed
                 WHERE account_id = account AND name_key = name AND seq > began_after
             )),
             CASE WHEN live THEN exclude_topics ELSE '{}' END,
@@ -599,6 +614,36 @@ BEGIN
             AND topic <> ALL (topics) AND session_name <> ALL (names)
         LIMIT most
     ) AS unread);
+END
+$$;
+
+-- Whom these names mean now. While a renamed session is live, its former name means it, unless
+-- someone else waits or listens under that.
+CREATE FUNCTION current_names(account bigint, names text[]) RETURNS text[] LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    renamed record;
+BEGIN
+    FOR renamed IN
+        SELECT name_key, holder FROM given_names
+        WHERE account_id = account AND name_key = ANY (names) AND is_former
+    LOOP
+        names := array_replace(names, renamed.name_key::text, coalesce((
+            SELECT name_key FROM named_sessions
+            WHERE account_id = account AND holder = renamed.holder AND live AND NOT EXISTS (
+                SELECT FROM live_attendance
+                WHERE account_id = account AND name_key = renamed.name_key
+                    AND holder IS DISTINCT FROM renamed.holder
+            )
+        ), renamed.name_key)::text);
+    END LOOP;
+    IF FOUND THEN
+        names := ARRAY(
+            SELECT name FROM unnest(names) WITH ORDINALITY AS listed (name, number)
+            GROUP BY name ORDER BY min(number)
+        );
+    END IF;
+    RETURN names;
 END
 $$;
 
@@ -693,9 +738,8 @@ DECLARE
     step CONSTANT int := 250;
     r recipient := as_caller(account, name);
 BEGIN
-    IF NOT r.is_session OR r.hears_after IS NULL THEN
-        r.hears_after := 0;
-    END IF;
+    -- The same cursor gives the same messages, whenever the name first used the chat.
+    r.hears_after := 0;
     IF topics || names <> '{}' THEN
         r.exclude_topics := topics;
         r.exclude_sessions := names;
@@ -901,6 +945,12 @@ $$;
 CREATE FUNCTION reply_audience(parent_sender text, parent_audience text[], sender text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN parent_sender <> sender THEN ARRAY[parent_sender] ELSE parent_audience END
+$$;
+
+-- The `to` of a reply that gives none. A follow-up to one's own message for `all` is for all too.
+CREATE FUNCTION reply_recipients(parent messages, sender text)
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN parent.sender = sender AND parent.audience IS NULL THEN parent.recipients END
 $$;
 
 -- `shop` and `acme/shop` are the same. It is null where either is.

@@ -137,3 +137,57 @@ async def test_a_name_that_never_read_starts_where_it_was_addressed_or_first_app
 async def test_a_bad_to_is_refused(agent, to, named):
     assert named in (await send(agent, "a", to=to))["message"]
     assert await agent.history() == []
+
+
+async def test_a_name_beside_all_is_told_before_it_has_used_the_chat(keepers, agent):
+    api, web = await keepers.start("shop/api"), await keepers.start("shop/web")
+    await send(agent, "lead", to=["all", "api"])
+    await api.mail(for_you=1, wakes=True)
+    assert await web.told() == []
+
+
+async def test_a_follow_up_to_all_wakes_whom_the_first_did(keepers, agent):
+    web, blog = await keepers.start("shop/web"), await keepers.start("blog/api", active=True)
+    await agent.send("Staging is down.", web.name, to=["all", "owner"])
+    for _ in range(2):
+        await agent.send("It is back.", web.name, reply_to=1, idempotency_key="back")
+    assert await blog.told() == ["Staging is down.", "It is back."]
+    async with agent.stream("/chat/alerts") as events:
+        _, found = await events.next_json()
+    assert [alert["seq"] for alert in found["alerts"]] == [1, 2]
+
+
+async def test_the_owners_follow_up_reaches_a_session_that_has_not_used_the_chat(keepers, owner):
+    api = await keepers.start("shop/api")
+    await owner.submit("/owner/post", body="Rebase now.", to="all")
+    await owner.submit("/owner/post", body="No, do not.", reply_to="1")
+    assert await api.told() == ["Rebase now.", "No, do not."]
+
+
+async def test_a_repeat_says_whom_the_message_did_not_wake(keepers, agent):
+    await keepers.start("shop/web"), await keepers.start("blog/api", active=True)
+    results = [await send(agent, "web", idempotency_key="k") for _ in range(2)]
+    assert [result["other_projects"] for result in results] == [1, 1]
+
+
+async def test_a_sender_has_no_project_of_a_session_that_has_ended(keepers, agent):
+    api, web = await keepers.start("blog/api"), await keepers.start("shop/web", active=True)
+    await agent.read(session_name="api")
+    await api.end()
+    await send(agent, "api")
+    assert await web.told() == ["hello"]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+async def test_a_folder_that_a_stranger_has_passed_through_takes_no_message(
+    keepers, agent, has_ended
+):
+    site, _ = await keepers.start("blog/site"), await keepers.start("shop/web")
+    await agent.read(session_name="site")
+    await site.report(folder="/home/blog/site/docs")
+    if has_ended:
+        await site.end()
+    assert (await send(agent, "web", to=["docs"]))["to"] == {"docs": "unknown"}
+    assert (await (await keepers.start("shop/docs")).report())["earlier"] == 1
+    state = {"site/docs": "unknown"} if has_ended else {"site": "idle"}
+    assert (await send(agent, "web", to=["site/docs"]))["to"] == state

@@ -247,3 +247,13 @@ async def test_a_paused_session_does_not_wait_for_replies(keepers, agent):
     await (await keepers.start("shop/web")).report(state="working", reason="paused")
     ask = agent.call("send_message", session_name="web", body="?", to="api", timeout_seconds=600)
     assert (await asyncio.wait_for(ask, 30))["still_awaited"] == ["api"]
+
+
+async def test_a_hook_hears_when_its_sessions_ask_is_over(keepers, agent):
+    web = await keepers.start("shop/web", active=True)
+    ask = await start_ask(agent, seconds=2)
+    await agent.send("For everyone.", "lead")
+    await web.mail(for_you=1, in_a_wait=True)
+    await ask
+    async with asyncio.timeout(10):
+        await web.mail(in_a_wait=False)

@@ -177,3 +177,20 @@ async def test_an_excluded_message_does_not_hold_the_start_back(keepers, agent):
     await api.report(messages=[await agent.send(to="api")])
     question = await agent.send(to="api")
     assert seqs(await mine(agent)) == [question]
+
+
+async def test_it_brings_what_for_you_counted_after_a_session_came_and_went(keepers, agent):
+    await agent.read(session_name="api")
+    await send(agent, "lead")
+    await (await keepers.start("shop/api")).end()
+    assert (await send(agent, "api", to=["lead"]))["for_you"] == 1
+    assert seqs(await mine(agent)) == [1]
+
+
+async def test_promise_3_a_sessions_first_use_of_the_chat_changes_no_page(keepers, agent):
+    api = await keepers.start("shop/api")
+    await send(agent, "lead")
+    await api.report(state="working")
+    assert seqs(await mine(agent, after_seq=0)) == [1]
+    await api.report(active=True)
+    assert seqs(await mine(agent, after_seq=0)) == [1]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import re
 from contextlib import AsyncExitStack
 
@@ -444,3 +445,37 @@ async def test_a_long_backlog_is_kept_whole_and_is_not_listed(keepers, agent, db
     assert await db.fetchval(skipped, account.id) == 0
     await session.report(messages=[1100])
     assert await db.fetchval(skipped, account.id) == 1000
+
+
+async def test_the_longest_folder_can_be_joined_from_and_addressed(keepers, agent):
+    folder = "/".join(random.Random(n).randbytes(50).hex() for n in range(40))
+    await keepers.start(f"{folder}/shop/api", project="shop")
+    assert (await send(agent, "web", to=["shop/api"]))["to"] == {"api": "idle"}
+
+
+async def test_promise_10_the_retention_counts_from_a_sessions_end(
+    keepers, agent, db, account, expire
+):
+    api = await keepers.start("shop/api")
+    await agent.read(session_name="api")
+    await db.execute(
+        "UPDATE readers SET touched_at = '2000-01-01' WHERE account_id = $1", account.id
+    )
+    await api.end()
+    await expire(0)
+    assert (await keepers.start("blog/api")).name == "blog-api"
+
+
+async def test_replies_and_claims_follow_a_session_that_its_user_renames(keepers, agent):
+    api = await keepers.start("shop/api")
+    await agent.send("Which port?", "api", to=["web"])
+    await agent.claim("api", "src/")
+    await api.join(session_name="cart", source="chosen")
+    assert (await send(agent, "web", reply_to=1))["to"] == {"cart": "idle"}
+    assert (await send(agent, "web", to=["api", "cart"]))["to"] == {"cart": "idle"}
+    assert await api.told() == ["hello", "hello"]
+    assert await agent.call("release", session_name="cart") == {"released": ["src/"]}
+    async with agent.listen("api"):
+        assert (await send(agent, "web", to=["api"]))["to"] == {"api": "idle"}
+    assert (await keepers.start("shop/api", state="working")).name == "api"
+    assert (await send(agent, "web", reply_to=1))["to"] == {"api": "working"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from chatd.chat import names
@@ -34,7 +35,7 @@ READ_ARGUMENTS = (
 WAIT_ARGUMENTS = (*READ_ARGUMENTS, "timeout_seconds")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Draft:
     """A message that is fit to store."""
 
@@ -74,15 +75,23 @@ class Draft:
             )
         return draft
 
-    @property
+    @cached_property
     def sender(self) -> str:
         return name_key(self.session_name)
 
-    @property
+    @cached_property
     def named(self) -> list[str] | None:
         """The keys of the names in `to`, unless that is empty or means everyone."""
-        keys = [name_key(name) for name in self.to]
-        return keys if keys and EVERYONE not in keys else None
+        return self._keys if self._keys and EVERYONE not in self._keys else None
+
+    @property
+    def beside_all(self) -> list[str]:
+        """Being named makes even a session that has not used the chat one of everyone."""
+        return [] if self.named else [key for key in self._keys if key != EVERYONE]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [name_key(name) for name in self.to]
 
 
 @dataclass(frozen=True, slots=True)

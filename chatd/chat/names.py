@@ -12,6 +12,8 @@ from chatd.errors import InvalidArgument
 MAX_NAME_LENGTH = 100
 # More than this is no longer addressing anyone in particular.
 MAX_RECIPIENTS = 20
+# Longer than any entry of `to`, and short enough for a row of an index.
+FOLDER_KEY_LENGTH = 400
 
 DEFAULT_TOPIC = "general"
 TOPIC = re.compile(r"[a-z0-9][a-z0-9._/-]{0,99}")
@@ -65,7 +67,7 @@ def read_project(arguments: Arguments) -> str | None:
 
 def folder_key(path: str) -> str:
     """How a session's folder is stored, so that an index finds it by its end."""
-    return fold(path)[::-1]
+    return fold(path)[::-1][:FOLDER_KEY_LENGTH]
 
 
 def check_topic(topic: str, argument: str = "topic") -> str:

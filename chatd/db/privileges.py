@@ -19,12 +19,12 @@ NAMES = """
     acknowledge(bigint,text,bigint[],boolean) append_messages(bigint,json,text[])
     as_caller(bigint,text) as_reader(bigint,text,bigint,boolean) as_session(bigint,text)
     bearing(recipient,messages) count_unread(bigint,text,bigint,bigint,text[],text[],integer)
-    database_origin() is_kept(bigint,text) keep_label()
+    current_names(bigint,text[]) database_origin() is_kept(bigint,text) keep_label()
     mail_after(bigint,text,bigint,bigint,text[],text[],integer) move_numbering()
     names_in_folder(bigint,text) past(recipient,bigint)
     pending(bigint,recipient,bigint,integer,boolean) place_of(bigint,text) recipient_of(bigint,text)
-    reply_audience(text,text[],text) same_project(text,text) standing_of(bigint,text)
-    state_of(bigint,text)
+    reply_audience(text,text[],text) reply_recipients(messages,text) same_project(text,text)
+    standing_of(bigint,text) state_of(bigint,text)
     take_claims(bigint,text,text,text,text[],text[],text,text,doubleprecision,integer)
 """
 _NAMED = f"name = ANY (string_to_array('{' '.join(NAMES.split())}', ' '))"

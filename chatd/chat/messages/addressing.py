@@ -22,8 +22,9 @@ class Session(NamedTuple):
     machine: str
     home: str
     is_live: bool
-    # Its folder ends with the entry.
+    # The folder that it started in ends with the entry, or the one that it is in now does.
     is_in_folder: bool
+    began_in_folder: bool
     # It is in the sender's project, or under the same parent folder.
     is_beside: bool
 
@@ -80,7 +81,7 @@ async def _look_up(
         SELECT sender, entry, state_of($1, entry) <> 'unknown',
             other.name_key, other.session_name, other.machine, other.home,
             (SELECT live FROM named_sessions WHERE account_id = $1 AND name_key = key) IS TRUE,
-            key = ANY (inside),
+            key = ANY (inside), other.home_key ^@ ending,
             coalesce(same_project(own.project, other.project), false) OR coalesce(
                 own.machine = other.machine
                 AND substring(other.home, '(.*)/') IN (own.home, substring(own.home, '(.*)/')),
@@ -90,7 +91,7 @@ async def _look_up(
         CROSS JOIN LATERAL (SELECT unnest(inside) UNION SELECT entry) AS keys (key)
         -- A name has a place even if its session has taken another name.
         CROSS JOIN LATERAL (
-            SELECT given.name_key, given.session_name, machine, home, project
+            SELECT given.name_key, given.session_name, machine, home, home_key, project
             FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
             WHERE account_id = $1 AND given.name_key = key OFFSET 0
         ) AS other
@@ -130,8 +131,12 @@ def _by_name(key: str, sessions: list[Session], all_named: list[str]) -> str:
 
 def _by_folder(key: str, sessions: list[Session]) -> str:
     """A key that matches nothing stays, since an agent of that name may yet start."""
+    # Any session may pass through a folder with a common name, such as `docs`.
+    meant = [
+        s for s in sessions if s.began_in_folder or (s.is_live and (s.is_beside or "/" in key))
+    ]
     places = defaultdict(list)
-    for session in [s for s in sessions if s.is_live] or sessions:
+    for session in [s for s in meant if s.is_live] or meant:
         places[session.machine, session.home].append(session)
     found = sorted(map(_first, places.values()))
     if len(found) > 1:

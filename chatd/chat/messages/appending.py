@@ -28,13 +28,13 @@ class Result(NamedTuple):
     seq: int
     thread: int
     topic: str
+    recipients: list[str] | None
     audience: list[str] | None
     project: str | None
 
     def heading(self, draft: Draft) -> Json:
         """The columns of its row that decide whom it is for."""
-        sent = {"sender": draft.sender, "session_name": draft.session_name}
-        return self._asdict() | sent | {"recipients": draft.to or None}
+        return self._asdict() | {"sender": draft.sender, "session_name": draft.session_name}
 
     def check(self, state: Snapshot, send: Send) -> None:
         """Raise unless the database said that it holds this message."""
@@ -77,7 +77,7 @@ async def append(
             row["stored_at"],
             draft.body,
             draft.sender,
-            draft.to,
+            result.recipients,
             result.audience,
             result.project,
         )
@@ -110,6 +110,7 @@ def as_record(send: Send) -> Json:
         "reply_to": draft.reply_to,
         "recipients": draft.to or None,
         "audience": audience.keys,
+        "beside_all": draft.beside_all,
         "is_ambiguous": bool(audience.refusal),
         "idempotency_key": draft.idempotency_key,
         "body": draft.body,

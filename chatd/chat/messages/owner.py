@@ -56,10 +56,13 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
         WITH post AS MATERIALIZED (
             SELECT json_populate_record(NULL::messages, json_build_object(
                 'seq', $7::bigint, 'sender', $2::text, 'session_name', $2,
-                'topic', coalesce(topic, $3), 'recipients', $5::text[], 'audience',
-                CASE WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6 END
+                'topic', coalesce(topic, $3),
+                'recipients', coalesce($5::text[], reply_recipients(parent, $2)),
+                'audience', current_names(
+                    $1, CASE WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6 END
+                )
             )) AS message
-            FROM (SELECT) AS one LEFT JOIN messages ON account_id = $1 AND seq = $4
+            FROM (SELECT) AS one LEFT JOIN messages AS parent ON account_id = $1 AND seq = $4
         ), known AS (
             SELECT name_key AS key, min(session_name) AS spelling, max(touched_at) AS touched_at
             FROM (

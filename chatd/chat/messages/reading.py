@@ -113,7 +113,8 @@ async def _start_of_mail(access: Access, query: Query) -> int:
     [(start,)] = await access.fetch(
         """
         SELECT least(
-            $3, acknowledged, (SELECT min(seq) - 1 FROM pending($1, caller, acknowledged, 0))
+            $3, acknowledged, CASE WHEN NOT is_session THEN hears_after END,
+            (SELECT min(seq) - 1 FROM pending($1, caller, acknowledged, 0))
         ) FROM as_caller($1, $2) AS caller
         """,
         query.key,

@@ -13,6 +13,11 @@ ABSENT = """NOT EXISTS (
     SELECT FROM live_attendance AS live
     WHERE live.account_id = doomed.account_id AND live.name_key = doomed.name_key
 )"""
+# A session may run for longer than the retention without one call.
+LONG_GONE = """NOT EXISTS (
+    SELECT FROM given_names AS given JOIN hooked_sessions USING (account_id, holder, name_key)
+    WHERE account_id = doomed.account_id AND name_key = doomed.name_key AND touched_at >= $1
+)"""
 # A session's row says whose its names are, so it stays for as long as one of them is kept.
 UNNEEDED = """NOT EXISTS (
     SELECT FROM live_attendance AS live
@@ -66,7 +71,7 @@ async def forget_name(access: Access, name: str) -> None:
 
 async def forget_sessions(db: Database, cutoff: datetime) -> None:
     await _delete(db, "presence", f"last_seen < $1 AND {ABSENT}", cutoff)
-    await _delete(db, "readers", f"touched_at < $1 AND {ABSENT}", cutoff)
+    await _delete(db, "readers", f"touched_at < $1 AND {ABSENT} AND {LONG_GONE}", cutoff)
     for table in ("claims", "leases"):
         await _delete(db, table, "expires_at < now()")
     await _delete(db, "hooked_sessions", f"touched_at < $1 AND {UNNEEDED}", cutoff)

@@ -107,6 +107,8 @@ async def join(access: Access, joiner: Joiner) -> Joined:
         own_name = own["session_name"] if own else None
         uses = await _uses(connection, account_id, joiner, naming.prefixes(asker, own_name))
         name = naming.choose(asker, own_name, uses)
+        if own_name and asker.source is Source.CHOSEN and name_key(own_name) != name_key(name):
+            await _rename(connection, account_id, asker.holder, own_name, name)
         project, first_after = await _store(connection, account_id, joiner, name, began_after)
         if asker.place:
             await _give(connection, account_id, asker.holder, name, first_after)
@@ -224,7 +226,8 @@ async def _give(
         """
         WITH given AS (
             INSERT INTO given_names SELECT $1, $3, $4, $2, least(seen, $5) FROM place_of($1, $3)
-            ON CONFLICT (account_id, name_key) DO UPDATE SET session_name = $4, holder = $2
+            ON CONFLICT (account_id, name_key) DO UPDATE SET
+                session_name = $4, holder = $2, is_former = false
         ), given_up AS (
             DELETE FROM given_names
             WHERE account_id = $1 AND holder = $2 AND name_key <> $3 AND NOT is_kept($1, name_key)
@@ -237,4 +240,30 @@ async def _give(
         name,
         began_after,
         CHANNEL,
+    )
+
+
+async def _rename(
+    connection: Connection, account_id: int, holder: str, former: str, name: str
+) -> None:
+    """Claims and later messages follow the session, if the former name was still its own."""
+    # The lock that a claim takes. A send takes it too, before any session's row.
+    await connection.execute("SELECT FROM accounts WHERE id = $1 FOR NO KEY UPDATE", account_id)
+    await connection.execute(
+        """
+        WITH former AS (
+            UPDATE given_names SET is_former = true
+            WHERE account_id = $1 AND holder = $2 AND name_key = $3 RETURNING name_key
+        ), moved AS (
+            DELETE FROM claims WHERE account_id = $1 AND name_key IN (TABLE former) RETURNING *
+        )
+        INSERT INTO claims AS old SELECT $1, key, project, $4, $5, note, expires_at FROM moved
+        ON CONFLICT (account_id, key, project, name_key) DO UPDATE SET
+            expires_at = greatest(old.expires_at, excluded.expires_at)
+        """,
+        account_id,
+        holder,
+        name_key(former),
+        name_key(name),
+        name,
     )

@@ -97,7 +97,7 @@ class Listener(Seat):
             self._through = state.latest_seq
 
     def _may_concern(self, message: Message) -> bool:
-        hears = message.audience or self._sight.hears_everyone or message.from_owner
+        hears = message.audience or message.recipients or self._sight.hears_everyone
         return bool(hears) and message.may_be_for(self._interest.entry.key)
 
 
