@@ -5,6 +5,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from linkify_it import LinkifyIt
 from markdown_it import helpers
 from markdown_it.token import Token
 
@@ -32,7 +33,10 @@ from chatd.web.pages.markdown import draw
         ("a|b|c\n-|-|-\n" + "| 10 | ok | 3.5 |\n" * 900, "<table"),
         ("(https://a.example/?x=1&y).", 'href="https://a.example/?x=1&amp;y"'),
         ("[docs](https://a.example)", 'title="https://a.example"'),
-        ("[https://a.example](https://b.example)", 'noreferrer">https://b.example</a>'),
+        ("[docs](https://a.example/?x&amp;y)", 'href="https://a.example/?x&amp;y"'),
+        ("[文档](https://a.example/中文)", 'href="https://a.example/%E4%B8%AD%E6%96%87"'),
+        ("[docs](https://münchen.example)", 'title="https://xn--mnchen-3ya.example"'),
+        ("[docs](<https://a.example/a b[1]c>)", 'href="https://a.example/a%20b%5B1%5Dc"'),
         ("@@ -1 +1 @@\n a\n\n-    x = 1\n-  y", "-    x = 1\n-  y</code>"),
         ("+ a\n+   b\n+ c", "+ a\n+   b\n+ c</code>"),
         (r"**C:\dir\** ok", r"<strong>C:\dir\</strong> ok"),
@@ -77,9 +81,9 @@ def test_no_word_that_agents_read_is_kept_from_the_owner(body):
     assert "unseen" in draw(body).striptags()
 
 
-@pytest.mark.parametrize("surplus", ["404", "not"])
-def test_a_number_or_a_repeated_word_is_not_dropped_either(surplus):
-    body = f"a|b\n-|-\nnot|2|{surplus}"
+@pytest.mark.parametrize("surplus", ["404", "not", "table", "example", "❌"])
+def test_no_number_symbol_repeated_word_or_name_of_an_element_is_dropped_either(surplus):
+    body = f"a|https://a.example\n-|-\nnot|2|{surplus}"
     assert body in draw(body)
 
 
@@ -96,6 +100,25 @@ def test_the_brackets_of_a_log_are_not_tried_as_links(monkeypatch):
     monkeypatch.setattr(helpers, "parseLinkLabel", lambda *a: tried.append(a) or parse(*a))
     assert "</a>" in draw('{"at":[[1,2],[3,\n' * 500 + "[log](https://a.example)")
     assert len(tried) == 1
+
+
+@pytest.mark.parametrize("label", ["{}", " {}", "`{}`", "**{}**", "at {}"])
+def test_an_address_in_a_label_does_not_hide_the_real_one(label):
+    body = f"[{label.format('https://a.example')}](https://b.example)"
+    assert "https://b.example" in draw(body).striptags()
+
+
+def test_a_run_of_addresses_is_searched_once(monkeypatch):
+    searched, match = [], LinkifyIt.match
+    monkeypatch.setattr(LinkifyIt, "match", lambda *a: searched.append(a) or match(*a))
+    body = "http://a.example" * 100
+    assert (draw(body).striptags(), len(searched)) == (body, 1)
+
+
+def test_a_long_line_that_is_nearly_a_fence_is_drawn():
+    """At this length, a pattern that tried each way to divide the spaces would not finish."""
+    body = "~~~" + " " * 1_000_000 + "!"
+    assert draw(body).startswith("<p ")
 
 
 PIECES = [*"\\_*`~[]()<>&#-+ \n:a中", "\n> ", "\n- ", "\n+", "\n1. ", "```", "http://a.b/", "amp;"]

@@ -68,6 +68,10 @@ class Dialect(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(links.OUTWARD.match(url))
 
+    def normalizeLink(self, url: str) -> str:
+        """A token holds an address as it was written. The renderer encodes it."""
+        return url
+
 
 def _skip_to_markup(state: StateInline, silent: bool) -> bool:
     if silent:

@@ -9,7 +9,7 @@ from markdown_it.rules_inline import StateInline, link
 OUTWARD = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # Not after a name, as in `handlers[i](…)`. Trying every bracket of a log would take seconds.
 LABELLED = re.compile(
-    rf"(?<![A-Za-z0-9_\])])\[(?:[^\[\]]|\[[^\[\]]*+\])++\]\(\s*<?(?:{OUTWARD.pattern})",
+    rf"(?<![A-Za-z0-9_\])])\[((?:[^\[\]]|\[[^\[\]]*+\])++)\]\(\s*<?(?:{OUTWARD.pattern})",
     re.IGNORECASE,
 )
 # Scripts that put no space after an address, and emoji.
@@ -22,15 +22,16 @@ REACH = re.compile(
     )*+""",
     re.IGNORECASE | re.VERBOSE,
 )
+# The `markup` of a link whose text is its address.
+BARE = "bare"
 
 _linkifier = LinkifyIt({"fuzzy_email": False, "url_auth": True}).add("ftp:").add("//")
 
 
 def labelled(state: StateInline, silent: bool) -> bool:
-    """A label that is an address would hide the real one, so such a link is shown as written."""
-    if OUTWARD.match(state.src, state.pos + 1, state.posMax):
-        return False
-    return bool(LABELLED.match(state.src, state.pos, state.posMax)) and link(state, silent)
+    """An address in a label would hide the real one, so such a link is shown as written."""
+    found = LABELLED.match(state.src, state.pos, state.posMax)
+    return found is not None and not OUTWARD.search(found[1]) and link(state, silent)
 
 
 def bare(state: StateInline, silent: bool) -> bool:
@@ -40,15 +41,14 @@ def bare(state: StateInline, silent: bool) -> bool:
     text, done = reach[0], 0
     for found in _linkifier.match(text.rstrip(":")) or ():
         state.append_pending(text[done : found.index])
-        state.push("link_open", "a", 1).attrs = {
-            "href": state.md.normalizeLink(found.raw),
-            "dir": "ltr",
-        }
+        opening = state.push("link_open", "a", 1)
+        opening.attrs, opening.markup = {"href": found.raw, "dir": "ltr"}, BARE
         state.append_pending(found.raw)
         state.push("link_close", "a", -1)
         done = found.last_index
-    if not done:
-        # Or each address in it would be tried again.
-        state.append_pending(text)
-    state.pos += done or len(text)
+    if not done or len(OUTWARD.findall(text, done)) > 1:
+        # Or what is left would be searched again from each address in it, in quadratic time.
+        state.append_pending(text[done:])
+        done = len(text)
+    state.pos += done
     return True

@@ -2,19 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from markdown_it.common.normalize_url import normalizeLink
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
 
+from chatd.web.pages import links
 from chatd.web.pages.dialect import Dialect, TooSparse
 from chatd.web.pages.hits import mark
 
-# Beyond ASCII each letter counts alone, since a link may end in the middle of a run of them.
-WORD = re.compile(r"[A-Za-z0-9]+|[^\W_]")
+# Beyond ASCII each letter or symbol counts alone, since a link may end within a run of them.
+WORD = re.compile(r"[A-Za-z0-9]+|[^\x00-\x7f\s]")
 # What fits into a list's usual margin.
 LIST_DIGITS = 3
 # A cell of up to this many characters stays on one line.
@@ -35,9 +37,8 @@ class Renderer(RendererHTML):
         return f'<code dir="ltr">{self.text(tokens, idx, options, env)}</code>'
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        language = escape(tokens[idx].info.strip().partition(" ")[0])
         code = self.code_inline(tokens, idx, options, env)
-        return f'<pre dir="ltr" title="{language}">{code}</pre>'
+        return f'<pre dir="ltr" title="{escape(_language(tokens[idx]))}">{code}</pre>'
 
     code_block = fence
 
@@ -61,12 +62,17 @@ class Renderer(RendererHTML):
         return super().renderToken(tokens, idx, options, env) + sign
 
 
+def _language(fence: Token) -> str:
+    return fence.info.strip().partition(" ")[0]
+
+
 def _set_attributes(token: Token, content: Token) -> None:
     if token.block and not token.level:
         token.attrs["dir"] = "auto"
     match token.type:
         case "link_open":
-            token.attrs |= {"title": token.attrs["href"], "target": "_blank", "rel": "noreferrer"}
+            url = normalizeLink(str(token.attrs["href"]))
+            token.attrs |= {"href": url, "title": url, "target": "_blank", "rel": "noreferrer"}
         case "heading_open":
             token.attrs["class"] = "heading"
         case "bullet_list_open":
@@ -90,15 +96,32 @@ _parser = Dialect(Renderer)
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
     with suppress(TooSparse):
-        html = _parser.render(body, {"words": words})
-        if _holds_every_word(re.sub("</?mark>", "", html), body):
-            return Markup(html)
+        tokens = _parser.parse(body)
+        if _holds_every_word(" ".join(_shown(tokens)), body):
+            return Markup(_parser.renderer.render(tokens, _parser.options, {"words": words}))
     return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))
 
 
-def _holds_every_word(html: str, body: str) -> bool:
+def _shown(tokens: Sequence[Token]) -> Iterator[str]:
+    """What the owner can read of them, on the page or on hover."""
+    for token in tokens:
+        match token.type:
+            case "inline":
+                yield from _shown(token.children or ())
+            case "link_open" if token.markup != links.BARE:
+                # The parser has decoded any `&amp;` in it.
+                yield str(token.attrs["href"]).replace("&", "&amp;")
+            case "list_item_open":
+                yield token.info
+            case "fence":
+                yield from (_language(token), token.content)
+            case _:
+                yield token.content
+
+
+def _holds_every_word(shown: str, body: str) -> bool:
     # A log is mostly drawn in one piece, and then there is no need to count.
-    return escape(body.strip()) in html or _words(body) <= _words(html)
+    return body.strip() in shown or _words(body) <= _words(shown)
 
 
 def _words(text: str) -> Counter[str]:
