@@ -13,10 +13,11 @@ let sending = false;
 // Leaving the page cuts a send off, which is no failure: the next page finishes it.
 const LEAVING_MS = 5000;
 let leaving;
-for (const event of ["beforeunload", "pagehide"])
+for (const event of ["beforeunload", "pagehide"]) {
   addEventListener(event, () => {
     leaving = new Promise((resolve) => setTimeout(resolve, LEAVING_MS));
   });
+}
 
 function changed() {
   sessionStorage.setItem(storedAs, JSON.stringify(posts));
@@ -47,7 +48,7 @@ export async function sendAll() {
   while (posts.length) {
     changed();
     const answer = await ask("/owner/post", posts[0]);
-    if (!answer.ok) await leaving;
+    if (!answer.ok && !answer.error) await leaving;
     report(answer, "The server did not confirm this message. Send it again.");
     stored = answer.ok && { post: posts.shift(), receipt: JSON.parse(answer.text) };
     if (!stored) break;

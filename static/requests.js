@@ -29,9 +29,11 @@ export async function ask(address, form) {
       body: form && new URLSearchParams(form),
       signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
     });
-    if (response.status === 401) signInAgain(Boolean(form));
     if (response.ok) return { path, ok: true, text: await response.text() };
-    return { path, ok: false, ...(await response.json()) };
+    // Read before the page is left, which would cut it off. A proxy's is not JSON.
+    const refusal = await response.json().catch(() => ({}));
+    if (response.status === 401) signInAgain(Boolean(form));
+    return { path, ok: false, ...refusal };
   } catch {
     return { path, ok: false };
   }

@@ -147,6 +147,7 @@ async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
     assert await page.get_by_text("nothing was changed").is_visible()
     await enter_password(page, account.name)
     await see(page, "nothing was changed")
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("a thought")
     await press(page, "Send")
     await expect(page.locator("#m1")).to_contain_text("a thought")
     assert await page.get_by_text("nothing was changed").is_hidden()
