@@ -72,7 +72,10 @@ def _networks(value: object) -> tuple[IPv4Network | IPv6Network, ...]:
 def _folder(value: object) -> Path:
     if not isinstance(value, str) or not value:
         raise ValueError("write a path")
-    return Path(value).expanduser().resolve()
+    try:
+        return Path(value).expanduser().resolve()
+    except RuntimeError:
+        raise ValueError("its ~ names no home, or its links loop. Write the full path") from None
 
 
 def _not_a_switch(value: object) -> object:

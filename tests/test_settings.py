@@ -64,6 +64,7 @@ def test_proxies_may_be_a_list_or_one_string(load):
         ("retention_days = nan", "retention_days"),
         ("retention_days = true", "retention_days"),
         ("listen = 8737", "HOST:PORT"),
+        ("data_dir = '~no-such-user/chatd'", "data_dir"),
         ("public_url = 'https://example.org/chat'", "under a path"),
         ("trusted_proxies = ['nginx']", "trusted_proxies"),
         ("database_url = 'mysql://u:hunter2@h/d'", "database_url"),
