@@ -9,7 +9,7 @@ import pytest
 from chatd import config
 from chatd.db import urls
 from chatd.errors import CommandError
-from chatd.installation import saved
+from chatd.installation import saved, variables
 from tests.support.processes import environment
 from tests.test_service import SETTINGS, UNIT
 
@@ -42,6 +42,22 @@ def test_only_a_flag_leads_away_from_the_saved_data(own_file, name, value):
     with pytest.raises(CommandError, match=f"{variable} gives another {name}"):
         saved.with_this_shells({name: None}, None)
     assert saved.with_this_shells({name: value}, None).changed == [name]
+
+
+def test_a_value_that_the_file_cannot_hold_is_refused(own_file, folder):
+    with pytest.raises(CommandError, match="data_dir is not UTF-8"):
+        saved.with_this_shells({"data_dir": str(folder / os.fsdecode(b"caf\xe9"))}, None)
+
+
+def test_a_later_install_keeps_the_services_folder_of_postgresql(folder, monkeypatch):
+    (folder / "postgres").touch(0o755)
+    monkeypatch.setattr(os, "environ", {"PATH": str(folder)})
+    settings = config.Settings()
+    first = variables.of_this_shell(settings)
+    for path in (str(folder), str(folder / "elsewhere")):
+        os.environ["PATH"] = path
+        variables.adopt(first, print)
+        assert variables.of_this_shell(settings) == first
 
 
 def test_an_empty_flag_unsets_a_setting(own_file):
@@ -77,6 +93,8 @@ async def test_the_service_keeps_its_way_to_the_database_and_to_itself(
 
     for command in (["service", "install"], ["uninstall", "--purge"]):
         assert "XDG_CONFIG_HOME" in await user.fails(*command, XDG_CONFIG_HOME=str(user.data))
+    result = await user("service", "status", XDG_CONFIG_HOME=str(user.data))
+    assert (result.status, "XDG_CONFIG_HOME" in result.out) == (1, True)
 
 
 async def test_a_server_needs_no_home(serve, chatd, database_url):

@@ -10,6 +10,7 @@ import tomlkit
 
 from chatd import config
 from chatd.agents.install.documents import read_bytes
+from chatd.chat.arguments import UNSTORABLE
 from chatd.config import Address, Settings
 from chatd.errors import CommandError
 from chatd.installation import undoing
@@ -49,6 +50,9 @@ def with_this_shells(flags: Mapping[str, str | None], file: Path | None) -> Save
     document = tomlkit.parse((read_bytes(config.user_file()) or b"").decode("utf-8-sig") or HEADING)
     values = {name: _in_toml(getattr(settings, name)) for name in sorted({*chosen, "data_dir"})}
     changed = {name: value for name, value in values.items() if document.get(name) != value}
+    for name, value in changed.items():
+        if UNSTORABLE.search(str(value)):
+            raise CommandError(f"{name} is not UTF-8, so it cannot be saved. Give another.")
     document.update(changed)
     removed = sorted(unset.intersection(document).difference(values))
     for name in removed:

@@ -65,6 +65,7 @@ def running_pid() -> int | None:
 def check() -> str:
     """Raises what is amiss with a service that is installed."""
     found, settings = reachable_manager(), saved.load()
+    require_same_settings(found)
     if not found.pid():
         raise CommandError(f"not running. Start it with chatd service install, or see {found.log}")
     if not _is_healthy(settings):
