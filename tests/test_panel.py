@@ -64,7 +64,12 @@ async def test_an_unchanged_panel_is_not_sent_again_and_every_change_is(
         raise AssertionError("the version never stands")
 
     api = await keepers.start("shop/api")
+    # A name that it had before, and that no other table knows.
+    await db.execute(
+        "INSERT INTO given_names VALUES ($1, 'former', 'former', $2, 0)", account.id, api.holder
+    )
     for change in (
+        lambda: owner.submit("/owner/forget", session_name="former"),
         lambda: agent.send(to=["owner"]),
         lambda: owner.submit("/owner/seen", through=1),
         lambda: agent.read(session_name="writer"),

@@ -211,3 +211,15 @@ async def test_a_push_goes_by_the_proxy_and_checks_the_certificate(pushing):
         assert proxy.requests[0].startswith(f"CONNECT {site.service.url[8:]} ")
     assert "could not be reached" in (await status(by_proxy))["failure"]
     assert "Certificate" in (await status(direct))["failure"]
+
+
+async def test_a_failure_is_shown_until_its_push_is_no_longer_tried(pushing):
+    site = await pushing(timers={"chatd.push.pusher.FIRST_RETRY_SECONDS": 600})
+    owner, device = await subscribed(site)
+    device.answers = [503]
+    await site.agent.send(to=["owner"])
+    await eventually(lambda: site.db.fetchval("SELECT failures FROM push_subscriptions"))
+    assert "answered 503" in (await status(owner))["failure"]
+    await owner.submit("/owner/seen", through=1)
+    await site.db.execute("UPDATE push_subscriptions SET due_at = now() - interval '1 hour'")
+    assert (await status(owner))["failure"] is None
