@@ -257,3 +257,11 @@ async def test_a_hook_hears_when_its_sessions_ask_is_over(keepers, agent):
     await ask
     async with asyncio.timeout(10):
         await web.mail(in_a_wait=False)
+
+
+async def test_chatd_ask_takes_a_reply_in_place_of_names(reader, agent):
+    await agent.send("Ready.", "api")
+    asking = await reader.start("ask", "--session=web", "--reply-to=1", "Which port?")
+    await agent.until_waiting("web")
+    await agent.send("8080.", "api", reply_to=2)
+    assert (await finish(asking)).status == 0

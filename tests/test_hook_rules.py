@@ -6,8 +6,10 @@ import re
 import pytest
 
 from chatd.agents.clients.client import client_named
-from chatd.agents.events import Kind, Takes, Waker
-from chatd.agents.keeper.signals import Glimpse, Joined, WakeFailed, WakerIs
+from chatd.agents.events import Event, Kind, Takes, Waker
+from chatd.agents.keeper.rules import Rules
+from chatd.agents.keeper.signals import Glimpse, Joined, Rejoin, WakeFailed, WakerIs
+from chatd.client.waking import Limits
 from tests.support.play import Play, bodies, messages_in
 
 
@@ -419,3 +421,59 @@ def test_in_any_order_of_events_every_message_is_told_and_none_acknowledged_unse
             client.prompt("And again.")
             client.finish_turn()
         assert play.acknowledged == client.got == {m["seq"] for m in play.messages}, seed
+
+
+@pytest.mark.parametrize("retries", [12, 1100])
+def test_a_notice_that_was_lost_to_a_usage_limit_is_told_once_the_user_is_back(retries):
+    play = Play(Waker.BETWEEN_TURNS)
+    play.send()
+    for _ in range(retries):
+        play.prompt(play.wake(after=1801))
+        play.event(Kind.FAILED, takes=Takes.NOTHING)
+    play.prompt("Carry on.")
+    assert "1 unread" in play.event(Kind.CALLED)
+
+
+def test_a_call_that_ran_beside_the_one_with_the_text_acknowledges_nothing():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    play.send()
+    assert bodies(play.event(Kind.CALLED, takes=Takes.TEXT)) == ["hello"]
+    for kind in (Kind.CALLING, Kind.CALLED):
+        assert (play.event(kind, takes=Takes.TEXT), play.acknowledged) == ("", set())
+    play.now += 2
+    play.event(Kind.CALLED)
+    assert play.acknowledged == {1}
+
+
+def test_wakes_for_the_owners_post_that_nothing_confirms_are_capped():
+    play, wakes = Play(Waker.WITH_TEXT, wakes_per_hour=3), 0
+    play.send(from_owner=True)
+    for _ in range(200):
+        wakes += bool(play.wake(after=16))
+        play.event(Kind.STOP)
+    assert wakes == 4
+
+
+def test_a_long_call_shows_as_working_and_is_woken_in_case_its_turn_is_over():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    play.send()
+    assert "1 unread" in play.wake(after=61)
+    assert play.state == "working"
+
+
+def test_a_wake_whose_command_fails_is_tried_ever_less_often():
+    play, tries = Play(Waker.BETWEEN_TURNS), []
+    play.send()
+    for second in range(300):
+        if play.wake(after=bool(second)):
+            tries.append(second)
+            play.signal(WakeFailed())
+    assert tries == [0, 16, 47, 108, 229]
+
+
+def test_a_title_that_is_given_before_the_first_join_is_followed():
+    rules = Rules(Waker.AT_ANY_TIME, Limits())
+    assert Rejoin("first", "chosen") not in rules.handle(Event(Kind.START, "", title="first"), 0)
+    assert Rejoin("second", "chosen") in rules.handle(Event(Kind.PROMPT, "", title="second"), 0)

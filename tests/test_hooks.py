@@ -1,6 +1,8 @@
 """The hooks and the keeper as processes. tests/clients runs them under the real clients."""
 
 import asyncio
+import json
+import os
 import re
 
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
@@ -147,3 +149,21 @@ async def test_a_message_that_comes_before_the_session_could_join_wakes_it(home,
         await asyncio.to_thread(server.start)
         wake = await asyncio.wait_for(client.wake(), 20)
     assert re.findall('"body":"(.*?)"', wake) == ["Newer."]
+
+
+async def test_the_locks_of_chosen_names_do_not_pile_up(claude, home):
+    await claude(CHATD_SESSION="first").start()
+    [held] = home.home.rglob("*.name")
+    (left := held.with_stem("left")).touch()
+    for file in (held, left):
+        os.utime(file, (0, 0))
+    await claude(CHATD_SESSION="second").start()
+    assert (held.exists(), left.exists()) == (True, False)
+
+
+async def test_connecting_again_keeps_the_limits_that_it_is_not_given(home):
+    await home.ok("connect", "pi", "--max-wakes-per-hour=5", "--remind-after=60")
+    await home.ok("connect", "pi", "--remind-after=300")
+    [record] = home.home.rglob("connected.json")
+    options = json.loads(record.read_text())["pi"]["options"]
+    assert (options["max_wakes_per_hour"], options["remind_after"]) == (5, 300)

@@ -95,6 +95,10 @@ class Event(NamedTuple):
     # The processes that pass its exit on to the client.
     parents: tuple[int, ...] = ()
 
+    @property
+    def uses_chat(self) -> bool:
+        return self.tool in CHAT_TOOLS and bool(self.name)
+
     def as_line(self) -> bytes:
         """Without the defaults, so that a keeper of any release understands END."""
         defaults = self._field_defaults

@@ -1,6 +1,7 @@
 """What `chatd connect` keeps about each client, in a file that only the user can read."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -38,6 +39,11 @@ class Options(NamedTuple):
         if not (entry := files.read(record_file()).get(client)):
             raise CommandError(f"{client} is not connected. Run chatd connect {client}.")
         return cls(**{name: entry["options"][name] for name in cls._fields})
+
+    def keeping(self, names: Iterable[str], client: str) -> Self:
+        """With these as they were when the client was last connected, if it was."""
+        entry = files.read(record_file()).get(client)
+        return self._replace(**{name: entry["options"][name] for name in names if entry})
 
     def server(self) -> Server:
         """A token in the client's own environment may be another server's, so it is not used."""

@@ -52,9 +52,12 @@ def connect(
             raise
         login(server, tell, browser=not no_browser)
     options = Options(server.url, token, max_wakes_per_hour, remind_after)
+    source = click.get_current_context().get_parameter_source
+    limits = ("max_wakes_per_hour", "remind_after")
+    unset = [name for name in limits if source(name) is click.core.ParameterSource.DEFAULT]
 
     def printed(client: Client) -> list[str]:
-        texts = installing.settings_to_merge(client, options).items()
+        texts = installing.settings_to_merge(client, options.keeping(unset, client.name)).items()
         return [line for file, text in texts for line in (f"==> {file} <==", *text.split("\n"))]
 
     if only_print:
@@ -63,7 +66,7 @@ def connect(
         return status
 
     def one(client: Client) -> list[str]:
-        changes = installing.connect(client, options)
+        changes = installing.connect(client, options.keeping(unset, client.name))
         if not changes:
             return [f"{client.title} is already connected to {server.url}."]
         lines = [f"Connected {client.title} to {server.url}.", *(f"  {c}" for c in changes)]

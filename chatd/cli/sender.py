@@ -47,9 +47,7 @@ def send(server: Server, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @session_option("Who is asking.")
-@click.option(
-    "--to", multiple=True, required=True, metavar="NAME", help="Whom to ask. May be repeated."
-)
+@click.option("--to", multiple=True, metavar="NAME", help="Whom to ask. May be repeated.")
 @click.option("--timeout", type=Seconds(min=0), metavar="S", help="Exit 124 after S seconds.")
 @draft_options
 @with_server

@@ -65,12 +65,16 @@ class History:
             due = max(due, self._told_at + self.remind_after_seconds * 2.0**self._reminders)
         return due
 
-    def record(self, news: News, now: float, *, counts: bool = True) -> None:
+    def count(self, news: News, now: float, *, counts: bool = True) -> None:
+        """The owner's post lifts the cap, but only at its first telling."""
         if self.owner_has_spoken(news):
             self._last_from_owner = news.last_from_owner
             self.cap.lift()
         elif counts:
             self.cap.count(now)
+
+    def record(self, news: News, now: float, *, counts: bool = True) -> None:
+        self.count(news, now, counts=counts)
         self._reminders = self._reminders + 1 if self._was_ignored(news) else 0
         self._told, self._told_at = news, now
 

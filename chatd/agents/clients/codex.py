@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Codex allows its hooks on these two events no longer.
 BRIEF_SECONDS = 3
+# `codex queue` needs a second or so, unless it hangs.
+QUEUE_SECONDS = 60
 HEADLESS_COMMANDS = {"exec", "e", "review", "mcp-server"}
 OPTIONS_WITH_NAMES = ("-p", "--profile", "-m", "--model", "-C", "--cd", "--add-dir")
 # Codex gives a server only the variables that it asks for.
@@ -151,8 +153,11 @@ def _is_daemon(pid: int) -> bool:
 def _queue(thread: str, text: str) -> None:
     import subprocess
 
-    if subprocess.call(["codex", "queue", "--thread", thread, "--message", text]):
-        raise OSError("codex queue has failed")
+    command = ["codex", "queue", "--thread", thread, "--message", text]
+    try:
+        subprocess.run(command, timeout=QUEUE_SECONDS, check=True)
+    except subprocess.SubprocessError as failure:
+        raise OSError("codex queue has failed") from failure
 
 
 def _move_trust(config: "Document", hooks: "Document") -> None:

@@ -9,7 +9,10 @@ if (isConnected()) {
   const sleep = () =>
     startSleeper(own, async (prompt) => {
       await askHook("prompt", { ...own, prompt });
-      await session.send({ prompt, source: "system" });
+      await session.send({ prompt, source: "system" }).catch(async () => {
+        await askHook("failed", { ...own, errorContext: "model_call" });
+        sleep();
+      });
     });
 
   // No hook reports Esc.

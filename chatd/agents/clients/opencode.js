@@ -54,9 +54,11 @@ export const Chatd = async ({ client, directory }) => {
 
   return {
     config: async (config) => {
+      const { enabled, timeout, environment } = config.mcp?.chatd ?? {};
+      const command = [launcher, name, "bridge"];
       config.mcp = {
         ...config.mcp,
-        chatd: { type: "local", command: [launcher, name, "bridge"] },
+        chatd: { type: "local", command, enabled, timeout, environment },
       };
       // The last rule that matches counts, and the user's own rules for chatd stand.
       const { permission } = config;

@@ -42,6 +42,8 @@ def is_first_with(chosen_name: str) -> bool:
 
     Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
     """
+    for file in _folder().glob("*.name"):
+        _is_locked(file)
     return bool(_lock(_folder() / f"{zlib.crc32(os.fsencode(chosen_name)):08x}.name"))
 
 
@@ -63,6 +65,7 @@ def _lock(file: Path) -> Lock | None:
 
 
 def _is_locked(file: Path) -> bool:
+    """On the way, this deletes a stale file."""
     with suppress(FileNotFoundError), file.open("r+") as opened:
         try:
             os.lockf(opened.fileno(), os.F_TEST, 0)

@@ -4,12 +4,11 @@ Nothing here does I/O or reads a clock. docs/architecture.md has the states as t
 """
 
 import math
-from enum import Enum, auto
-from itertools import pairwise
-from typing import NamedTuple
 
-from chatd.agents.events import CHAT_TOOLS, Event, Kind, Takes, Waker
+from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper import wording
+from chatd.agents.keeper.deliveries import Deliveries, Delivery, Step
+from chatd.agents.keeper.naming import Naming
 from chatd.agents.keeper.signals import (
     Action,
     Answer,
@@ -21,7 +20,6 @@ from chatd.agents.keeper.signals import (
     Mail,
     Note,
     Printed,
-    Rejoin,
     Report,
     Signal,
     Telling,
@@ -29,73 +27,33 @@ from chatd.agents.keeper.signals import (
     WakeFailed,
     WakerIs,
 )
-from chatd.agents.keeper.turns import ENDINGS, Phase, Turn
-from chatd.client.waking import Cap, History, Limits, notice
+from chatd.agents.keeper.turns import BESIDE_SECONDS, ENDINGS, Phase, Turn
+from chatd.client.waking import Limits, notice
 from chatd.common.formats import Json
-from chatd.common.names import name_key, plain
 
-# An idle client takes a wake within this time, unless it is frozen or stalled.
-TAKE_SECONDS = 15.0
 # Some turns end without an event. One that lets a message lie for this long may be over.
 QUIET_SECONDS = 60.0
 # A wait's answer is on its way to the model for this long, and a wake would repeat it.
 WAIT_SECONDS = 2.0
-# Claude Code drops the tenth of wakes that come less than about two seconds apart. After a run of
-# this many, the next waits for long enough to begin a new run.
-LONGEST_RUN = 6
-SPACING_SECONDS = 5.0
 # A client's own files are right within a second of an event.
 GLIMPSE_SECONDS = 1.5
 TEXT_WAKERS = (Waker.WITH_TEXT, Waker.AT_ANY_TIME)
-
-
-class Step(Enum):
-    """Where a delivery stands."""
-
-    # The client has been woken with it, and has not taken it yet.
-    OFFERED = auto()
-    # The same, but its command failed, or the client has sent other events since.
-    DOUBTED = auto()
-    # The client has it, and the model has not answered yet.
-    SHOWN = auto()
-    # The turn ended without an answer, so the model may never have seen it.
-    LOST = auto()
-
-
-class Delivery(NamedTuple):
-    step: Step
-    telling: Telling
-    since: float
 
 
 class Rules:
     def __init__(self, waker: Waker, limits: Limits, *, keeps_its_answer: bool = False) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker = self._wake_has_failed = self._is_muted = False
-        self._turn = Turn()
+        self._has_waker = self._is_muted = False
+        self._turn, self._deliveries, self._naming = Turn(), Deliveries(limits), Naming()
         # The model's last call was to chatd, so a telling now may keep a loop going.
         self._follows_own_call = False
         # The subagents whose events look like the session's own.
         self._delegates: set[str] = set()
-        # A wake on its way to the client, and a telling on its way from there to the model.
-        self._offer: Delivery | None = None
-        self._shown: Delivery | None = None
-        self._cap = cap = Cap(limits.wakes_per_hour)
-        # By whether they wake, so that ignoring another project's messages holds back no others.
-        self._histories = {
-            wakes: History(limits.remind_after_seconds, cap) for wakes in (True, False)
-        }
-        # When it last started turns.
-        self._run_of_wakes: list[float] = []
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
         self._mail_since = 0.0
         self._due_since = math.inf
-        self._joined: Joined | None = None
-        # The key of the name that the model goes by, unless it has yet to be told.
-        self._known_as: str | None = None
-        self._title = ""
         self._exclusions: Json | None = None
         # What the server has been told, and what it must be told next.
         self._reported: Report | None = Report()
@@ -122,14 +80,14 @@ class Rules:
                     self._mail_since = now
                 self._mail = mail
             case Joined(name):
-                if self._joined and self._joined.name != name:
-                    self._start_over()
-                self._joined = signal
+                if self._naming.joined and self._naming.joined.name != name:
+                    self._deliveries.start_over()
+                self._naming.joined = signal
             case WakerIs(is_there):
                 self._has_waker = is_there
             case WakeFailed():
-                self._wake_has_failed = True
-                self._doubt_offer()
+                self._deliveries.failures += 1
+                self._deliveries.doubt_offer()
         if not any(isinstance(action, Answer) and action.telling for action in actions):
             actions += self._wake(now)
         return [*self._news_for_server(now), self._note(now), *actions]
@@ -147,12 +105,12 @@ class Rules:
         self._delegates.discard(event.delegate)
         if event.forgot_name:
             # The greeting needs the server's word of who is live now.
-            self._known_as = self._mail = self._reported = None
+            self._naming.known_as = self._mail = self._reported = None
         match event.kind:
             case Kind.START:
-                self._start_over()
+                self._deliveries.start_over()
                 if event.cleared:
-                    self._turn, self._offer = Turn(now), None
+                    self._turn, self._deliveries.offer = Turn(now), None
             case Kind.PROMPT:
                 self._take_prompt(event, took_offer, now)
             case Kind.DELEGATING:
@@ -172,20 +130,20 @@ class Rules:
         return [] if self._delegates else self._follow(event)
 
     def _take_prompt(self, event: Event, took_offer: bool, now: float) -> None:
-        self._wake_has_failed = False
+        self._deliveries.failures = 0
         is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
         if is_typed:
-            self._cap.lift()
+            self._deliveries.cap.lift()
             self._is_muted = False
         if self._turn.is_late(event):
             if self._turn.phase is Phase.ANSWERED:
                 self._answered()
             else:
-                self._lose_shown()
+                self._deliveries.lose_shown()
             return
-        if self._shown and self._shown.telling.seqs and not took_offer:
+        if (shown := self._deliveries.shown) and shown.telling.seqs and not took_offer:
             # The turn that had this text was cut short, as by Esc.
-            self._start_over()
+            self._deliveries.start_over()
         if is_typed:
             self._turn.user_is_back()
             self._follows_own_call = False
@@ -200,31 +158,37 @@ class Rules:
         self._follows_own_call = bool(event.tool)
         if event.tool == "send_message" and event.got:
             # Replies, which would otherwise have woken it.
-            self._cap.count(now)
+            self._deliveries.cap.count(now)
         if event.kind is not Kind.USED:
             self._turn.failures = 0
-            self._answered()
+            shown = self._deliveries.shown
+            # Text that came with another call of the same batch has yet to reach the model.
+            if not (shown and shown.telling.follows_call and now < shown.since + BESIDE_SECONDS):
+                self._answered()
             self._run(event, now)
 
     def _end_turn(self, kind: Kind, its_id: str, now: float) -> None:
         if kind is Kind.STOP:
             self._answered()
-        self._lose_shown()
+        elif kind is Kind.FAILED:
+            # The model ignored nothing, so no reminder may come later for this.
+            self._deliveries.start_over()
+        self._deliveries.lose_shown()
         self._delegates.clear()
         self._follows_own_call = False
         self._turn.end(kind, its_id, now)
 
     def _judge_offer(self, event: Event, now: float) -> bool:
         """Return whether the event proves that the client took the wake."""
-        if offer := self._offer:
+        if offer := self._deliveries.offer:
             if offer.telling.text in event.prompt:
                 starts_turn = not self._is_running or event.turn != self._turn.id
-                self._offer = None
+                self._deliveries.offer = None
                 self._show(offer.telling._replace(starts_turn=starts_turn), now)
                 return True
             if self._is_overdue(now):
-                self._drop_offer(now)
-        self._doubt_offer()
+                self._deliveries.drop_offer(now)
+        self._deliveries.doubt_offer()
         return False
 
     def _follow(self, event: Event) -> list[Action]:
@@ -233,61 +197,31 @@ class Rules:
         if event.exclusions not in (None, self._exclusions):
             self._exclusions, self._mail = event.exclusions, None
             self._report = self._report._replace(exclusions=event.exclusions)
-        if event.title and event.title != self._title:
-            self._title = event.title
-            if self._joined and (name := plain(event.title)):
-                self._mail = None
-                return [Rejoin(name, "chosen")]
-        if event.tool in CHAT_TOOLS and event.name:
-            self._report, self._known_as = self._report._replace(active=True), name_key(event.name)
-            if self._joined and self._known_as != name_key(self._joined.name):
-                self._mail = None
-                return [Rejoin(event.name, "passed")]
-        return []
+        if event.uses_chat:
+            self._report = self._report._replace(active=True)
+        if not (rejoin := self._naming.follow(event)):
+            return []
+        self._mail = None
+        return [rejoin]
 
     def _run(self, event: Event, now: float) -> None:
         self._turn.run(event.turn, now)
         self._due_since = math.inf
 
-    # The steps of a delivery.
-
-    def _doubt_offer(self) -> None:
-        self._offer = self._offer and self._offer._replace(step=Step.DOUBTED)
-
-    def _drop_offer(self, now: float) -> None:
-        """A client that has been busy since may have taken it unseen, so it counts."""
-        if not self._wake_has_failed:
-            self._cap.count(now)
-        self._offer = None
-
     def _show(self, telling: Telling, now: float) -> None:
-        if telling.greets_as:
-            self._known_as = name_key(telling.greets_as)
-        if telling.starts_turn:
-            self._run_of_wakes = [*self._run_of_wakes, now][-LONGEST_RUN:]
-        if mail := telling.mail:
-            counts = telling.starts_turn or self._follows_own_call
-            self._histories[mail.wakes].record(mail.news, now, counts=counts)
-            self._shown, self._due_since = Delivery(Step.SHOWN, telling, now), math.inf
-
-    def _lose_shown(self) -> None:
-        self._shown = self._shown and self._shown._replace(step=Step.LOST)
+        self._naming.known_as = telling.greets_as or self._naming.known_as
+        self._deliveries.show(telling, now, counts=telling.starts_turn or self._follows_own_call)
+        if telling.mail:
+            self._due_since = math.inf
 
     def _answered(self) -> None:
-        if self._shown and self._shown.step is Step.SHOWN:
-            self._got(self._shown.telling.seqs)
-        self._shown = None
+        self._got(self._deliveries.seqs_shown)
+        self._deliveries.shown = None
 
     def _got(self, seqs: tuple[int, ...]) -> None:
         if seqs:
             self._report = self._report._replace(messages=(*self._report.messages, *seqs))
             self._mail = None
-
-    def _start_over(self) -> None:
-        """The model may have lost what it was told, so whatever it has not got is news again."""
-        self._shown = None
-        for history in self._histories.values():
-            history.forget()
 
     # What follows from all that.
 
@@ -296,7 +230,7 @@ class Rules:
             return Answer()
         if event.kind is Kind.STOP:
             # Such a waker can bring the text, and the end of a turn only a notice.
-            is_left = self._offer or (self._waker in TEXT_WAKERS and self._has_waker)
+            is_left = self._deliveries.offer or (self._waker in TEXT_WAKERS and self._has_waker)
             if is_left or self._keeps_its_answer or not self._may_start_turn(now):
                 return Answer()
             return Answer(self._telling(mail, now, with_text=False, starts_turn=True))
@@ -305,12 +239,14 @@ class Rules:
         else:
             may_tell = event.kind is Kind.PROMPT and not mail.wakes
         if may_tell and self._is_due(now, counts=self._follows_own_call):
-            return Answer(self._telling(mail, now, with_text=event.takes is Takes.TEXT))
-        return Answer(self._greeting())
+            telling = self._telling(mail, now, with_text=event.takes is Takes.TEXT)
+            return Answer(telling._replace(follows_call=event.kind is Kind.CALLED))
+        return Answer(self._naming.greeting(self._mail))
 
     def _wake(self, now: float) -> list[Action]:
-        if self._offer and self._offer.step is Step.DOUBTED and self._is_overdue(now):
-            self._drop_offer(now)
+        offer = self._deliveries.offer
+        if offer and offer.step is Step.DOUBTED and self._is_overdue(now):
+            self._deliveries.drop_offer(now)
         is_due = self._mail and self._mail.wakes and self._is_due(now)
         self._due_since = min(self._due_since, now) if is_due else math.inf
         if not (self._mail and self._can_wake(now)):
@@ -326,31 +262,28 @@ class Rules:
         with_text = is_over if self._waker is Waker.AT_ANY_TIME else self._waker in TEXT_WAKERS
         telling = self._telling(self._mail, now, with_text=with_text)
         # Not every call has been heard of, but the one that this will follow is about to be.
-        self._offer, self._follows_own_call = Delivery(Step.OFFERED, telling, now), False
+        self._deliveries.offer, self._follows_own_call = Delivery(Step.OFFERED, telling, now), False
         return [Wake(telling.text, wording.caption(self._mail))]
 
     def _telling(
         self, mail: Mail, now: float, *, with_text: bool, starts_turn: bool = False
     ) -> Telling:
         """Text goes only where the client marks it as not the user's own words."""
-        assert self._joined
-        page = wording.page(self._joined, mail.messages, now) if with_text else None
+        assert self._naming.joined
+        page = wording.page(self._naming.joined, mail.messages, now) if with_text else None
         seqs = tuple(message["seq"] for message in mail.messages) if page else ()
-        greeting = self._greeting() or Telling("")
+        greeting = self._naming.greeting(self._mail) or Telling("")
         text = "\n".join(filter(None, [greeting.text, page or notice(mail.news)]))
         return Telling(text, greeting.greets_as, mail, seqs, starts_turn)
-
-    def _greeting(self) -> Telling | None:
-        if self._joined and self._mail and self._known_as != name_key(self._joined.name):
-            return Telling(wording.greeting(self._joined, self._mail), self._joined.name)
-        return None
 
     def _is_due(self, now: float, *, counts: bool = False) -> bool:
         if not (mail := self._mail) or not mail.news.total:
             return False
-        history = self._histories[mail.wakes]
+        history = self._deliveries.history(mail)
         if self._turn.phase is Phase.FAILED and not history.owner_has_spoken(mail.news):
-            return now >= max(self._turn.retry_at, self._cap.paused_until if counts else 0)
+            return now >= max(
+                self._turn.retry_at, self._deliveries.cap.paused_until if counts else 0
+            )
         return now >= history.due_at(mail.news, counts=counts)
 
     def _may_start_turn(self, now: float) -> bool:
@@ -363,13 +296,11 @@ class Rules:
         return self._is_due(now, counts=True)
 
     def _can_wake(self, now: float) -> bool:
-        if self._offer or self._takes_no_wake or not self._has_waker:
+        if self._deliveries.offer or self._takes_no_wake or not self._has_waker:
             return False
         if self._waker is not Waker.AT_ANY_TIME:
             return not self._is_running or self._has_gone_quiet(now)
-        wakes = [*self._run_of_wakes, now]
-        gaps = [later - earlier for earlier, later in pairwise(wakes)]
-        return len(gaps) < LONGEST_RUN or max(gaps) >= SPACING_SECONDS
+        return self._deliveries.is_spaced(now)
 
     def _state(self, now: float) -> tuple[str, str | None]:
         """As the manual defines them. A session that works may be paused too."""
@@ -377,11 +308,12 @@ class Rules:
             return "blocked", "user"
         if self._turn.failures:
             return "blocked", "error"
-        paused = "paused" if now < self._cap.paused_until else None
-        if self._is_running and not self._has_gone_quiet(now):
+        paused = "paused" if now < self._deliveries.cap.paused_until else None
+        is_deaf = self._takes_no_wake or self._deliveries.failures
+        is_reachable = not is_deaf and (self._has_waker or self._deliveries.offer)
+        if self._is_running and (is_reachable or not self._has_gone_quiet(now)):
             return "working", paused
-        is_deaf = self._takes_no_wake or self._wake_has_failed
-        if is_deaf or not (self._has_waker or self._offer):
+        if not is_reachable:
             return "offline", None
         if self._is_overdue(now):
             return "blocked", "user"
@@ -389,13 +321,12 @@ class Rules:
 
     def _news_for_server(self, now: float) -> list[Action]:
         state, reason = self._state(now)
-        shown = self._shown.telling.seqs if self._shown and self._shown.step is Step.SHOWN else ()
         report = self._report._replace(
             state=state,
             reason=reason,
             in_turn=self._is_running,
-            shown=shown,
-            greets=self._known_as is None,
+            shown=self._deliveries.seqs_shown,
+            greets=self._naming.known_as is None,
         )
         if report == self._reported:
             return []
@@ -406,7 +337,12 @@ class Rules:
         # Another hook may keep a turn going, and text must not be sent into the middle of one.
         may_go_on = self._waker is Waker.AT_ANY_TIME and not self._is_running
         is_blocked = self._turn.dialogs or self._turn.failures
-        has_questions = self._shown or self._delegates or may_go_on or self._greeting()
+        has_questions = (
+            self._deliveries.shown
+            or self._delegates
+            or may_go_on
+            or self._naming.greeting(self._mail)
+        )
         is_wanted = self._is_due(now) or is_blocked or has_questions
         return Note(bool(is_wanted), any(self._turn.dialogs))
 
@@ -420,13 +356,11 @@ class Rules:
 
     @property
     def _has_interjected(self) -> bool:
-        return self._waker is Waker.AT_ANY_TIME and self._offer is not None
+        return self._waker is Waker.AT_ANY_TIME and self._deliveries.offer is not None
 
     def _has_gone_quiet(self, now: float) -> bool:
         may_be_over = self._waker is not Waker.AT_ANY_TIME and not self._turn.dialogs
         return may_be_over and now - self._due_since > QUIET_SECONDS
 
     def _is_overdue(self, now: float) -> bool:
-        if not self._offer or self._is_running:
-            return False
-        return now - max(self._offer.since, self._turn.since) > TAKE_SECONDS
+        return not self._is_running and self._deliveries.is_overdue(self._turn.since, now)

@@ -35,8 +35,6 @@ from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
 SETTLE_SECONDS = 1.0
-# Qwen Code's word that it is idle may be overtaken by a wake, for about this long.
-OVERTAKEN_SECONDS = 3.0
 
 
 class Host(NamedTuple):
@@ -67,9 +65,7 @@ class Session:
         self._running = running
         self._shortcuts = Shortcuts(host.pid)
         self._transcript = event.transcript
-        # The last wake, and how long the transcript was before it.
-        self._wake: tuple[str, int] | None = None
-        self._woken_at = 0.0
+        self._wakes = transcripts.Wakes()
         client = host.client
         self._rules = Rules(
             client.waker,
@@ -108,7 +104,7 @@ class Session:
 
     def answer(self, event: Event) -> Telling | None:
         self._transcript = event.transcript or self._transcript
-        if event.kind is Kind.CANCELLED and time.time() < self._woken_at + OVERTAKEN_SECONDS:
+        if event.kind is Kind.CANCELLED and self._wakes.may_have_overtaken:
             return None
         if event.kind is Kind.HALTED and self._host.client.takes_wake_after_halt(self._host.pid):
             event = event._replace(kind=Kind.CANCELLED)
@@ -126,8 +122,7 @@ class Session:
 
     def catch_up(self) -> None:
         """Take in what has happened without a hook that reached the keeper."""
-        if self._wake and transcripts.has_gained(self._transcript, *self._wake):
-            taken, self._wake = self._wake[0], None
+        if taken := self._wakes.take(self._transcript):
             self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
         for raw in self._shortcuts.take_events():
             event = self._host.client.event(Kind.USED, raw)
@@ -155,8 +150,7 @@ class Session:
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
                     if self._host.client.hides_wakes_from_hooks:
-                        self._wake = text, transcripts.size(self._transcript)
-                        self._woken_at = time.time()
+                        self._wakes.note(text, self._transcript)
                     self._host.wake(text)
                 case _:
                     outcome = action

@@ -49,6 +49,7 @@ class Telling(NamedTuple):
     # The messages whose text it carries. A notice carries none.
     seqs: tuple[int, ...] = ()
     starts_turn: bool = False
+    follows_call: bool = False
 
 
 class Joined(NamedTuple):

@@ -4,12 +4,12 @@ from enum import Enum, auto
 
 from chatd.agents.events import Event, Kind
 
-# After a failed turn a wake waits this long, and twice as long after each further one. The longest
+# After a failure a wake waits this long, and twice as long after each further one. The longest
 # is short beside the hours that a usage limit lasts.
 FIRST_RETRY_SECONDS = 15.0
 LONGEST_RETRY_SECONDS = 1800.0
-# A call that ends this soon after a dialog opened ran beside the one that is held up.
-ANSWER_SECONDS = 1.0
+# A call that comes this soon after another's dialog or result ran beside that one.
+BESIDE_SECONDS = 1.0
 
 
 class Phase(Enum):
@@ -28,6 +28,10 @@ ENDINGS = {
 }
 
 
+def retry_pause(failures: int) -> float:
+    return min(FIRST_RETRY_SECONDS * 2.0 ** min(failures - 1, 20), LONGEST_RETRY_SECONDS)
+
+
 class Turn:
     def __init__(self, now: float = 0) -> None:
         self.phase, self.since = Phase.ANSWERED, now
@@ -44,8 +48,7 @@ class Turn:
 
     @property
     def retry_at(self) -> float:
-        pause = FIRST_RETRY_SECONDS * 2.0 ** min(self.failures - 1, 20)
-        return self.since + min(pause, LONGEST_RETRY_SECONDS)
+        return self.since + retry_pause(self.failures)
 
     def is_late(self, prompt: Event) -> bool:
         """A prompt's hook may run in the background, and the whole turn overtake it."""
@@ -66,7 +69,7 @@ class Turn:
             self.dialogs.clear()
 
     def call_has_ended(self, now: float) -> None:
-        if now - self.dialogs.get("", now) >= ANSWER_SECONDS:
+        if now - self.dialogs.get("", now) >= BESIDE_SECONDS:
             del self.dialogs[""]
 
     def user_is_back(self) -> None:

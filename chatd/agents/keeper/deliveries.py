@@ -1,0 +1,90 @@
+"""Where a telling stands on its way to the model. Nothing here does I/O."""
+
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from chatd.agents.keeper.signals import Mail, Telling
+from chatd.agents.keeper.turns import retry_pause
+from chatd.client.waking import Cap, History, Limits
+
+# An idle client takes a wake within this time, unless it is frozen or stalled.
+TAKE_SECONDS = 15.0
+# Claude Code drops the tenth of wakes that come less than about two seconds apart. After a run of
+# this many, the next waits for long enough to begin a new run.
+LONGEST_RUN = 6
+SPACING_SECONDS = 5.0
+
+
+class Step(Enum):
+    # The client has been woken with it, and has not taken it yet.
+    OFFERED = auto()
+    # The same, but its command failed, or the client has sent other events since.
+    DOUBTED = auto()
+    # The client has it, and the model has not answered yet.
+    SHOWN = auto()
+    # The turn ended without an answer, so the model may never have seen it.
+    LOST = auto()
+
+
+class Delivery(NamedTuple):
+    step: Step
+    telling: Telling
+    since: float
+
+
+class Deliveries:
+    def __init__(self, limits: Limits) -> None:
+        # A wake on its way to the client, and a telling on its way from there to the model.
+        self.offer: Delivery | None = None
+        self.shown: Delivery | None = None
+        # The wakes whose command has failed since the client last took a prompt.
+        self.failures = 0
+        self.cap = Cap(limits.wakes_per_hour)
+        # By whether they wake, so that ignoring another project's messages holds back no others.
+        self._histories = {
+            wakes: History(limits.remind_after_seconds, self.cap) for wakes in (True, False)
+        }
+        # When it last started turns.
+        self._run_of_wakes: list[float] = []
+
+    @property
+    def seqs_shown(self) -> tuple[int, ...]:
+        """The messages that the model has got if it answers now."""
+        return self.shown.telling.seqs if self.shown and self.shown.step is Step.SHOWN else ()
+
+    def history(self, mail: Mail) -> History:
+        return self._histories[mail.wakes]
+
+    def is_overdue(self, idle_since: float, now: float) -> bool:
+        patience = retry_pause(self.failures) if self.failures else TAKE_SECONDS
+        return self.offer is not None and now - max(self.offer.since, idle_since) > patience
+
+    def is_spaced(self, now: float) -> bool:
+        gaps = [later - earlier for earlier, later in pairwise([*self._run_of_wakes, now])]
+        return len(gaps) < LONGEST_RUN or max(gaps) >= SPACING_SECONDS
+
+    def doubt_offer(self) -> None:
+        self.offer = self.offer and self.offer._replace(step=Step.DOUBTED)
+
+    def drop_offer(self, now: float) -> None:
+        """A client that has been busy since may have taken it unseen, so it counts."""
+        if self.offer and (mail := self.offer.telling.mail) and not self.failures:
+            self.history(mail).count(mail.news, now)
+        self.offer = None
+
+    def show(self, telling: Telling, now: float, *, counts: bool) -> None:
+        if telling.starts_turn:
+            self._run_of_wakes = [*self._run_of_wakes, now][-LONGEST_RUN:]
+        if mail := telling.mail:
+            self.history(mail).record(mail.news, now, counts=counts)
+            self.shown = Delivery(Step.SHOWN, telling, now)
+
+    def lose_shown(self) -> None:
+        self.shown = self.shown and self.shown._replace(step=Step.LOST)
+
+    def start_over(self) -> None:
+        """The model may have lost what it was told, so whatever it has not got is news again."""
+        self.shown = None
+        for history in self._histories.values():
+            history.forget()

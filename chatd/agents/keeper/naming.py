@@ -1,0 +1,37 @@
+"""A session's name, and whether its model knows it. Nothing here does I/O."""
+
+from chatd.agents.events import Event
+from chatd.agents.keeper import wording
+from chatd.agents.keeper.signals import Joined, Mail, Rejoin, Telling
+from chatd.common.names import name_key, plain
+
+
+class Naming:
+    def __init__(self) -> None:
+        self.joined: Joined | None = None
+        # The name that the model goes by, unless it has yet to be told.
+        self.known_as: str | None = None
+        # None before the first event, whose title the session joins with.
+        self._title: str | None = None
+
+    def greeting(self, mail: Mail | None) -> Telling | None:
+        if self.joined and mail and self._is_mistaken:
+            return Telling(wording.greeting(self.joined, mail), self.joined.name)
+        return None
+
+    def follow(self, event: Event) -> Rejoin | None:
+        """Ask for the name that its user or its model has chosen, if that is new."""
+        is_retitled = self._title not in (None, event.title)
+        self._title = event.title or self._title or ""
+        if is_retitled and (name := plain(event.title)):
+            return Rejoin(name, "chosen")
+        if event.uses_chat:
+            self.known_as = event.name
+            if self.joined and self._is_mistaken:
+                return Rejoin(event.name, "passed")
+        return None
+
+    @property
+    def _is_mistaken(self) -> bool:
+        assert self.joined
+        return name_key(self.known_as or "") != name_key(self.joined.name)
