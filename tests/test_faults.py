@@ -4,7 +4,18 @@ import pytest
 
 from tests.faults.checker import violations
 from tests.faults.faults import KINDS
-from tests.faults.history import Expired, Got, History, Hold, Notice, Rollback, Sample, Send
+from tests.faults.history import (
+    Expired,
+    Got,
+    History,
+    Hold,
+    Life,
+    Notice,
+    Rollback,
+    Sample,
+    Send,
+    Wake,
+)
 from tests.faults.run import run
 
 A, B, C, D = Got(1, "a"), Got(2, "b"), Got(3, "c"), Got(4, "d")
@@ -42,6 +53,30 @@ def states(*shown):
     )
 
 
+def life(name, began=20, place="shop", conversation="new", **changes):
+    return Life(conversation, place, began, names=[(name, began + 1)], **changes)
+
+
+def places(*lives, ended=10, acknowledged=None, replies=(), got=None, **changes):
+    """api is the shop's, and holds a claim. It gets message 1, and answers it with 2."""
+    first = life("api", 0, conversation="old", ended=ended, uses=[("api", 2)], claimed={"k": 2})
+    first.got, first.wakes = {1: 4} if got is None else got, [Wake([1], 3.5)]
+    letters = [
+        Send("a", 3, [(1, 3, 3.2)], audience={"api"}, sender="web", replies=list(replies)),
+        Send("b", 5, [(2, 5, 5.2)], audience={"web"}, sender="api", parent="a"),
+        Send("c", 6, [(3, 6, 6.2)], audience={"web"}, sender="api"),
+        Send("d", 7, [(4, 7, 7.2)], audience={"web"}, sender="docs", parent="a"),
+    ]
+    acknowledged = {("api", 1): 5} if acknowledged is None else acknowledged
+    return History(lives=[first, *lives], letters=letters, acknowledged=acknowledged, **changes)
+
+
+def renamed_while_live():
+    recorded = places(ended=30)
+    recorded.lives[0].names.append(("api-2", 20))
+    return recorded
+
+
 async def test_nothing_is_lost_under_every_kind_of_fault():
     recorded, struck = await run(seed=1, faults=len(KINDS))
     assert list(violations(recorded)) == []
@@ -49,6 +84,8 @@ async def test_nothing_is_lost_under_every_kind_of_fault():
     assert {send.outcome for send in recorded.sends} >= {"acknowledged", "refused"}
     assert recorded.holds
     assert any(isinstance(entry, Notice) for entry in recorded.agents["watched0"])
+    assert recorded.acknowledged
+    assert any(each.wakes for each in recorded.lives)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +104,11 @@ async def test_nothing_is_lost_under_every_kind_of_fault():
         claims("srcs", 3),
         claims("src/a", 3, rollbacks=[Rollback(0.5, 1.5)]),
         states("idle", "idle", "offline", "idle"),
+        places(life("api", released=["k"]), replies=[B]),
+        places(life("api", place="blog"), rollbacks=[Rollback(1.5, 12)]),
+        places(life("api", 15), life("api-2", conversation="old")),
+        places(life("api", wakes=[Wake([1], 22)]), acknowledged={}),
+        places(life("api", wakes=[Wake([1], 22)]), rollbacks=[Rollback(4.5, 12)]),
     ],
 )
 def test_a_sound_history_passes(sound):
@@ -100,6 +142,22 @@ def test_a_sound_history_passes(sound):
         (claims("src/a", 3), "shared"),
         (claims("src/", 3, rollbacks=[Rollback(6, 7)]), "shared"),
         (states("waiting", "waiting", "waiting"), "stale"),
+        (states("blocked user", "blocked user", "blocked user"), "stale"),
+        (places(life("api", place="blog")), "moved"),
+        (places(life("api", place="blog"), rollbacks=[Rollback(11, 12)]), "moved"),
+        (places(life("api"), ended=30), "twinned"),
+        (places(life("api-2", conversation="old")), "renamed"),
+        (renamed_while_live(), "renamed"),
+        (places(life("blog-api", place="blog", released=["k"])), "inherited"),
+        (places(life("blog-api", place="blog", wakes=[Wake([1], 22)])), "strayed"),
+        (places(life("api-2", wakes=[Wake([1], 22)])), "disturbed"),
+        (places(got={}), "swallowed"),
+        (places(got={1: 6}), "swallowed"),
+        (places(life("api", wakes=[Wake([1], 22)])), "repeated"),
+        (places(life("api", wakes=[Wake([1], 22)]), rollbacks=[Rollback(11, 12)]), "repeated"),
+        (places(replies=[C]), "misanswered"),
+        (places(replies=[D]), "misanswered"),
+        (places(life("api"), got={}, acknowledged={}), "unheard"),
     ],
 )
 def test_a_broken_history_fails(broken, verdict):

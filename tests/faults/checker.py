@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 
+from tests.faults import places_checker
 from tests.faults.history import Expired, Got, Notice
 
 MAX_RESIDENT_BYTES = 200 * 2**20
@@ -26,6 +27,8 @@ def violations(history):
         yield from _wakes(history, name, log)
     yield from _claims(history)
     yield from _states(history)
+    yield from _identity(history, history.letters, {})
+    yield from places_checker.violations(history)
 
 
 def _order(name, log, jumps_left):
@@ -61,17 +64,9 @@ def _identity(history, sends, logs):
             yield f"doubled: {key} has {count} numbers"
 
 
-def _lasting(history, sends):
-    """Each acknowledged message that no rollback was entitled to undo, with its number."""
-    for send in sends:
-        for seq, began, ended in send.acknowledgements:
-            if not history.may_be_undone(began, ended):
-                yield send, seq
-
-
 def _delivery(history):
     """Each reader has each acknowledged message, or was truly told that it had expired."""
-    lasting = list(_lasting(history, history.sends))
+    lasting = list(history.lasting(history.sends))
     for name, log in history.readers.items():
         got = set(log)
         expired = max((entry.through for entry in log if isinstance(entry, Expired)), default=0)
@@ -89,7 +84,7 @@ def _delivery(history):
 def _wakes(history, name, log):
     """Each message for an agent is seen or told, and each notice has one behind it."""
     mine = [send for send in history.questions if name in send.audience]
-    unseen = {seq: send for send, seq in _lasting(history, mine)}
+    unseen = {seq: send for send, seq in history.lasting(mine)}
     told = set()
     for entry in log:
         if isinstance(entry, Got):

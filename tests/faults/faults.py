@@ -21,12 +21,13 @@ RETENTION_SECONDS = 10
 class Faults:
     """Each public method is one kind."""
 
-    def __init__(self, choices, stage, account, log, team):
+    def __init__(self, choices, stage, account, log, team, places):
         self._choices = choices
         self._stage = stage
         self._account = account
         self._log = log
         self._team = team
+        self._places = places
         self._history = log.history
 
     async def kill_instance(self):
@@ -42,6 +43,9 @@ class Faults:
 
     async def kill_sleeper(self):
         self._choices.choice(self._team.followers).kill()
+
+    async def rename_host(self):
+        self._choices.choice(self._places.machines).rename()
 
     async def crash_postgresql(self):
         crash(self._stage.cluster)

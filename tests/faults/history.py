@@ -1,5 +1,6 @@
 """What a run recorded. Times are those of time.monotonic(). Nothing here does I/O."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ class Send:
     ended: float = 0
     # The followed names that it is for.
     audience: frozenset[str] = frozenset()
+    # Among sessions: who sent it, the key of its parent, and what its wait brought.
+    sender: str = ""
+    parent: str | None = None
+    replies: list["Got"] = field(default_factory=list)
 
     @property
     def outcome(self):
@@ -40,6 +45,38 @@ class Notice(NamedTuple):
 
     cursor: int
     at: float
+
+
+class Wake(NamedTuple):
+    """The messages whose text it carried, or the first that its notice pointed to."""
+
+    seqs: list[int]
+    at: float
+
+
+@dataclass
+class Life:
+    """One run of a client. A resume is another run of the same conversation."""
+
+    conversation: str
+    place: str
+    began: float
+    ended: float = math.inf
+    # Each name that it was greeted with, and each that it sent under, with the time.
+    names: list[tuple[str, float]] = field(default_factory=list)
+    uses: list[tuple[str, float]] = field(default_factory=list)
+    wakes: list[Wake] = field(default_factory=list)
+    # When its model first got each message, and when it was granted each key.
+    got: dict[int, float] = field(default_factory=dict)
+    claimed: dict[str, float] = field(default_factory=dict)
+    released: list[str] = field(default_factory=list)
+
+    def name_at(self, moment):
+        return next((name for name, at in reversed(self.names) if at <= moment), None)
+
+    def may_have(self, name, began, ended):
+        """At some time between these two. It has its name before it is greeted."""
+        return self.began < ended and began < self.ended and name in dict(self.names)
 
 
 class Hold(NamedTuple):
@@ -85,6 +122,12 @@ class History:
     holds: list[Hold] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 
+    # The sessions in several places: a third account.
+    lives: list[Life] = field(default_factory=list)
+    letters: list[Send] = field(default_factory=list)
+    # When a message was first seen to be acknowledged, by name and number.
+    acknowledged: dict[tuple[str, int], float] = field(default_factory=dict)
+
     rollbacks: list[Rollback] = field(default_factory=list)
     hangs: list[str] = field(default_factory=list)
     # Lines that an instance logged as errors.
@@ -94,3 +137,10 @@ class History:
     def may_be_undone(self, began, ended):
         """The manual allows a restore or a failover to lose exactly this."""
         return any(copied < ended and began < finished for copied, finished in self.rollbacks)
+
+    def lasting(self, sends):
+        """Each acknowledged message that no rollback was entitled to undo, with its number."""
+        for send in sends:
+            for seq, began, ended in send.acknowledgements:
+                if not self.may_be_undone(began, ended):
+                    yield send, seq

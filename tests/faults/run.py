@@ -1,4 +1,4 @@
-"""Two workloads under a seeded schedule of faults.
+"""Three workloads under a seeded schedule of faults.
 
 For a long run: python -m tests.faults.run --seed 1 --faults 250
 """
@@ -18,6 +18,7 @@ from tests.faults.checker import violations
 from tests.faults.faults import KINDS, Faults
 from tests.faults.history import Expired, History, Notice
 from tests.faults.log_workload import LogWorkload
+from tests.faults.places_workload import PlacesWorkload
 from tests.faults.stage import Stage
 from tests.faults.team_workload import TeamWorkload
 from tests.support.owners import new_account, new_agent
@@ -34,23 +35,31 @@ async def run(seed, faults):
         async def agents_of(account):
             return [await new_agent(http, stage.db, each, account) for each in stage.instances]
 
-        account, teammates = (
-            await new_account(stage.db),
-            await agents_of(await new_account(stage.db)),
-        )
+        account, teams, sessions = [await new_account(stage.db) for _ in range(3)]
+        teammates = await agents_of(teams)
         log = LogWorkload(await agents_of(account), history, seed)
         team = TeamWorkload(teammates, stage.folder, history, seed)
-        stage.push_async_callback(team.close)
-        await team.prepare()
-        nemesis = Faults(choices, stage, account, log, team)
+        places = PlacesWorkload(
+            await agents_of(sessions), stage.db, sessions, stage.folder, history, seed
+        )
+        for workload in (team, places):
+            stage.push_async_callback(workload.close)
+            await workload.prepare()
+        nemesis = Faults(choices, stage, account, log, team, places)
 
         async with asyncio.timeout(LONGEST_RUN_SECONDS), asyncio.TaskGroup() as group:
-            chores = (*log.tasks(), *team.tasks(), _weigh(stage.instances, history))
+            chores = (
+                *log.tasks(),
+                *team.tasks(),
+                *places.tasks(),
+                _weigh(stage.instances, history),
+            )
             tasks = [group.create_task(chore) for chore in chores]
             while struck.total() < faults:
                 for kind in choices.sample(KINDS, len(KINDS)):
                     log.writing.set()
                     team.working.set()
+                    places.working.set()
                     group.create_task(
                         team.visit(choices.choice(teammates), choices.uniform(0.2, 2))
                     )
@@ -58,8 +67,8 @@ async def run(seed, faults):
                     await getattr(nemesis, kind)()
                     struck[kind] += 1
                     if choices.random() < 0.15:
-                        await asyncio.gather(log.lull(), team.lull())
-            await asyncio.gather(log.lull(), team.lull())
+                        await asyncio.gather(log.lull(), team.lull(), places.lull())
+            await asyncio.gather(log.lull(), team.lull(), places.lull())
             for task in tasks:
                 task.cancel()
         for instance in stage.instances:
@@ -89,6 +98,12 @@ def main():
     print(f"readers: {len(history.readers)}, with {expiries} notices of expiry")
     wakes = sum(isinstance(entry, Notice) for log in history.agents.values() for entry in log)
     print(f"team: {len(history.questions)} questions, {wakes} wakes, {len(history.holds)} holds")
+    lives, asks = history.lives, sum(bool(send.replies) for send in history.letters)
+    print(
+        f"sessions: {len(lives)} runs of {len({life.conversation for life in lives})} "
+        f"conversations, {len(history.letters)} messages, {asks} asks that were answered, "
+        f"{sum(len(life.wakes) for life in lives)} wakes"
+    )
     print(f"peak memory of an instance: {history.peak_resident_bytes / 2**20:.0f} MiB")
     print(f"violations: {len(found)}", *found[:20], sep="\n")
     sys.exit(bool(found))

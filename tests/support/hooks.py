@@ -155,6 +155,10 @@ class FakeClaude(FakeClient):
         self._turn = None
         return output
 
+    async def fail(self):
+        await self.fire("StopFailure")
+        self._turn = None
+
     async def fire(self, name, is_heard=True, **fields):
         """Return what the hooks that it waits for have printed."""
         event = {"session_id": self.session_id, "cwd": self.folder, "hook_event_name": name}
@@ -170,7 +174,9 @@ class FakeClaude(FakeClient):
                     else:
                         awaited.append(outcome)
         output = {}
-        for result in await asyncio.wait_for(asyncio.gather(*awaited), PATIENCE_SECONDS):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            results = await asyncio.gather(*awaited)
+        for result in results:
             assert (result.status, result.err) == (0, "")
             output |= json.loads(result.out or "{}")
         return output
