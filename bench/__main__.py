@@ -14,6 +14,7 @@ from bench.front_ends import page, reader
 from bench.owner import panel, push
 from bench.rig import Rig
 from bench.sessions import sessions
+from bench.team import team
 from bench.under_load import cleanup, flood, hooked, idle, search
 from chatd.server.sockets import raise_descriptor_limit
 
@@ -22,7 +23,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(for_me, asks, reader, page, logs, panel, push, ceiling),
+        *(for_me, asks, team, reader, page, logs, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.

@@ -14,7 +14,7 @@ SIZES = (1000, 200_000)
 ROUNDS = 21
 
 
-async def _accounts(rig):
+async def accounts(rig):
     """At each size, an agent and a shell in an account whose messages are all for others."""
     site = await rig.chatd(**NO_LIMITS)
     http = await rig.enter_async_context(aiohttp.ClientSession())
@@ -33,13 +33,13 @@ async def _accounts(rig):
             )
             await connection.execute("VACUUM ANALYZE")
         shell = Shell(rig.folder, CHATD_URL=site.daemon.url, CHATD_TOKEN=token)
-        yield size, Agent(http, site.daemon.url, token), shell
+        yield size, Agent(http, site.daemon.url, token), shell, site.last_account
 
 
 async def for_me(rig):
     """One message for a name behind all the others, against an ordinary read of one message"""
-    async for account in _accounts(rig):
-        await _time_reads(*account)
+    async for size, agent, shell, _ in accounts(rig):
+        await _time_reads(size, agent, shell)
 
 
 async def _time_reads(size, agent, shell):
@@ -65,8 +65,8 @@ async def _time_reads(size, agent, shell):
 
 async def asks(rig):
     """From the start of a reply until the asker has it"""
-    async for account in _accounts(rig):
-        await _time_asks(*account)
+    async for size, agent, shell, _ in accounts(rig):
+        await _time_asks(size, agent, shell)
 
 
 async def _time_asks(size, agent, shell):
