@@ -264,3 +264,35 @@ async def test_the_data_of_every_release_opens_whole(dump, postgres, serve, http
     assert (await owner.get(client.link())).status == 200
     switched_off = Agent(http, server.url, was["token_with_chat_off"])
     assert (await switched_off.read())["error"] == "account_chat_disabled"
+
+
+async def test_the_sessions_and_alerts_of_0_3_0_carry_over(postgres, serve, http, visitor):
+    dump = next(dump for dump in FIXTURES if dump.stem == "0.3.0")
+    was = json.loads(dump.with_suffix(".json").read_text())
+    url = postgres.new_database()
+    load(dump, url)
+    server = await serve(database_url=url)
+    agent = Agent(http, server.url, was["static_token"])
+
+    async def join(**values):
+        return (await agent.request("POST", "/chat/join", json=values)).json["session_name"]
+
+    # No session is live, and still a name is only for its own place.
+    assert await join(holder="a", machine="laptop", folder="/home/wiki/api") == "wiki-api"
+    assert await join(**was["hooked"]["blog-api"]["join"] | {"holder": "b"}) == "blog-api"
+    # `api` had skipped one message and received the next. `checkout` was renamed from `web`.
+    for name in ("api", "checkout"):
+        session = was["hooked"][name]
+        assert await join(**session["join"]) == name
+        holder = session["join"]["holder"]
+        async with agent.stream("/chat/session", session_name=name, holder=holder) as stream:
+            mail = await stream.next_with("mail", wakes=bool(session["pending"]))
+            assert seqs(mail) == session["pending"]
+
+    async with agent.stream("/chat/alerts") as stream:
+        alerts = (await stream.next_with("alerts"))["alerts"]
+    assert [alert["seq"] for alert in alerts] == was["alerts"]
+    owner = await visitor(server.url)
+    owner.home = was["browser"]["home"]
+    push = await owner.get("/owner/push", cookies=was["browser"]["cookies"])
+    assert within(json.loads(push.text), was["push"]) == was["push"]
