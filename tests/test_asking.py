@@ -249,14 +249,19 @@ async def test_a_paused_session_does_not_wait_for_replies(keepers, agent):
     assert (await asyncio.wait_for(ask, 30))["still_awaited"] == ["api"]
 
 
-async def test_a_hook_hears_when_its_sessions_ask_is_over(keepers, agent):
-    web = await keepers.start("shop/web", active=True)
-    ask = await start_ask(agent, seconds=2)
-    await agent.send("For everyone.", "lead")
-    await web.mail(for_you=1, in_a_wait=True)
-    await ask
-    async with asyncio.timeout(10):
-        await web.mail(in_a_wait=False)
+async def test_claude_code_is_not_woken_for_a_reply_that_is_on_its_way_to_it(claude, agent):
+    client = claude(folder="/work/web")
+    await client.start()
+    await client.prompt()
+    ask = await start_ask(agent)
+    await agent.send("8080.", "api", reply_to=1)
+    result = await ask
+    # A slow client's hook comes as late as this.
+    await asyncio.sleep(1)
+    await client.called("send_message", {"session_name": "web"}, result)
+    await client.stop()
+    await agent.send("Next.", to="web")
+    assert "Next." in await client.wake()
 
 
 async def test_chatd_ask_takes_a_reply_in_place_of_names(reader, agent):

@@ -257,13 +257,17 @@ async def test_a_report_is_made_again(claude, agent, db, account, revision):
     await agent.until_state("shop", "working")
 
 
-async def test_what_an_earlier_releases_hooks_saved_is_resumed(claude, home, agent):
+@pytest.mark.parametrize("floor", [0, 1])
+async def test_what_an_earlier_releases_hooks_saved_is_resumed(claude, home, agent, floor):
+    """Those hooks raised the floor for what they told, and left the model's reads to the server."""
     await agent.send("Dealt with.", to="Tester")
+    if not floor:
+        await agent.read(session_name="Tester")
     await agent.send("While it was away.")
     saved = {"name": "Tester", "folder": "/work/shop", "chosen": True, "named_by_agent": True}
     file = home.home / ".local/state/chatd/sessions/old-host/claude.one.json"
     file.parent.mkdir(parents=True)
-    file.write_text(json.dumps(saved | {"active": True, "floor": 1, "older_through": None}))
+    file.write_text(json.dumps(saved | {"active": True, "floor": floor, "older_through": None}))
     client = claude(session_id="one")
     assert name_in(await client.start("resume")) == "Tester"
     assert bodies(await client.wake()) == ["While it was away."]

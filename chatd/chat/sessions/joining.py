@@ -111,7 +111,9 @@ async def join(access: Access, joiner: Joiner) -> Joined:
             await _rename(connection, account_id, asker.holder, own_name, name)
         project, first_after = await _store(connection, account_id, joiner, name, began_after)
         if asker.place:
-            await _give(connection, account_id, asker.holder, name, first_after)
+            # A session that brings a floor is from before sessions were stored. Its reads count.
+            most = first_after if joiner.after_seq is None else None
+            await _give(connection, account_id, asker.holder, name, most)
     return Joined(name, project, began_after)
 
 
@@ -219,9 +221,12 @@ async def _store(
 
 
 async def _give(
-    connection: Connection, account_id: int, holder: str, name: str, began_after: int
+    connection: Connection, account_id: int, holder: str, name: str, most: int | None
 ) -> None:
-    """The hint ends the stream of a session that had the name, should that still be open."""
+    """What has been read under a new name counts as received, up to `most`.
+
+    The hint ends the stream of a session that had the name, should that still be open.
+    """
     await connection.execute(
         """
         WITH given AS (
@@ -238,7 +243,7 @@ async def _give(
         holder,
         name_key(name),
         name,
-        began_after,
+        most,
         CHANNEL,
     )
 
