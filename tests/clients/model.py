@@ -15,11 +15,17 @@ PATIENCE_SECONDS = 90
 
 
 class Request:
-    def __init__(self, dialect, body):
+    def __init__(self, dialect, body, http):
         self.arrived = time.perf_counter()
         self.body = body
         self.parts = list(dialect.parts(body))
         self.answer = asyncio.get_running_loop().create_future()
+        self._http = http
+
+    @property
+    def is_abandoned(self):
+        """Whether the client has hung up, as after Esc."""
+        return self._http.transport is None
 
     @property
     def news(self):
@@ -88,7 +94,7 @@ class Model:
         elif self._refusing:
             answer = None
         else:
-            request = Request(dialect, body)
+            request = Request(dialect, body, http)
             self.requests.put_nowait(request)
             answer = await request.answer
         if answer is None:
