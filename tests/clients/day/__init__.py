@@ -1,0 +1,1 @@
+"""A working day in little: four real clients, disturbed for an hour. scripts/test-day runs it."""

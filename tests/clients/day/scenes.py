@@ -1,0 +1,154 @@
+"""What one session goes through in a round.
+
+Only the disturbance itself is typed. Each scene waits for its messages before it sends more, and
+the run before it types more, so that nothing rescues a session unnoticed.
+"""
+
+import asyncio
+
+from tests.clients.day.stage import patiently
+from tests.clients.dialects import Call
+from tests.clients.programs import Codex
+
+# Longer than the pause after three failed turns. Shorter than a reminder, which would cover for a
+# wake that was lost.
+TELL_SECONDS = 120
+# Codex's daemon keeps a cleared conversation for about a minute after its last turn.
+SUCCESSION_SECONDS = 180
+DIALOG = r"Yes, |Allow once"
+
+
+class Scenes:
+    def __init__(self, stage, actor, cue, restarted):
+        self._stage, self._actor, self._terminal = stage, actor, actor.terminal
+        self._cue, self._restarted = cue, restarted
+        # Set once the server may be stopped.
+        self.is_ready = asyncio.Event()
+
+    async def play(self):
+        """Whatever the scene, a plain message must get through afterwards."""
+        scene, history = self._cue.scene, self._stage.history
+        try:
+            await getattr(self, scene)()
+            await self._until_told()
+            await self._send()
+            await self._until_told()
+            await self._stage.until_idle(self._actor)
+            history.played[scene] += 1
+        except (AssertionError, TimeoutError) as error:
+            screen = (await self._terminal.screen()).strip()
+            history.errors.append(f"{scene} failed in {self._actor.name}: {error!r}\n{screen}")
+        finally:
+            self._actor.is_refusing = False
+            self.is_ready.set()
+
+    async def post(self):
+        await self._send("the owner")
+
+    async def ask(self):
+        """Its model asks another's, which replies."""
+        actors = self._stage.actors
+        peer = actors[(actors.index(self._actor) + self._cue.peer) % len(actors)]
+        message = self._stage.new_message("a script", self._actor, "ask")
+        self._actor.questions[message.mark] = peer
+        await self._stage.send(message)
+        await self._until_told(*actors)
+
+    async def restart(self):
+        """Half of the time, no second message comes to bring the first along."""
+        await self._send(is_held=True)
+        self.is_ready.set()
+        await self._restarted.wait()
+        if self._cue.seconds < 15:
+            await self._send(is_held=True)
+
+    async def clear(self):
+        actor = self._actor
+        await self._terminal.clear("Done after")
+        actor.clears += 1
+        await asyncio.sleep(self._cue.seconds / 5)
+        await self._send()
+        await self._until_told()
+        if actor.program is Codex:
+            await self._until_succeeded()
+
+    async def _until_succeeded(self):
+        """The next message is sent just as the cleared conversation gives up its name."""
+
+        async def are_live(count):
+            return len(await self._stage.states_at(self._actor)) == count
+
+        assert await patiently(lambda: are_live(2)), "the new conversation did not join"
+        self._stage.history.limits["Codex had a numbered name for a minute after /clear"] += 1
+        assert await patiently(lambda: are_live(1), SUCCESSION_SECONDS), "the old one stayed"
+
+    async def escape(self):
+        """After a tool call, since some clients would otherwise put the prompt back as a draft."""
+        actor = self._actor
+        request = await self._prompt()
+        call = Call(*actor.program.ordinary_call(self._terminal.folder / "notes.txt"))
+
+        async def work():
+            actor.answer(request, call)
+
+        await self._interrupt(await actor.take(work()))
+
+    async def escape_a_wake(self):
+        """What Esc cut off is told with the next message, or else at the reminder."""
+        if self._actor.is_unseen:
+            limit = f"{self._actor.program.title} showed no wake to press Esc on, so got a prompt"
+            self._stage.history.limits[limit] += 1
+            await self.escape()
+            return
+        await self._interrupt(await self._actor.take(self._send(is_held=True)))
+        await self._send()
+
+    async def dialog(self):
+        self._actor.answer(await self._prompt(), Call(*self._actor.program.needs_permission))
+        await self._terminal.shows(DIALOG)
+        await self._send(is_held=True)
+        await asyncio.sleep(self._cue.seconds)
+        made = self._terminal.folder / "made"
+        assert not made.exists(), "a wake answered the dialog"
+        await self._terminal.press("Enter")
+        assert await patiently(made.exists), "the tool did not run"
+        made.unlink()
+
+    async def errors(self):
+        actor, refusals = self._actor, self._actor.refusals
+        actor.is_refusing = True
+        await self._send(is_held=True)
+        assert await patiently(lambda: actor.refusals > refusals), "no request came"
+        await asyncio.sleep(self._cue.seconds)
+        actor.is_refusing = False
+
+    async def _prompt(self):
+        """Each differs, so that an earlier one on the screen is not taken for it."""
+        return await self._actor.take(self._terminal.type(f"Do job {self._stage.now():.0f}."))
+
+    async def _interrupt(self, request):
+        try:
+            # Some clients take no Esc until they have drawn the turn.
+            await asyncio.sleep(2)
+            await self._terminal.interrupt()
+            assert await patiently(lambda: request.is_abandoned), "Esc did not end the request"
+        finally:
+            self._actor.answer(request, None)
+
+    async def _send(self, sender="a script", is_held=False):
+        stage = self._stage
+        await stage.send(stage.new_message(sender, self._actor, self._cue.scene, is_held))
+
+    async def _until_told(self, *actors):
+        stage = self._stage
+        got = {actor.name: actor.got for actor in actors or [self._actor]}
+
+        def are_told():
+            messages = stage.history.messages.values()
+            untold = [m for m in messages if m.to in got and m.mark not in got[m.to]]
+            for message in untold:
+                message.due = min(message.due, stage.now() + TELL_SECONDS)
+            return all(message.due < stage.now() for message in untold)
+
+        # A message, the question that it brings about and the reply each have their own time.
+        await patiently(are_told, 3 * TELL_SECONDS)

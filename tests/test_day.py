@@ -1,0 +1,96 @@
+"""Proof that each check of scripts/test-day can fail, and that its schedule leaves nothing out."""
+
+from itertools import islice
+
+import pytest
+
+from tests.clients.day.history import Exchange, History, Message, Sample
+from tests.clients.day.judge import violations
+from tests.clients.day.report import report
+from tests.clients.day.schedule import DISTURBANCES, ROUNDS_IN_A_CYCLE, SIGNALS, rounds
+
+NOTE = frozenset({"note-1"})
+TOLD = Exchange("api", 11, True, NOTE, is_telling=True)
+
+
+def samples(key=("processes", "count"), step=0, pids=(1,) * 12, clears=0):
+    return [Sample(pid, {key: 100 + step * n}, clears * n) for n, pid in enumerate(pids)]
+
+
+def history(exchanges=(TOLD,), **changes):
+    message = Message("note-1", "a script", "api", "clear", sent=10, due=130)
+    usual = {"names": {"api": {"api"}}, "samples": samples()}
+    return History({"note-1": message}, list(exchanges), **usual | changes)
+
+
+def kinds(history):
+    return [violation.partition(":")[0] for violation in violations(history)]
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        history(),
+        history([TOLD._replace(is_answered=False), TOLD._replace(at=40)]),
+        history(samples=samples(("claude keeper", "KiB resident"), 50)),
+        history(samples=samples(("conversations", "files"), 1, clears=1)),
+    ],
+)
+def test_a_sound_day_has_no_violation(sound):
+    assert kinds(sound) == []
+
+
+@pytest.mark.parametrize(
+    ("broken", "expected"),
+    [
+        (history([]), ["never told"]),
+        (history([TOLD._replace(is_answered=False)]), ["never told"]),
+        (history([TOLD._replace(marks=frozenset())]), ["never told"]),
+        (history([TOLD._replace(at=131)]), ["told late"]),
+        (history([Exchange("web", 11, True, NOTE)]), ["never told", "misdirected"]),
+        (history([TOLD, Exchange("web", 11, True, is_telling=True)]), ["needless"]),
+        (history([TOLD, Exchange("api", 300, True, is_telling=True)]), ["needless"]),
+        (history(names={"api": {"api", "api-2"}}), ["renamed"]),
+        (history(errors=["Traceback"]), ["Traceback"]),
+        (history(samples=[]), ["too short"]),
+        (history(samples=samples(pids=range(12))), ["too short"]),
+    ],
+)
+def test_each_check_can_fail(broken, expected):
+    assert kinds(broken) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "step"),
+    [
+        (("server", "KiB resident"), 2000),
+        (("server", "descriptors"), 1),
+        (("codex keeper", "KiB resident"), 300),
+        (("codex keeper", "threads"), 1),
+        (("codex bridge", "descriptors"), 1),
+        (("processes", "count"), 1),
+        (("other state", "files"), 1),
+        (("other state", "bytes"), 200),
+        (("conversations", "files"), 1),
+    ],
+)
+def test_whatever_grows_is_a_violation(key, step):
+    assert kinds(history(samples=samples(key, step))) == ["grew"]
+
+
+def test_a_restart_does_not_hide_the_servers_growth():
+    key = "server", "descriptors"
+    lives = samples(key, 10, [1] * 8)[::-1] + samples(key, 10, [2] * 8)
+    assert kinds(history(samples=lives)) == ["grew"]
+
+
+def test_the_report_gives_the_time_from_send_to_model():
+    assert "1 of 1, median 1.0 s, worst 1.0 s" in "\n".join(report(history(), []))
+
+
+def test_a_seed_fixes_a_cycle_that_puts_every_client_through_everything():
+    cycle = list(islice(rounds(1, 4), ROUNDS_IN_A_CYCLE))
+    assert cycle == list(islice(rounds(1, 4), ROUNDS_IN_A_CYCLE))
+    assert {round_.restart for round_ in cycle} == {None, *SIGNALS}
+    for cues in zip(*(round_.cues for round_ in cycle), strict=True):
+        assert {cue.scene for cue in cues} == {*DISTURBANCES, "post", "ask", "restart"}
