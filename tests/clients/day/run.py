@@ -12,21 +12,21 @@ from tests.clients.day.report import report
 from tests.clients.day.scenes import Scenes
 from tests.clients.day.schedule import ROUNDS_IN_A_CYCLE, rounds
 from tests.clients.day.stage import Stage
-from tests.clients.programs import Claude, Codex, Copilot, OpenCode, Pi, Qwen
+from tests.clients.programs import Claude, Codex, Copilot, OpenCode
 
-FOURTH = {program.name: program for program in (Copilot, Pi, Qwen)}
+PROGRAMS = (Claude, Codex, OpenCode, Copilot)
 # However slow the machine, a run ends this long after it should have.
 OVERTIME_SECONDS = 900
 # A run that has gone this wrong has nothing more to show.
 MOST_ERRORS = 5
 
 
-async def run(minutes, seed, pause, fourth, give_up, verbose):
+async def run(minutes, seed, pause, give_up, verbose):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
     async with Stage(verbose, give_up) as stage:
         try:
             async with asyncio.timeout(minutes * 60 + OVERTIME_SECONDS):
-                await stage.set_up([Claude, Codex, OpenCode, FOURTH[fourth]])
+                await stage.set_up(PROGRAMS)
                 async with asyncio.TaskGroup() as group:
                     models = [group.create_task(actor.play()) for actor in stage.actors]
                     await _play(stage, rounds(seed, len(stage.actors)), minutes * 60, pause)
@@ -55,12 +55,14 @@ async def _play(stage, schedule, seconds, pause):
         await _play_round(stage, round_)
         await asyncio.sleep(pause)
         if is_warm:
-            values = await asyncio.to_thread(
-                measure, stage.machine, stage.server, stage.data_folder
-            )
-            history.samples.append(
-                Sample(stage.server.process.pid, values, history.played["clear"])
-            )
+            await _sample(stage)
+
+
+async def _sample(stage):
+    history, server = stage.history, stage.server
+    values = await asyncio.to_thread(measure, stage.machine, server, stage.data_folder)
+    stage.log("measures", str(values))
+    history.samples.append(Sample(server.process.pid, values, history.played["clear"]))
 
 
 async def _play_round(stage, round_):
@@ -87,7 +89,6 @@ def main():
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pause", type=float, default=15, help="seconds of quiet after a round")
-    parser.add_argument("--fourth", choices=FOURTH, default="copilot", help="the fourth client")
     parser.add_argument("--give-up", action="store_true", help="models repeat no failed read")
     parser.add_argument("--verbose", action="store_true", help="show each message and request")
     history = asyncio.run(run(**vars(parser.parse_args())))

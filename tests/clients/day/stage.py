@@ -20,7 +20,8 @@ from tests.support.processes import Daemon, open_folder
 
 # The names that sessions get if they start in this order.
 SEATS = {"api": "shop/api", "web": "shop/web", "blog-api": "blog/api", "blog-web": "blog/web"}
-POLL_SECONDS = 0.3
+# Short beside the half second in which Codex's name passes from one conversation to the next.
+POLL_SECONDS = 0.1
 
 
 async def patiently(test, seconds=PATIENCE_SECONDS):
@@ -65,9 +66,12 @@ class Stage(AsyncExitStack):
             (place / "notes.txt").write_text("Nothing much.\n")
         for project in ("shop", "blog"):
             await machine.run("git", "init", folder=project)
+        bare = dict(machine.env)
         for program in programs:
             await machine.install(program)
         await machine.connect_with_allow(self.server.url, self._owner, *(p.name for p in programs))
+        # A terminal adds its own client's variables. Another's could change its choice of model.
+        machine.env = bare
         for (name, place), program in zip(SEATS.items(), programs, strict=True):
             actor = Actor(self, name, await machine.terminal(program, folder=place))
             self.actors.append(actor)
@@ -105,7 +109,7 @@ class Stage(AsyncExitStack):
 
     async def restart(self, how):
         self.log("the server gets", how)
-        restarting = asyncio.create_task(self.server.restart(signal.Signals[how]))
+        restarting = asyncio.create_task(asyncio.to_thread(self._restart, signal.Signals[how]))
         try:
             await asyncio.shield(restarting)
         finally:
@@ -113,6 +117,12 @@ class Stage(AsyncExitStack):
             await restarting
         self.history.played[how] += 1
         self.log("the server is back")
+
+    def _restart(self, how):
+        """More patient than the server's own `stop`, since this shares the machine for an hour."""
+        self.server.process.send_signal(how)
+        self.server.process.wait(PATIENCE_SECONDS)
+        self.server.start()
 
     async def states_at(self, actor):
         """Those of the live sessions in its folder, by name."""
