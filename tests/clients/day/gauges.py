@@ -30,6 +30,9 @@ def measure(machine, server, data_folder):
     state = machine.home / ".local/state/chatd"
     conversations = set(state.glob("sessions/*/*.json"))
     others = {*state.rglob("*"), *(machine.home / ".config/chatd").rglob("*")} - conversations
+    # A live keeper's note comes and goes.
+    notes = tuple(f".{keeper.pid}.note" for keeper in machine.hooks(KEEPER))
+    others = {file for file in others if not file.name.endswith(notes)}
     groups = {"conversations": conversations, "other state": others}
     for subject, files in (groups | {"database": data_folder.rglob("*")}).items():
         for file in files:

@@ -15,6 +15,8 @@ from tests.clients.programs import Codex
 TELL_SECONDS = 120
 # Codex's daemon keeps a cleared conversation for about a minute after its last turn.
 SUCCESSION_SECONDS = 180
+# A client that has taken Esc hangs up within this time.
+ESCAPE_SECONDS = 15
 DIALOG = r"Yes, |Allow once"
 
 
@@ -36,7 +38,8 @@ class Scenes:
             await self._stage.until_idle(self._actor)
             history.played[scene] += 1
         except (AssertionError, TimeoutError) as error:
-            screen = (await self._terminal.screen()).strip()
+            lines = [" ".join(line.split()) for line in (await self._terminal.screen()).split("\n")]
+            screen = "\n".join([f"  | {line}" for line in lines if len(line) > 1][-15:])
             history.errors.append(f"{scene} failed in {self._actor.name}: {error!r}\n{screen}")
         finally:
             self._actor.is_refusing = False
@@ -127,11 +130,18 @@ class Scenes:
         return await self._actor.take(self._terminal.type(f"Do job {self._stage.now():.0f}."))
 
     async def _interrupt(self, request):
+        """A busy client can miss the keys. Only a request that is still open gets them again."""
+
+        async def has_ended():
+            for _ in range(self._actor.program.escapes):
+                await self._terminal.press("Escape")
+                await asyncio.sleep(0.2)
+            return await patiently(lambda: request.is_abandoned, ESCAPE_SECONDS)
+
         try:
             # Some clients take no Esc until they have drawn the turn.
             await asyncio.sleep(2)
-            await self._terminal.interrupt()
-            assert await patiently(lambda: request.is_abandoned), "Esc did not end the request"
+            assert await patiently(has_ended), "Esc did not end the request"
         finally:
             self._actor.answer(request, None)
 
