@@ -3,8 +3,7 @@
 from statistics import median_low
 from typing import NamedTuple
 
-# How far a figure may rise. A pool or an allocator settles within this, and a leak for each
-# message or restart passes it within the hour.
+# How far a figure may rise, since pools and allocators take a while to settle.
 SLACK = {
     "KiB resident": 2048,
     "threads": 1,
