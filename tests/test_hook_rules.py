@@ -477,3 +477,21 @@ def test_a_title_that_is_given_before_the_first_join_is_followed():
     rules = Rules(Waker.AT_ANY_TIME, Limits())
     assert Rejoin("first", "chosen") not in rules.handle(Event(Kind.START, "", title="first"), 0)
     assert Rejoin("second", "chosen") in rules.handle(Event(Kind.PROMPT, "", title="second"), 0)
+
+
+def test_a_notice_whose_read_met_an_outage_is_repeated_when_the_server_is_back():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.send()
+    text, play.is_up = play.wake(), False
+    play.hear()
+    play.prompt(text)
+    play.event(Kind.STOP)
+    for is_repeated in (True, False):
+        play.is_up = True
+        play.hear()
+        text = play.wake()
+        assert bool(text) == is_repeated
+        play.prompt(text or "Go on.")
+        play.event(Kind.STOP)
+        play.is_up = False
+        play.hear()

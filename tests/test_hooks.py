@@ -167,3 +167,14 @@ async def test_connecting_again_keeps_the_limits_that_it_is_not_given(home):
     [record] = home.home.rglob("connected.json")
     options = json.loads(record.read_text())["pi"]["options"]
     assert (options["max_wakes_per_hour"], options["remind_after"]) == (5, 300)
+
+
+async def test_a_new_conversation_ends_the_turn_of_the_last(claude, agent):
+    """Copilot CLI reports neither that turn's end, nor that it was cleared."""
+    client = claude()
+    await client.start()
+    await client.prompt()
+    await agent.until_state("shop", "working")
+    client.session_id = "another"
+    await client.start()
+    await agent.until_state("shop", "idle")

@@ -52,12 +52,13 @@ class Scout:
         """A thread with no prompt yet may have replaced the one that went, and gets its name."""
         files = places.sessions_folder()
         for its_id, thread in list(self._threads.items()):
-            with suppress(Refused):
+            with suppress(Refused, FileNotFoundError):
                 if thread and thread["cwd"] == folder and not self._read(its_id)["preview"]:
                     self._run_hook(Kind.END, thread)
-                    (files / places.identity_file(CLIENT.name, its_id)).unlink(missing_ok=True)
-                    (files / places.successor_file(CLIENT.name, its_id)).touch()
                     del self._threads[its_id]
+                    saved = files / places.identity_file(CLIENT.name, its_id)
+                    # The file keeps its time, which is about when the thread began.
+                    saved.replace(files / places.successor_file(CLIENT.name, its_id))
 
     def _read(self, its_id: str) -> Json:
         return dict(self._daemon.call("thread/read", threadId=its_id)["thread"])

@@ -36,14 +36,14 @@ class Link:
         new_server: Callable[[], Server],
         session: Json,
         wanted: Rejoin,
+        began_at: float,
         handle: Callable[[Signal], object],
     ) -> None:
         """`session` holds the arguments of /chat/join that never change."""
         # What only the user can mend, while it lasts.
         self._problem: CommandError | None = None
         self._lock, self._new_server, self._handle = lock, new_server, handle
-        self._session, self._wanted = session, wanted
-        self._began_at = time.time()
+        self._session, self._wanted, self._began_at = session, wanted, began_at
         # Set while a stream is open.
         self._server: Server | None = None
         self._is_down = False

@@ -84,7 +84,11 @@ class Keeper:
     def _answer(self, hook: socket.socket, event: Event) -> None:
         if event.kind is Kind.END:
             self._end()
+        last = self._session.conversation if self._session else event.session
         session = self._session_for(event)
+        if event.kind is Kind.START and event.session != last:
+            # Not every client says so.
+            event = event._replace(cleared=True)
         # It may be late from the last conversation, or early from the next.
         is_foreign = event.session not in ("", session.conversation)
         # With nobody to ask, a client refuses at once.

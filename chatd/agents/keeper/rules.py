@@ -53,6 +53,8 @@ class Rules:
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
         self._mail_since = 0.0
+        # The server was away during a turn, so the read that a notice asked for may have failed.
+        self._was_cut_off = False
         self._due_since = math.inf
         self._exclusions: Json | None = None
         # What the server has been told, and what it must be told next.
@@ -76,9 +78,7 @@ class Rules:
                 if kind in ENDINGS and self._turn.is_running:
                     self._end_turn(kind, self._turn.id, now)
             case Heard(mail):
-                if mail and not (self._mail and self._mail.news == mail.news):
-                    self._mail_since = now
-                self._mail = mail
+                self._hear(mail, now)
             case Joined(name):
                 if self._naming.joined and self._naming.joined.name != name:
                     self._deliveries.start_over()
@@ -96,6 +96,14 @@ class Rules:
         turn = self._turn
         is_settled = now - max([turn.since, *turn.dialogs.values()]) > GLIMPSE_SECONDS
         return is_settled and (turn.is_running or bool(turn.dialogs))
+
+    def _hear(self, mail: Mail | None, now: float) -> None:
+        if mail and not (self._mail and self._mail.news == mail.news):
+            self._mail_since = now
+        if mail and self._was_cut_off and not self._deliveries.seqs_shown:
+            self._deliveries.start_over()
+        is_busy = self._is_running or self._deliveries.offer is not None
+        self._mail, self._was_cut_off = mail, not mail and (self._was_cut_off or is_busy)
 
     # What a hook's event shows.
 

@@ -4,9 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from chatd.agents import places
 from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event, Kind, Takes
@@ -86,6 +88,7 @@ class Session:
             lambda: Options.of(client.name).server(),
             session,
             self._first_choice(event),
+            self._began_at(),
             self.handle,
         )
         self.link.report(Report("offline", active=self.identity.active))
@@ -161,6 +164,12 @@ class Session:
         self.link.close(SETTLE_SECONDS)
         self._shortcuts.remove()
         self._running.release()
+
+    def _began_at(self) -> float:
+        """A successor has been running, so what came as the name changed hands is not old to it."""
+        with suppress(OSError):
+            return places.successor_file(self._host.client.name, self.conversation).stat().st_mtime
+        return time.time()
 
     def _first_choice(self, event: Event) -> Rejoin:
         if self._host.chosen_name:

@@ -106,8 +106,8 @@ class Attendance:
                     WHERE machine IS NULL FOR NO KEY UPDATE OF hooked_sessions SKIP LOCKED
                 )
             )
-            -- A watcher that held back for a session takes over. The end of a wait is no news, since
-            -- its result is still on its way to the model.
+            -- A watcher that held back for a session takes over. The end of a wait is no news,
+            -- since its result is still on its way to the model.
             SELECT true, (
                 SELECT count(pg_notify($6, account_id || ' reader ' || name_key)) FROM gone
                 WHERE holder IS NOT NULL
