@@ -1,6 +1,7 @@
 """One PostgreSQL and one chatd serve most tests. Each test has an account of its own."""
 
 import asyncio
+import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 
 import aiohttp
@@ -9,10 +10,11 @@ import pytest
 
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
+from tests.support.forks import Forks
 from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
-from tests.support.processes import Daemon, Postgres, Shell, open_folder
+from tests.support.processes import Daemon, Postgres, Shell, environment, open_folder
 from tests.support.proxy import Proxy
 from tests.support.push import pushing_site
 from tests.support.users import User
@@ -60,14 +62,27 @@ def folder():
         yield path
 
 
+@pytest.fixture(scope="session")
+def forks():
+    # On macOS, the system's libraries are not safe to use after a fork.
+    if sys.platform != "linux":
+        yield None
+        return
+    with open_folder() as home, Forks(environment(home)) as started:
+        yield started
+
+
 @pytest.fixture
-async def serve(folder, database_url):
+async def serve(folder, database_url, forks):
     """Starts a server of the test's own, on the shared database unless it is told otherwise."""
     stack = ExitStack()
 
     async def start(**settings):
         if "data_dir" not in settings:
             settings = {"database_url": database_url, **settings}
+        # Libraries read some variables as they are imported. The default setup also starts afresh.
+        if not settings.keys() & {"command", "env", "data_dir"}:
+            settings = {"forks": forks, **settings}
         return await asyncio.to_thread(
             stack.enter_context, Daemon(folder, **{**SHARED, **settings})
         )

@@ -24,6 +24,7 @@ from chatd.db.cluster import Cluster
 
 ROOT = Path(__file__).parents[2]
 CHATD = (sys.executable, "-m", "chatd")
+WITH_TIMERS = ROOT / "tests/support/timers.py"
 # Variables of the user's own chatd, desktop and coding clients.
 FOREIGN = (
     "CHATD_|XDG_|BROWSER|.*DISPLAY|CLAUDE|ANTHROPIC|CODEX|OPENAI|GEMINI|OPENCODE|COPILOT|PI_|QWEN"
@@ -32,7 +33,7 @@ FOREIGN = (
 
 def with_timers(timers):
     """chatd, with constants changed: {"chatd.chat.waiting.rooms.POLL_SECONDS": 3600}."""
-    return sys.executable, "-P", ROOT / "tests/support/timers.py", json.dumps(timers)
+    return sys.executable, "-P", WITH_TIMERS, json.dumps(timers)
 
 
 @contextmanager
@@ -81,12 +82,13 @@ def crash(cluster):
 class Daemon:
     """`chatd serve` on loopback. A restart keeps the port."""
 
-    def __init__(self, folder, command=CHATD, env=None, timers=None, **settings):
+    def __init__(self, folder, command=CHATD, env=None, timers=None, forks=None, **settings):
         self.settings = {"listen": "127.0.0.1:0", **settings}
         self.process = None
         # A test that provokes a bug sets this. Otherwise a logged error fails the test.
         self.errors_expected = False
         self._command = with_timers(timers) if timers else command
+        self._forks, self._timers = forks, timers or {}
         self._folder = folder
         self._env = environment(folder, **env or {})
         self._log = folder / f"chatd-{secrets.token_hex(4)}.log"
@@ -99,14 +101,7 @@ class Daemon:
     def start(self):
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]
         earlier = len(self.log)
-        with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                [*self._command, "serve", *flags],
-                stdout=log,
-                stderr=log,
-                env=self._env,
-                cwd=self._folder,
-            )
+        self.process = self._spawn("serve", *flags)
         deadline = time.monotonic() + 60
         while not (ready := re.search(r"listening on (\S+:(\d+)),", self.log[earlier:])):
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -116,6 +111,14 @@ class Daemon:
         self.settings["listen"], self.port = ready[1], int(ready[2])
         self.url = f"http://{ready[1]}"
         return self
+
+    def _spawn(self, *arguments):
+        place = {"env": self._env, "cwd": self._folder}
+        if self._forks:
+            script = [WITH_TIMERS, json.dumps(self._timers)]
+            return self._forks.start([*script, *arguments], self._log, **place)
+        with self._log.open("a") as log:
+            return subprocess.Popen([*self._command, *arguments], stdout=log, stderr=log, **place)
 
     def stop(self, how=signal.SIGTERM):
         """Return the exit status."""
