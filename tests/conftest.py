@@ -5,9 +5,11 @@ import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 
 import aiohttp
+import argon2
 import psutil
 import pytest
 
+from chatd.auth import passwords
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.forks import Forks
@@ -22,6 +24,15 @@ from tests.support.users import User
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
 # With the safety poll off, only a notification carries a wake or a refusal to another instance.
 NO_POLL = {"chatd.chat.waiting.rooms.POLL_SECONDS": 86_400}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cheap_passwords():
+    """A hash names its cost, so it is cheap to check too. chatd's own processes pay in full."""
+    hasher = argon2.PasswordHasher.from_parameters(argon2.profiles.CHEAPEST)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "_hasher", hasher)
+        yield
 
 
 @pytest.fixture(scope="session")
