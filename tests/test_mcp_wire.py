@@ -155,7 +155,8 @@ async def test_a_modern_tool_list_is_complete_and_small(agent):
 
 async def test_dropped_waits_give_back_their_descriptors_and_memory(serve, agent):
     metrics = f"127.0.0.1:{free_port()}"
-    server = await serve(metrics_listen=metrics)
+    # A fork's memory also grows as it first touches its libraries, which would loosen the bound.
+    server = await serve(metrics_listen=metrics, forks=None)
     agent, process = agent.at(server), psutil.Process(server.process.pid)
 
     async def open_waits_are(count):
