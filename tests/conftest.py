@@ -1,6 +1,7 @@
 """One PostgreSQL and one chatd serve most tests. Each test has an account of its own."""
 
 import asyncio
+import compileall
 import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 
@@ -16,7 +17,7 @@ from tests.support.forks import Forks
 from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
-from tests.support.processes import Daemon, Postgres, Shell, environment, open_folder
+from tests.support.processes import ROOT, Daemon, Postgres, Shell, environment, open_folder
 from tests.support.proxy import Proxy
 from tests.support.push import pushing_site
 from tests.support.users import User
@@ -24,6 +25,11 @@ from tests.support.users import User
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
 # With the safety poll off, only a notification carries a wake or a refusal to another instance.
 NO_POLL = {"chatd.chat.waiting.rooms.POLL_SECONDS": 86_400}
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile chatd anew."""
+    compileall.compile_dir(ROOT / "chatd", quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
