@@ -17,6 +17,8 @@ from tests.support.agents import Agent, seqs
 from tests.support.processes import CHATD, eventually, finish
 from tests.support.watchers import Watch
 
+QUICK_LOGIN = {"chatd.auth.device_grant.POLL_SECONDS": 0.2}
+
 
 @pytest.fixture
 def login(chatd, visitor, account):
@@ -30,7 +32,8 @@ def login(chatd, visitor, account):
     return to
 
 
-async def test_login_read_and_logout(chatd, login, server, agent, db, account):
+async def test_login_read_and_logout(chatd, login, serve, agent, db, account):
+    server = await serve(timers=QUICK_LOGIN)
     assert "Run chatd login" in await chatd.fails("read", "--url", server.url)
     assert (await login(server.url, "deny")).status == 1
     for _ in range(2):
@@ -48,7 +51,7 @@ async def test_login_read_and_logout(chatd, login, server, agent, db, account):
 
 
 async def test_a_logout_with_the_server_stopped(chatd, login, serve):
-    server = await serve()
+    server = await serve(timers=QUICK_LOGIN)
     await login(server.url)
     await asyncio.to_thread(server.stop)
     result = await chatd("logout")
@@ -59,7 +62,7 @@ async def test_a_logout_with_the_server_stopped(chatd, login, serve):
 
 
 async def test_a_logout_tells_its_caller_what_it_could_not_revoke(chatd, login, serve, monkeypatch):
-    server, told = await serve(), []
+    server, told = await serve(timers=QUICK_LOGIN), []
     await login(server.url)
     await asyncio.to_thread(server.stop)
     monkeypatch.setattr(os, "environ", chatd.env)
@@ -87,7 +90,7 @@ async def test_an_interrupted_login_withdraws_its_code(chatd, server, db):
 
 
 async def test_a_watcher_and_a_header_helper_outlive_their_tokens(chatd, login, serve, agent):
-    server = await serve(access_token_seconds=2)
+    server = await serve(access_token_seconds=2, timers=QUICK_LOGIN)
     await login(server.url)
     [file] = chatd.home.glob("**/sign-ins.json")
     watcher = await Watch(chatd).start("me")
