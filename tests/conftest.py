@@ -2,6 +2,7 @@
 
 import asyncio
 import compileall
+import signal
 import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 
@@ -28,8 +29,11 @@ NO_POLL = {"chatd.chat.waiting.rooms.POLL_SECONDS": 86_400}
 
 
 def pytest_sessionstart():
-    """Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile chatd anew."""
+    # Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile chatd anew.
     compileall.compile_dir(ROOT / "chatd", quiet=2)
+    # A script's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)
