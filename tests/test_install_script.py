@@ -30,6 +30,8 @@ def checkout(folder):
 @pytest.fixture
 def install(user, checkout):
     user.env |= OFFLINE | {"PYTHON": str(user.add_program("python", PYTHON))}
+    # It would put the checkout before what was installed.
+    user.env.pop("PYTHONPATH", None)
     return lambda *flags: user(*flags, command=[checkout / "scripts/install"])
 
 

@@ -13,7 +13,10 @@ def run(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-async def test_a_wheel_migrates_and_serves(folder, serve, postgres, chatd, visitor):
+async def test_a_wheel_migrates_and_serves(folder, serve, postgres, chatd, visitor, monkeypatch):
+    # It would put the checkout before what was installed.
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    chatd.env.pop("PYTHONPATH", None)
     source, venv = folder / "source", folder / "venv"
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
