@@ -1,18 +1,24 @@
 """One PostgreSQL and one chatd serve most tests. Each test has an account of its own."""
 
 import asyncio
+import compileall
+import signal
+import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 
 import aiohttp
+import argon2
 import psutil
 import pytest
 
+from chatd.auth import passwords
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
+from tests.support.forks import Forks
 from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
-from tests.support.processes import Daemon, Postgres, Shell, open_folder
+from tests.support.processes import ROOT, Daemon, Postgres, Shell, environment, open_folder
 from tests.support.proxy import Proxy
 from tests.support.push import pushing_site
 from tests.support.users import User
@@ -20,6 +26,23 @@ from tests.support.users import User
 SHARED = {"send_rate_per_minute": 0, "trusted_proxies": "127.0.0.1", "cleanup_interval_seconds": 0}
 # With the safety poll off, only a notification carries a wake or a refusal to another instance.
 NO_POLL = {"chatd.chat.waiting.rooms.POLL_SECONDS": 86_400}
+
+
+def pytest_sessionstart():
+    # Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile chatd anew.
+    compileall.compile_dir(ROOT / "chatd", quiet=2)
+    # A script's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cheap_passwords():
+    """A hash names its cost, so it is cheap to check too. chatd's own processes pay in full."""
+    hasher = argon2.PasswordHasher.from_parameters(argon2.profiles.CHEAPEST)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "_hasher", hasher)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -60,14 +83,27 @@ def folder():
         yield path
 
 
+@pytest.fixture(scope="session")
+def forks():
+    # On macOS, the system's libraries are not safe to use after a fork.
+    if sys.platform != "linux":
+        yield None
+        return
+    with open_folder() as home, Forks(environment(home)) as started:
+        yield started
+
+
 @pytest.fixture
-async def serve(folder, database_url):
+async def serve(folder, database_url, forks):
     """Starts a server of the test's own, on the shared database unless it is told otherwise."""
     stack = ExitStack()
 
     async def start(**settings):
         if "data_dir" not in settings:
             settings = {"database_url": database_url, **settings}
+        # Libraries read some variables as they are imported. The default setup also starts afresh.
+        if not settings.keys() & {"command", "env", "data_dir"}:
+            settings = {"forks": forks, **settings}
         return await asyncio.to_thread(
             stack.enter_context, Daemon(folder, **{**SHARED, **settings})
         )
