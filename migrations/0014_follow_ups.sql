@@ -110,10 +110,12 @@ BEGIN
                 its_project := other.project;
                 outcome := 'conflict';
                 IF other.body = draft.body AND other.reply_to IS NOT DISTINCT FROM draft.reply_to
-                    AND other.recipients IS NOT DISTINCT FROM coalesce(draft.recipients, (
-                        SELECT reply_recipients(parent, draft.sender) FROM messages AS parent
-                        WHERE account_id = account AND seq = draft.reply_to
-                    ))
+                    AND (
+                        other.recipients IS NOT DISTINCT FROM draft.recipients
+                        -- A follow-up has taken its parent's.
+                        OR draft.recipients IS NULL AND draft.reply_to IS NOT NULL
+                            AND other.audience IS NULL
+                    )
                     AND (draft.reply_to IS NOT NULL OR other.topic = draft.topic) THEN
                     outcome := 'duplicate';
                 END IF;
@@ -130,6 +132,9 @@ BEGIN
                 its_topic := other.topic;
                 its_thread := other.thread;
                 IF draft.recipients IS NULL THEN
+                    IF current_names(account, ARRAY[other.sender]) = ARRAY[draft.sender] THEN
+                        other.sender := draft.sender;
+                    END IF;
                     its_recipients := reply_recipients(other, draft.sender);
                     its_audience := reply_audience(other.sender, other.audience, draft.sender);
                 END IF;
@@ -158,8 +163,8 @@ BEGIN
                 draft.folded_body, draft.sender, its_recipients, its_audience, its_project
             );
             IF its_audience || draft.beside_all <> '{}' THEN
-                INSERT INTO addressed
-                SELECT account, its_seq, unnest(its_audience || draft.beside_all);
+                INSERT INTO addressed SELECT account, its_seq,
+                    unnest(coalesce(its_audience, current_names(account, draft.beside_all)));
             END IF;
             newcomers := newcomers OR draft.sender <> 'owner' AND NOT EXISTS (
                 SELECT FROM readers

@@ -191,3 +191,10 @@ async def test_a_folder_that_a_stranger_has_passed_through_takes_no_message(
     assert (await (await keepers.start("shop/docs")).report())["earlier"] == 1
     state = {"site/docs": "unknown"} if has_ended else {"site": "idle"}
     assert (await send(agent, "web", to=["site/docs"]))["to"] == state
+
+
+async def test_a_follow_up_to_all_can_be_repeated_after_its_parent_has_expired(agent, expire):
+    await send(agent, "web", to=["all"])
+    await send(agent, "web", reply_to=1, idempotency_key="k")
+    await expire(1)
+    assert (await send(agent, "web", reply_to=1, idempotency_key="k"))["duplicate"]

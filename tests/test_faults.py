@@ -1,5 +1,7 @@
 """A short run under faults, and proof that its checker can fail."""
 
+import math
+
 import pytest
 
 from tests.faults.checker import violations
@@ -57,7 +59,7 @@ def life(name, began=20, place="shop", conversation="new", **changes):
     return Life(conversation, place, began, names=[(name, began + 1)], **changes)
 
 
-def places(*lives, ended=10, acknowledged=None, replies=(), got=None, **changes):
+def places(*lives, ended=10, acknowledged=None, replies=(), got=None, reached="api", **changes):
     """api is the shop's, and holds a claim. It gets message 1, and answers it with 2."""
     first = life("api", 0, conversation="old", ended=ended, uses=[("api", 2)], claimed={"k": 2})
     first.got, first.wakes = {1: 4} if got is None else got, [Wake([1], 3.5)]
@@ -67,6 +69,9 @@ def places(*lives, ended=10, acknowledged=None, replies=(), got=None, **changes)
         Send("c", 6, [(3, 6, 6.2)], audience={"web"}, sender="api"),
         Send("d", 7, [(4, 7, 7.2)], audience={"web"}, sender="docs", parent="a"),
     ]
+    for letter in letters:
+        letter.meant = letter.audience
+    letters[0].audience = {reached}
     acknowledged = {("api", 1): 5} if acknowledged is None else acknowledged
     return History(lives=[first, *lives], letters=letters, acknowledged=acknowledged, **changes)
 
@@ -155,6 +160,8 @@ def test_a_sound_history_passes(sound):
         (places(got={1: 6}), "swallowed"),
         (places(life("api", wakes=[Wake([1], 22)])), "repeated"),
         (places(life("api", wakes=[Wake([1], 22)]), rollbacks=[Rollback(11, 12)]), "repeated"),
+        (places(reached="blog-api"), "rerouted"),
+        (places(ended=math.inf, acknowledged={}), "unacknowledged"),
         (places(replies=[C]), "misanswered"),
         (places(replies=[D]), "misanswered"),
         (places(life("api"), got={}, acknowledged={}), "unheard"),

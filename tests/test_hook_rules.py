@@ -495,3 +495,42 @@ def test_a_notice_whose_read_met_an_outage_is_repeated_when_the_server_is_back()
         play.event(Kind.STOP)
         play.is_up = False
         play.hear()
+
+
+def test_a_call_under_the_name_from_before_a_rename_does_not_undo_it():
+    play = Play()
+    play.prompt(title="cart", takes=Takes.NOTHING)
+    assert "is cart." in play.event(Kind.CALLED, tool="send_message", name="shop")
+    assert play.name == "cart"
+
+
+def test_a_parallel_call_does_not_repeat_the_text_of_the_last():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    told = []
+    for body, seconds in (("one", 0), ("two", 0.3), (None, 2)):
+        play.now += seconds
+        if body:
+            play.send(body)
+        told.append(bodies(play.event(Kind.CALLED, takes=Takes.TEXT)))
+    assert told == [["one"], [], ["two"]]
+
+
+def test_the_owners_post_does_not_wait_for_a_failed_wakes_retry():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.send()
+    play.wake()
+    play.signal(WakeFailed())
+    play.send(from_owner=True)
+    assert "2 unread" in play.wake()
+    play.signal(WakeFailed())
+    assert play.wake(after=1) is None
+
+
+def test_a_wake_that_fails_in_a_quiet_turn_is_tried_again():
+    play = Play(Waker.BETWEEN_TURNS)
+    play.prompt()
+    play.send()
+    assert play.wake(after=61)
+    play.signal(WakeFailed())
+    assert play.wake(after=16)

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.agents import seqs
 from tests.support.keepers import Keepers
+from tests.support.processes import eventually
 from tests.test_addressing import send
 from tests.test_listening import join
 
@@ -479,3 +480,35 @@ async def test_replies_and_claims_follow_a_session_that_its_user_renames(keepers
         assert (await send(agent, "web", to=["api"]))["to"] == {"api": "idle"}
     assert (await keepers.start("shop/api", state="working")).name == "api"
     assert (await send(agent, "web", reply_to=1))["to"] == {"api": "working"}
+
+
+async def test_a_renamed_session_follows_up_its_own_message(keepers, agent):
+    api = await keepers.start("shop/api")
+    await send(agent, "api", to=["web"])
+    await api.join(session_name="cart", source="chosen")
+    assert (await send(agent, "cart", reply_to=1))["to"] == {"web": "unknown"}
+
+
+async def test_a_session_that_is_renamed_before_any_use_is_reached_by_its_former_name(
+    keepers, agent
+):
+    session = await keepers.start("shop/api", session_name="tester", source="chosen")
+    await session.join(session_name="cart", source="chosen")
+    await send(agent, "web", to=["all", "tester"])
+    assert await session.told() == ["hello"]
+
+
+async def test_a_rename_takes_its_locks_in_the_order_of_a_report(keepers, db, account):
+    api = await keepers.start("shop/api")
+    async with db.transaction() as report:
+        await report.execute(
+            "SELECT FROM hooked_sessions WHERE account_id = $1 FOR NO KEY UPDATE", account.id
+        )
+        renaming = asyncio.create_task(api.join(session_name="cart", source="chosen"))
+        pid = await report.fetchval("SELECT pg_backend_pid()")
+        blocked = "SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))"
+        await eventually(lambda: db.fetch(blocked, pid))
+        await report.execute(
+            "SELECT FROM given_names WHERE account_id = $1 FOR NO KEY UPDATE NOWAIT", account.id
+        )
+    assert await renaming == "cart"

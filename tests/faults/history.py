@@ -19,8 +19,9 @@ class Send:
     ended: float = 0
     # The followed names that it is for.
     audience: frozenset[str] = frozenset()
-    # Among sessions: who sent it, the key of its parent, and what its wait brought.
+    # Among sessions: who meant it for whom, its parent's key, and what its wait brought.
     sender: str = ""
+    meant: frozenset[str] = frozenset()
     parent: str | None = None
     replies: list["Got"] = field(default_factory=list)
 

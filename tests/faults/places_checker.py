@@ -13,6 +13,7 @@ def violations(history):
     yield from _names(history, owners)
     yield from _renames(history, owners)
     yield from _claims(history)
+    yield from _routes(history, owners)
     yield from _wakes(history, owners)
     yield from _acknowledgements(history)
     yield from _asks(history)
@@ -81,6 +82,12 @@ def _claims(history):
                 yield f"inherited: {life.place} released {key}, a claim of {holder.place}"
 
 
+def _routes(history, owners):
+    for send in history.letters:
+        if send.audience != send.meant and all(owners.of(name, send.began) for name in send.meant):
+            yield f"rerouted: {send.key} went to {sorted(send.audience)}"
+
+
 def _wakes(history, owners):
     """Each wake is for a message that was addressed to the session, in its own place."""
     letters = {seq: send for send in history.letters for seq, _, _ in send.acknowledgements}
@@ -127,9 +134,13 @@ def _asks(history):
 
 
 def unheard(history):
-    """The messages for live sessions that no model has got. A lull leaves none."""
+    """The messages for live sessions that are not got and acknowledged. A lull leaves none."""
     live = {life.name_at(math.inf) for life in history.lives if life.ended == math.inf}
     for send, seq in history.lasting(history.letters):
         for name in send.audience & live:
             if not any(seq in life.got and name in dict(life.names) for life in history.lives):
                 yield f"unheard: {name} never got {seq}"
+            elif (name, seq) not in history.acknowledged and any(
+                seq in life.got and life.ended == math.inf for life in history.lives
+            ):
+                yield f"unacknowledged: {name} has got {seq}, and would be told of it again"

@@ -132,7 +132,7 @@ class Terminal:
             self.life.released += (await self._use("release"))["released"]
         if self._happens(0.5):
             key = self._new_key()
-            await self._use("claim", keys=[key])
+            assert (await self._use("claim", keys=[key]))["granted"]
             self.life.claimed[key] = time.monotonic()
         # Otherwise it keeps no name, unless it is sent something.
         if self._choices.random() < 0.8:
@@ -172,7 +172,8 @@ class Terminal:
             result = await transports.attempt_send(transport, self._history, send, draft)
             await asyncio.sleep(0.1)
         assert result.get("error") in (None, "ambiguous_name", "message_not_found"), result
-        send.audience = frozenset(result.get("to") or draft.get("to") or [parent["session_name"]])
+        send.meant = frozenset(draft.get("to") or [parent["session_name"]])
+        send.audience = frozenset(result.get("to") or send.meant)
         send.replies = [Got(reply["seq"], reply["body"]) for reply in result.get("replies", ())]
         if "seq" in result:
             self.life.uses.append((send.sender, send.ended))

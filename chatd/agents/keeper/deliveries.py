@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from chatd.agents.keeper.signals import Mail, Telling
-from chatd.agents.keeper.turns import retry_pause
+from chatd.agents.keeper.turns import BESIDE_SECONDS, retry_pause
 from chatd.client.waking import Cap, History, Limits
 
 # An idle client takes a wake within this time, unless it is frozen or stalled.
@@ -39,7 +39,7 @@ class Deliveries:
         self.offer: Delivery | None = None
         self.shown: Delivery | None = None
         # The wakes whose command has failed since the client last took a prompt.
-        self.failures = 0
+        self.failed_wakes = 0
         self.cap = Cap(limits.wakes_per_hour)
         # By whether they wake, so that ignoring another project's messages holds back no others.
         self._histories = {
@@ -57,8 +57,15 @@ class Deliveries:
         return self._histories[mail.wakes]
 
     def is_overdue(self, idle_since: float, now: float) -> bool:
-        patience = retry_pause(self.failures) if self.failures else TAKE_SECONDS
+        patience = retry_pause(self.failed_wakes) if self.failed_wakes else TAKE_SECONDS
         return self.offer is not None and now - max(self.offer.since, idle_since) > patience
+
+    def is_beside_shown(self, now: float) -> bool:
+        """Whether a call now ran beside one whose text has yet to reach the model."""
+        shown = self.shown
+        if not (shown and shown.telling.follows_call and self.seqs_shown):
+            return False
+        return now < shown.since + BESIDE_SECONDS
 
     def is_spaced(self, now: float) -> bool:
         gaps = [later - earlier for earlier, later in pairwise([*self._run_of_wakes, now])]
@@ -69,7 +76,7 @@ class Deliveries:
 
     def drop_offer(self, now: float) -> None:
         """A client that has been busy since may have taken it unseen, so it counts."""
-        if self.offer and (mail := self.offer.telling.mail) and not self.failures:
+        if self.offer and (mail := self.offer.telling.mail) and not self.failed_wakes:
             self.history(mail).count(mail.news, now)
         self.offer = None
 

@@ -43,14 +43,14 @@ def is_first_with(chosen_name: str) -> bool:
     Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
     """
     for file in _folder().glob("*.name"):
-        _is_locked(file)
+        _sweep(file)
     return bool(_lock(_folder() / f"{zlib.crc32(os.fsencode(chosen_name)):08x}.name"))
 
 
 def running(but: str) -> list[str]:
     """A process must not open the file of its own lock, since closing that would release it."""
     files = (file for file in _folder().glob("*.session") if file.stem != but)
-    return [file.stem for file in files if _is_locked(file)]
+    return [file.stem for file in files if _sweep(file)]
 
 
 def _lock(file: Path) -> Lock | None:
@@ -64,8 +64,8 @@ def _lock(file: Path) -> Lock | None:
     return None
 
 
-def _is_locked(file: Path) -> bool:
-    """On the way, this deletes a stale file."""
+def _sweep(file: Path) -> bool:
+    """Delete the file if it is stale, and return whether another process has locked it."""
     with suppress(FileNotFoundError), file.open("r+") as opened:
         try:
             os.lockf(opened.fileno(), os.F_TEST, 0)

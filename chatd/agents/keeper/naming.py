@@ -25,7 +25,8 @@ class Naming:
         self._title = event.title or self._title or ""
         if is_retitled and (name := plain(event.title)):
             return Rejoin(name, "chosen")
-        if event.uses_chat:
+        # A model that goes on under the name it knew has yet to hear of a change.
+        if event.uses_chat and name_key(event.name) != name_key(self.known_as or ""):
             self.known_as = event.name
             if self.joined and self._is_mistaken:
                 return Rejoin(event.name, "passed")

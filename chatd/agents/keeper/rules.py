@@ -27,7 +27,7 @@ from chatd.agents.keeper.signals import (
     WakeFailed,
     WakerIs,
 )
-from chatd.agents.keeper.turns import BESIDE_SECONDS, ENDINGS, Phase, Turn
+from chatd.agents.keeper.turns import ENDINGS, Phase, Turn
 from chatd.client.waking import Limits, notice
 from chatd.common.formats import Json
 
@@ -86,7 +86,7 @@ class Rules:
             case WakerIs(is_there):
                 self._has_waker = is_there
             case WakeFailed():
-                self._deliveries.failures += 1
+                self._deliveries.failed_wakes += 1
                 self._deliveries.doubt_offer()
         if not any(isinstance(action, Answer) and action.telling for action in actions):
             actions += self._wake(now)
@@ -102,8 +102,11 @@ class Rules:
             self._mail_since = now
         if mail and self._was_cut_off and not self._deliveries.seqs_shown:
             self._deliveries.start_over()
-        is_busy = self._is_running or self._deliveries.offer is not None
-        self._mail, self._was_cut_off = mail, not mail and (self._was_cut_off or is_busy)
+        self._mail = mail
+        if mail:
+            self._was_cut_off = False
+        elif self._is_running or self._deliveries.offer:
+            self._was_cut_off = True
 
     # What a hook's event shows.
 
@@ -138,7 +141,7 @@ class Rules:
         return [] if self._delegates else self._follow(event)
 
     def _take_prompt(self, event: Event, took_offer: bool, now: float) -> None:
-        self._deliveries.failures = 0
+        self._deliveries.failed_wakes = 0
         is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
         if is_typed:
             self._deliveries.cap.lift()
@@ -169,9 +172,7 @@ class Rules:
             self._deliveries.cap.count(now)
         if event.kind is not Kind.USED:
             self._turn.failures = 0
-            shown = self._deliveries.shown
-            # Text that came with another call of the same batch has yet to reach the model.
-            if not (shown and shown.telling.follows_call and now < shown.since + BESIDE_SECONDS):
+            if not self._deliveries.is_beside_shown(now):
                 self._answered()
             self._run(event, now)
 
@@ -179,9 +180,10 @@ class Rules:
         if kind is Kind.STOP:
             self._answered()
         elif kind is Kind.FAILED:
-            # The model ignored nothing, so no reminder may come later for this.
+            # The model ignored nothing, so this must not put off a reminder.
             self._deliveries.start_over()
-        self._deliveries.lose_shown()
+        else:
+            self._deliveries.lose_shown()
         self._delegates.clear()
         self._follows_own_call = False
         self._turn.end(kind, its_id, now)
@@ -243,7 +245,7 @@ class Rules:
                 return Answer()
             return Answer(self._telling(mail, now, with_text=False, starts_turn=True))
         if event.kind is Kind.CALLED:
-            may_tell = not self._has_interjected
+            may_tell = not (self._has_interjected or self._deliveries.is_beside_shown(now))
         else:
             may_tell = event.kind is Kind.PROMPT and not mail.wakes
         if may_tell and self._is_due(now, counts=self._follows_own_call):
@@ -252,8 +254,7 @@ class Rules:
         return Answer(self._naming.greeting(self._mail))
 
     def _wake(self, now: float) -> list[Action]:
-        offer = self._deliveries.offer
-        if offer and offer.step is Step.DOUBTED and self._is_overdue(now):
+        if self._gives_up_offer(now):
             self._deliveries.drop_offer(now)
         is_due = self._mail and self._mail.wakes and self._is_due(now)
         self._due_since = min(self._due_since, now) if is_due else math.inf
@@ -303,6 +304,16 @@ class Rules:
             return False
         return self._is_due(now, counts=True)
 
+    def _gives_up_offer(self, now: float) -> bool:
+        offer = self._deliveries.offer
+        if not (offer and offer.step is Step.DOUBTED):
+            return False
+        if not self._deliveries.failed_wakes:
+            return self._is_overdue(now)
+        offered, mail = offer.telling.mail, self._mail
+        has_post = offered and mail and mail.news.last_from_owner > offered.news.last_from_owner
+        return bool(has_post) or self._deliveries.is_overdue(self._turn.since, now)
+
     def _can_wake(self, now: float) -> bool:
         if self._deliveries.offer or self._takes_no_wake or not self._has_waker:
             return False
@@ -317,7 +328,7 @@ class Rules:
         if self._turn.failures:
             return "blocked", "error"
         paused = "paused" if now < self._deliveries.cap.paused_until else None
-        is_deaf = self._takes_no_wake or self._deliveries.failures
+        is_deaf = self._takes_no_wake or self._deliveries.failed_wakes
         is_reachable = not is_deaf and (self._has_waker or self._deliveries.offer)
         if self._is_running and (is_reachable or not self._has_gone_quiet(now)):
             return "working", paused

@@ -22,8 +22,9 @@ class Session(NamedTuple):
     machine: str
     home: str
     is_live: bool
-    # The folder that it started in ends with the entry, or the one that it is in now does.
+    # The folder that it is in now, or the one that it started in, ends with the entry.
     is_in_folder: bool
+    # The latter does.
     began_in_folder: bool
     # It is in the sender's project, or under the same parent folder.
     is_beside: bool

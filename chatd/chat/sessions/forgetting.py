@@ -13,7 +13,7 @@ ABSENT = """NOT EXISTS (
     SELECT FROM live_attendance AS live
     WHERE live.account_id = doomed.account_id AND live.name_key = doomed.name_key
 )"""
-# A session may run for longer than the retention without one call.
+# Its session has been silent too. One may run for longer than the retention without a call.
 LONG_GONE = """NOT EXISTS (
     SELECT FROM given_names AS given JOIN hooked_sessions USING (account_id, holder, name_key)
     WHERE account_id = doomed.account_id AND name_key = doomed.name_key AND touched_at >= $1

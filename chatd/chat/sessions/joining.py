@@ -111,7 +111,7 @@ async def join(access: Access, joiner: Joiner) -> Joined:
             await _rename(connection, account_id, asker.holder, own_name, name)
         project, first_after = await _store(connection, account_id, joiner, name, began_after)
         if asker.place:
-            # A session that brings a floor is from before sessions were stored. Its reads count.
+            # One that brings `after_seq` ran under 0.2.0, where all of its name's reads counted.
             most = first_after if joiner.after_seq is None else None
             await _give(connection, account_id, asker.holder, name, most)
     return Joined(name, project, began_after)
@@ -235,7 +235,8 @@ async def _give(
                 session_name = $4, holder = $2, is_former = false
         ), given_up AS (
             DELETE FROM given_names
-            WHERE account_id = $1 AND holder = $2 AND name_key <> $3 AND NOT is_kept($1, name_key)
+            WHERE account_id = $1 AND holder = $2 AND name_key <> $3
+                AND NOT is_former AND NOT is_kept($1, name_key)
         )
         SELECT pg_notify($6, $1 || ' reader ' || $3)
         """,
@@ -252,8 +253,13 @@ async def _rename(
     connection: Connection, account_id: int, holder: str, former: str, name: str
 ) -> None:
     """Claims and later messages follow the session, if the former name was still its own."""
-    # The lock that a claim takes. A send takes it too, before any session's row.
+    # In the order in which a claim, a send and a report take these locks.
     await connection.execute("SELECT FROM accounts WHERE id = $1 FOR NO KEY UPDATE", account_id)
+    await connection.execute(
+        "SELECT FROM hooked_sessions WHERE account_id = $1 AND holder = $2 FOR NO KEY UPDATE",
+        account_id,
+        holder,
+    )
     await connection.execute(
         """
         WITH former AS (
