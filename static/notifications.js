@@ -37,7 +37,9 @@ export async function announce(alerts) {
 export async function closeAllBut(alerts, askedAt) {
   const registration = isAllowed() && (await navigator.serviceWorker.getRegistration("/static/"));
   const open = new Set([...alerts.map(({ tag }) => tag), alerts.length && "more"]);
-  for (const each of registration ? await registration.getNotifications() : []) {
+  const list = () => registration.getNotifications();
+  // The worker says why there is a lock.
+  for (const each of registration ? await navigator.locks.request("notifications", list) : []) {
     if (!open.has(each.tag) && each.data?.raisedAt < askedAt) each.close();
   }
 }

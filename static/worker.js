@@ -6,7 +6,10 @@ const MOST_SHOWN = 5;
 // A notification replaces one with the same tag, without a second sound.
 function show(title, tag, address) {
   const data = { address, raisedAt: Date.now() };
-  return self.registration.showNotification(title, { tag, data, icon: "/static/icon.svg" });
+  // Chromium forgets a notification if a tab lists them while it is being shown.
+  return navigator.locks.request("notifications", () =>
+    self.registration.showNotification(title, { tag, data, icon: "/static/icon.svg" }),
+  );
 }
 
 async function announce({ alerts, total }) {

@@ -179,3 +179,19 @@ async def test_a_browser_whose_service_is_refused_is_told_so_and_its_tab_still_n
     await see(page, "Only an open tab will notify you. '127.0.0.1:1' is not the https push service")
     await agent.send(to=["owner"])
     await until_notified(page, "writer wrote to you")
+
+
+async def test_closing_old_notifications_loses_none_that_is_being_shown(elsewhere):
+    script = """async (tags) => {
+        const { announce, closeAllBut } = await import("/static/notifications.js");
+        const alerts = tags.map((tag) => ({ tag, text: tag }));
+        for (const alert of alerts) {
+            await announce([alert]);
+            for (let n = 0; n < 10; n++) await closeAllBut(alerts, 0);
+        }
+    }"""
+    # Otherwise the page would close them, since the server knows of none.
+    await elsewhere.route("**/owner/panel*", lambda route: route.abort())
+    tags = [f"alert {number}" for number in range(15)]
+    await elsewhere.evaluate(script, tags)
+    await until_notified(elsewhere, *tags)

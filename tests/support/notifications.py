@@ -4,7 +4,8 @@ from tests.support.processes import eventually
 
 OPEN = """async () => {
     const registration = await navigator.serviceWorker.getRegistration("/static/");
-    const open = await registration?.getNotifications() ?? [];
+    const list = () => registration?.getNotifications() ?? [];
+    const open = await navigator.locks.request("notifications", list);
     return open.map(({ title, body }) => title + body);
 }"""
 
