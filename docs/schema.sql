@@ -392,6 +392,7 @@ DECLARE
     its_topic text;
     its_recipients text[];
     its_audience text[];
+    its_name text;
     its_session record;
     its_project text;
     reports json[];
@@ -472,15 +473,16 @@ BEGIN
                 its_audience := current_names(account, its_audience);
             END IF;
             -- Once a session has ended, whoever sends under its name is someone else.
+            its_name := (current_names(account, ARRAY[draft.sender]))[1];
             SELECT holder, project, hears_after INTO its_session FROM named_sessions
-            WHERE account_id = account AND name_key = draft.sender AND state <> 'ended';
+            WHERE account_id = account AND name_key = its_name AND state <> 'ended';
             its_project := its_session.project;
             -- No hook sees a send from the command line.
             IF FOUND AND its_session.hears_after IS NULL THEN
                 UPDATE hooked_sessions
                 SET hears_after = coalesce((as_session(account, name_key)).hears_after, its_seq)
                 WHERE account_id = account AND holder = its_session.holder;
-                PERFORM pg_notify('chatd', account || ' reader ' || draft.sender);
+                PERFORM pg_notify('chatd', account || ' reader ' || its_name);
             END IF;
             INSERT INTO messages VALUES (
                 account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,

@@ -504,6 +504,14 @@ def test_a_call_under_the_name_from_before_a_rename_does_not_undo_it():
     assert play.name == "cart"
 
 
+def test_a_call_under_that_name_after_the_greeting_brings_a_reminder():
+    play = Play()
+    play.prompt(title="cart", takes=Takes.NOTHING)
+    assert "is cart." in play.event(Kind.CALLED)
+    assert "is cart." in play.event(Kind.CALLED, tool="send_message", name="shop")
+    assert play.name == "cart"
+
+
 def test_a_parallel_call_does_not_repeat_the_text_of_the_last():
     play = Play(Waker.BETWEEN_TURNS)
     play.prompt()

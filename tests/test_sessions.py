@@ -489,6 +489,14 @@ async def test_a_renamed_session_follows_up_its_own_message(keepers, agent):
     assert (await send(agent, "cart", reply_to=1))["to"] == {"web": "unknown"}
 
 
+async def test_a_message_under_a_former_name_wakes_only_its_sessions_project(keepers, agent):
+    api, blog = await keepers.start("shop/api"), await keepers.start("blog/site", active=True)
+    await api.join(session_name="cart", source="chosen")
+    await send(agent, "api")
+    assert [message.get("project") for message in await agent.history()] == ["acme/shop"]
+    assert await blog.told() == await api.told() == []
+
+
 async def test_a_session_that_is_renamed_before_any_use_is_reached_by_its_former_name(
     keepers, agent
 ):

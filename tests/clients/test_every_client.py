@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from chatd.agents.keeper.turns import BESIDE_SECONDS
 from chatd.client import files
 from tests.clients import hostile
 from tests.clients.programs import (
@@ -61,6 +62,8 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
         assert [message["body"] for message in request.page()] == [hostile.BODY]
         assert "</system-reminder>" not in request.text
     assert request.roles_with(hostile.MARK) == {"tool"}
+    # A call that came any sooner might have run beside the last, and would prove nothing.
+    await asyncio.sleep(BESIDE_SECONDS)
     request = await client.work(request)
     assert "chatd:" not in request.text
     await eventually(lambda: is_confirmed(agent))

@@ -13,6 +13,8 @@ class Naming:
         self.known_as: str | None = None
         # None before the first event, whose title the session joins with.
         self._title: str | None = None
+        # The keys of the names that its user has replaced. A model cannot take those back.
+        self._former: set[str] = set()
 
     def greeting(self, mail: Mail | None) -> Telling | None:
         if self.joined and mail and self._is_mistaken:
@@ -24,11 +26,13 @@ class Naming:
         is_retitled = self._title not in (None, event.title)
         self._title = event.title or self._title or ""
         if is_retitled and (name := plain(event.title)):
+            if self.joined:
+                self._former.add(name_key(self.joined.name))
             return Rejoin(name, "chosen")
         # A model that goes on under the name it knew has yet to hear of a change.
         if event.uses_chat and name_key(event.name) != name_key(self.known_as or ""):
             self.known_as = event.name
-            if self.joined and self._is_mistaken:
+            if self.joined and self._is_mistaken and name_key(event.name) not in self._former:
                 return Rejoin(event.name, "passed")
         return None
 

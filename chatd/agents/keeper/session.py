@@ -88,7 +88,7 @@ class Session:
             lambda: Options.of(client.name).server(),
             session,
             self._first_choice(event),
-            self._began_at(),
+            time.time() if known else self._began_at(),
             self.handle,
         )
         self.link.report(Report("offline", active=self.identity.active))
@@ -135,8 +135,11 @@ class Session:
     def handle(self, signal: Signal) -> Answer | Hold | None:
         """Carry out what the rules decide, and return what concerns a hook that is waiting."""
         if isinstance(signal, Joined):
-            self.identity = Identity(self.identity.folder, self.identity.holder, signal.name)
-            self.go_on_as(self.conversation)
+            named = Identity(self.identity.folder, self.identity.holder, signal.name)
+            # Saving it at each reconnection would move the time that a successor goes by.
+            if named != self.identity:
+                self.identity = named
+                self.go_on_as(self.conversation)
             signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
         outcome = None
         for action in self._rules.handle(signal, time.time()):
