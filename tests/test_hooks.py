@@ -5,6 +5,9 @@ import json
 import os
 import re
 
+import pytest
+
+from chatd.agents.clients import codex
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
 from tests.support.processes import eventually
 
@@ -178,3 +181,13 @@ async def test_a_new_conversation_ends_the_turn_of_the_last(claude, agent):
     client.session_id = "another"
     await client.start()
     await agent.until_state("shop", "idle")
+
+
+@pytest.mark.parametrize("script", ["exit 1", "exec /bin/sleep 100"])
+def test_a_codex_queue_that_fails_or_hangs_is_a_failed_wake(script, tmp_path, monkeypatch):
+    (tmp_path / "codex").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "codex").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(codex, "QUEUE_SECONDS", 0.2)
+    with pytest.raises(OSError, match="codex queue has failed"):
+        codex.CLIENT.alarm(os.getpid())("thread", "Wake up.")

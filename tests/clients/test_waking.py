@@ -146,6 +146,15 @@ async def test_opencode_in_plan_mode_is_never_woken_as_build(connect, machine, a
     await stays_asleep(client, agent)
 
 
+async def test_opencode_keeps_the_server_off_where_the_user_has_disabled_it(connect, machine):
+    await connect(OpenCode)
+    write(machine.home / "shop/opencode.json", {"mcp": {"chatd": {"enabled": False}}})
+    client = await machine.terminal(OpenCode)
+    tools = str((await client.prompt()).body["tools"])
+    assert "bash" in tools
+    assert "chatd_" not in tools
+
+
 async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, agent):
     await connect(Copilot)
     client = await machine.terminal(Copilot)
