@@ -8,7 +8,7 @@ import re
 import pytest
 
 from chatd.agents.clients import codex
-from tests.support.hooks import KEEPER, FakeClaude, hooks_of
+from tests.support.hooks import KEEPER, FakeClaude, FakeClient, hooks_of
 from tests.support.processes import eventually
 
 
@@ -172,15 +172,19 @@ async def test_connecting_again_keeps_the_limits_that_it_is_not_given(home):
     assert (options["max_wakes_per_hour"], options["remind_after"]) == (5, 300)
 
 
-async def test_a_new_conversation_ends_the_turn_of_the_last(claude, agent):
-    """Copilot CLI reports neither that turn's end, nor that it was cleared."""
-    client = claude()
-    await client.start()
-    await client.prompt()
-    await agent.until_state("shop", "working")
-    client.session_id = "another"
-    await client.start()
-    await agent.until_state("shop", "idle")
+async def test_a_new_conversation_in_copilot_ends_the_turn_of_the_last(home, agent):
+    """It reports neither that it was cleared, nor the end of a turn that the /clear overtook."""
+    await home.ok("connect", "copilot")
+    with FakeClient(home, COPILOT_CLI="1") as client:
+
+        async def fire(job, conversation):
+            event = {"sessionId": conversation, "cwd": "/work/shop"}
+            await client.run(f"exec ~/.config/chatd/hook copilot {job}", event)
+
+        await fire("prompt", "one")
+        await agent.until_state("shop", "working")
+        await fire("start", "two")
+        await agent.until_state("shop", "offline")
 
 
 @pytest.mark.parametrize("script", ["exit 1", "exec /bin/sleep 100"])

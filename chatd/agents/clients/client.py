@@ -42,6 +42,8 @@ class Client(Connectable):
     takes_after_tool: ClassVar[Takes] = Takes.NOTICE
     # No hook shows that it has taken a wake, and only its transcript does.
     hides_wakes_from_hooks: ClassVar[bool] = False
+    # Only the conversation's new id shows a /clear. In OpenCode, a first wake brings a new id too.
+    hides_clear: ClassVar[bool] = False
 
     def plugin(self, file: str, launcher: Path) -> str:
         """A script from beside this file, with plugin.js in place of its import of that."""

@@ -34,6 +34,7 @@ class Copilot(Client):
     name, title = "copilot", "Copilot CLI"
     tool_prefix = "chatd-"
     waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+    hides_clear = True
     advice = (
         'To let messages wake it, add "enabledFeatureFlags": {"EXTENSIONS": true} to '
         "~/.copilot/settings.json. Its extensions are experimental."

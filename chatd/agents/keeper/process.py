@@ -86,8 +86,7 @@ class Keeper:
             self._end()
         last = self._session.conversation if self._session else event.session
         session = self._session_for(event)
-        if event.kind is Kind.START and event.session != last:
-            # Not every client says so.
+        if self._client.hides_clear and event.kind is Kind.START and event.session != last:
             event = event._replace(cleared=True)
         # It may be late from the last conversation, or early from the next.
         is_foreign = event.session not in ("", session.conversation)
