@@ -37,8 +37,8 @@ class Alone:
             self.api = await self.machine.terminal(self.woken, folder="api")
         else:
             self.api = await self.machine.terminal(self.program, "--name", "api", folder="api")
-        self.shop = await self.machine.terminal(self.program, model=await self.machine.new_model())
         (await self.api.prompt()).say()
+        self.shop = await self.machine.terminal(self.program, model=await self.machine.new_model())
         # The sender stays in one long turn.
         self.turn = await self.shop.prompt()
 

@@ -8,6 +8,7 @@ from statistics import median
 from bench.peers import SHORT
 from bench.rig import timed
 from chatd.auth.connections import id_for
+from chatd.chat.messages.addressing import Audience
 from chatd.chat.messages.appending import Send, as_record
 from chatd.chat.model import Draft
 from chatd.common.caller import Caller
@@ -21,7 +22,8 @@ async def ceiling(rig):
 
     async def sender(batch):
         who = id_for(await site.account())
-        send = Send(Caller(0, "", who, who), Draft.parse({"session_name": "s", "body": SHORT}))
+        draft = Draft.parse({"session_name": "s", "body": SHORT})
+        send = Send(Caller(0, "", who, who), draft, Audience(None))
         drafts = json.dumps([as_record(send)] * batch)
         return "SELECT * FROM append_messages($1, $2, $3)", site.last_account.id, drafts, [who]
 
