@@ -48,10 +48,11 @@ def claims(key, granted, **changes):
     return History(holds=[Hold("x", "src/", 0, 1, 5), Hold("y", key, 2, granted, 9)], **changes)
 
 
-def states(*shown):
-    """One sample every ten seconds, of a session that has gone."""
+def states(*shown, every=1):
+    """Each state for ten samples, of a session that has gone."""
+    states = [state for state in shown for _ in range(10)]
     return History(
-        samples=[Sample(10 * n, "s", state, {"offline"}) for n, state in enumerate(shown)]
+        samples=[Sample(every * n, "s", state, {"offline"}) for n, state in enumerate(states)]
     )
 
 
@@ -108,7 +109,8 @@ async def test_nothing_is_lost_under_every_kind_of_fault():
         claims("src/a", 6),
         claims("srcs", 3),
         claims("src/a", 3, rollbacks=[Rollback(0.5, 1.5)]),
-        states("idle", "idle", "offline", "idle"),
+        states("idle", "offline", "idle"),
+        History(samples=[Sample(at, "s", "idle", {"working"}) for at in (0, 1, 200, 201)]),
         places(life("api", released=["k"]), replies=[B]),
         places(life("api", place="blog"), rollbacks=[Rollback(1.5, 12)]),
         places(life("api", 15), life("api-2", conversation="old")),
@@ -146,8 +148,8 @@ def test_a_sound_history_passes(sound):
         (team(A, Notice(1, 4)), "disturbed"),
         (claims("src/a", 3), "shared"),
         (claims("src/", 3, rollbacks=[Rollback(6, 7)]), "shared"),
-        (states("waiting", "waiting", "waiting"), "stale"),
-        (states("blocked user", "blocked user", "blocked user"), "stale"),
+        (states("waiting", "waiting"), "stale"),
+        (states("blocked user", every=100), "stale"),
         (places(life("api", place="blog")), "moved"),
         (places(life("api", place="blog"), rollbacks=[Rollback(11, 12)]), "moved"),
         (places(life("api"), ended=30), "twinned"),

@@ -11,6 +11,8 @@ MAX_RESIDENT_BYTES = 200 * 2**20
 # A restore or a failover moves the numbering at least this far.
 JUMP = 1_000_000
 FALSE_STATE_SECONDS = 15
+# No sample speaks for longer. In a gap the server was down, or the name's true state unknown.
+SAMPLE_SECONDS = 3
 
 
 def violations(history):
@@ -127,6 +129,7 @@ def _states(history):
         by_name[sample.name].append(sample)
     for name, samples in by_name.items():
         for shown, run in itertools.groupby(samples, lambda s: s.shown not in s.true and s.shown):
-            times = [sample.at for sample in run]
-            if shown and times[-1] - times[0] > FALSE_STATE_SECONDS:
-                yield f"stale: {name} was falsely {shown} for {times[-1] - times[0]:.0f} s"
+            gaps = (later.at - earlier.at for earlier, later in itertools.pairwise(run))
+            seconds = sum(min(gap, SAMPLE_SECONDS) for gap in gaps)
+            if shown and seconds > FALSE_STATE_SECONDS:
+                yield f"stale: {name} was falsely {shown} for {seconds:.0f} s"
