@@ -58,6 +58,15 @@ def test_a_turn_may_overtake_the_hook_that_reports_its_prompt(ending, acknowledg
     assert play.acknowledged == acknowledged
 
 
+def test_a_dialog_may_overtake_the_hook_that_reports_its_prompt():
+    play = Play()
+    play.event(Kind.DIALOG, turn="fast")
+    play.event(Kind.PROMPT, turn="fast", prompt="Get to work.")
+    assert play.state == "blocked user"
+    play.prompt()
+    assert play.state == "working"
+
+
 def test_a_wake_that_a_live_client_dropped_is_offered_again():
     play = Play()
     play.prompt()

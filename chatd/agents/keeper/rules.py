@@ -127,7 +127,7 @@ class Rules:
             case Kind.DELEGATING:
                 self._delegates.add(event.delegate)
             case Kind.DIALOG:
-                self._turn.dialogs.setdefault(event.subagent, now)
+                self._turn.open_dialog(event, now)
             case Kind.CLOSED:
                 self._turn.dialogs.pop(event.subagent, None)
             case Kind.CALLING | Kind.CALLED | Kind.USED:
@@ -156,7 +156,7 @@ class Rules:
             # The turn that had this text was cut short, as by Esc.
             self._deliveries.start_over()
         if is_typed:
-            self._turn.user_is_back()
+            self._turn.user_is_back(event)
             self._follows_own_call = False
         self._delegates.clear()
         self._run(event, now)

@@ -41,6 +41,8 @@ class Turn:
         self.failures = 0
         # When each open dialog opened, by subagent. The main agent's is under "".
         self.dialogs: dict[str, float] = {}
+        # The id of the turn in which the last one opened.
+        self._id_at_dialog = ""
 
     @property
     def is_running(self) -> bool:
@@ -68,10 +70,16 @@ class Turn:
         if kind in (Kind.CANCELLED, Kind.HALTED):
             self.dialogs.clear()
 
+    def open_dialog(self, event: Event, now: float) -> None:
+        self.dialogs.setdefault(event.subagent, now)
+        self._id_at_dialog = event.turn
+
     def call_has_ended(self, now: float) -> None:
         if now - self.dialogs.get("", now) >= BESIDE_SECONDS:
             del self.dialogs[""]
 
-    def user_is_back(self) -> None:
+    def user_is_back(self, prompt: Event) -> None:
+        """A dialog of the prompt's own turn has overtaken its hook, and is still open."""
         self.failures = 0
-        self.dialogs.clear()
+        if not prompt.turn or prompt.turn != self._id_at_dialog:
+            self.dialogs.clear()
