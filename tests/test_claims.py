@@ -151,3 +151,9 @@ async def test_an_empty_key_does_not_release_everything(agent):
     await agent.claim("a", "key")
     assert "blank" in (await agent.call("release", session_name="a", keys=[""])).get("message", "")
     assert await held(agent) == {"key": "a"}
+
+
+async def test_a_holder_is_not_unknown_before_its_call_has_been_written_down(serve, agent):
+    agent = agent.at(await serve(timers={"chatd.chat.sessions.presence.GATHER_SECONDS": 60}))
+    await agent.claim("api", "src/")
+    assert [claim["state"] for claim in (await agent.claim("web", "src/"))["held"]] == ["offline"]

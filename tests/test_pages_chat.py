@@ -91,6 +91,8 @@ async def test_the_panel_puts_live_sessions_first_and_counts_no_excluded_message
         await hook.backlog()
         for number in range(55):
             await agent.send(session_name=f"agent-{number}", topic="noise")
+        # Names that are written down together tie for the few places in sight.
+        await agent.call("chat_overview")
         await agent.read(session_name="agent-54", after_seq=0, exclude_topics=["noise"])
         await agent.send(session_name="agent-53", topic="noise")
         await agent.send(session_name="agent-53")

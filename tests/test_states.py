@@ -26,6 +26,7 @@ def test_a_dialog_blocks_until_something_shows_that_it_has_closed(end):
     play.send()
     assert (play.wake(), play.wake(after=96), play.state) == (None, None, "blocked user")
     assert play.note.is_wanted
+    play.turn += end is Kind.PROMPT
     play.event(end, takes=Takes.NOTHING)
     assert not play.state.startswith("blocked")
 
