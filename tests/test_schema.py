@@ -1,56 +1,54 @@
-"""docs/schema.sql shows today's schema in one place, which the migrations spread over many.
+"""The live SQL in chatd/db/functions/, and how it reaches a database."""
 
-To write it anew: WRITE_SCHEMA=1 .venv/bin/pytest tests/test_schema.py
-"""
+import shutil
 
-import os
-import re
-from itertools import groupby
+import pytest
 
-from tests.support.processes import ROOT
+from chatd.db import functions, migrate
+from chatd.errors import CommandError
+from tests.support.databases import FIXTURES, load, sql
 
-HEADING = "-- Today's schema, for reading. tests/test_schema.py writes it from the migrations.\n"
-# A view, a type or a function with the comment above it. Views and types hold no semicolon.
-DEFINITION = re.compile(
-    r"(?ms)^(?:--[^\n]*\n)*CREATE (?:OR REPLACE )?"
-    r"(?:(?:VIEW|TYPE) (\w+) .*?;|FUNCTION (\w+)\(.*?\$\$.*?\$\$;)"
-)
-TABLES = """
-    SELECT relname, line FROM pg_class AS tables, LATERAL (
-        SELECT attnum, concat(
-            attname, ' ', format_type(atttypid, atttypmod),
-            CASE WHEN attnotnull THEN ' NOT NULL' END
-        ) FROM pg_attribute WHERE attrelid = tables.oid AND attnum > 0 AND NOT attisdropped
-        UNION ALL
-        SELECT 1000, pg_get_constraintdef(oid) FROM pg_constraint
-        WHERE conrelid = tables.oid AND contype <> 'n'
-        UNION ALL
-        SELECT 1001, regexp_replace(pg_get_indexdef(indexrelid), 'CREATE (.*INDEX).* btree', '\\1')
-        FROM pg_index WHERE indrelid = tables.oid
-            AND indexrelid NOT IN (SELECT conindid FROM pg_constraint)
-    ) AS lines (place, line)
-    WHERE relkind = 'r' AND relnamespace = current_schema::regnamespace AND relname !~ 'yoyo'
-    ORDER BY relname, place, line COLLATE "C"
-"""
-DEFINED = """
-    SELECT proname FROM pg_proc WHERE pronamespace = current_schema::regnamespace
-    UNION SELECT typname FROM pg_type LEFT JOIN pg_class ON pg_class.oid = typrelid
-    WHERE typnamespace = current_schema::regnamespace AND (typtype = 'e' OR relkind IN ('v', 'c'))
+DEFINITIONS = """
+    SELECT array_agg(text ORDER BY text) FROM (
+        SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+        UNION ALL SELECT viewname || definition FROM pg_views WHERE schemaname = 'public'
+    ) AS definitions (text)
 """
 
 
-async def test_the_manual_shows_the_current_schema(db):
-    parts = [HEADING]
-    for table, rows in groupby(await db.fetch(TABLES), lambda row: row["relname"]):
-        lines = ",\n".join(f"    {row['line']}" for row in rows)
-        parts.append(f"TABLE {table} (\n{lines}\n);\n")
-    latest = {
-        match[1] or match[2]: match[0].replace(" OR REPLACE", "", 1)
-        for file in sorted((ROOT / "migrations").glob("*.sql"))
-        for match in DEFINITION.finditer(file.read_text())
-    }
-    parts += [f"{latest[name]}\n" for name in sorted(name for (name,) in await db.fetch(DEFINED))]
-    file, text = ROOT / "docs/schema.sql", "\n".join(parts)
-    if os.environ.get("WRITE_SCHEMA"):
-        file.write_text(text)
-    assert file.read_text() == text, __doc__
+def test_the_last_migration_records_the_functions_as_they_are():
+    [last] = migrate.FOLDER.glob(f"{migrate.known()[-1]}.*")
+    line = f"functions: {functions.digest()}"
+    assert line in last.read_text(), f"a new migration needs the comment '{line}'"
+
+
+async def test_no_function_or_view_is_left_that_the_files_do_not_define(database_url):
+    defined = functions.script()
+    count = defined.count("REPLACE FUNCTION") + defined.count("REPLACE VIEW")
+    assert len(await sql(database_url, DEFINITIONS)) == count
+
+
+@pytest.mark.parametrize("release", FIXTURES, ids=lambda path: path.stem)
+async def test_an_upgrade_gives_the_functions_of_a_new_database(postgres, database_url, release):
+    load(release, url := postgres.new_database())
+    await migrate.migrate(url)
+    assert await sql(url, DEFINITIONS) == await sql(database_url, DEFINITIONS)
+
+
+async def test_a_change_to_a_function_alone_is_a_new_schema(postgres, chatd, tmp_path, monkeypatch):
+    url = chatd.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    await migrate.migrate(url)
+    await chatd.ok("backup", "earlier")
+    script, last = functions.script(), migrate.known()[-1]
+    with monkeypatch.context() as release:
+        release.setattr(migrate, "FOLDER", shutil.copytree(migrate.FOLDER, tmp_path / "later"))
+        (migrate.FOLDER / "9000_functions.sql").write_text(f"-- depends: {last}\n")
+        release.setattr(functions, "script", lambda: f"{script} CREATE VIEW later AS SELECT 1 / a;")
+        with pytest.raises(CommandError, match='"a" does not exist'):
+            await migrate.migrate(url)
+        release.setattr(functions, "script", lambda: f"{script} CREATE VIEW later AS SELECT 1;")
+        assert await migrate.migrate(url) == ["9000_functions"]
+        assert await sql(url, "TABLE later") == 1
+    assert "Upgrade chatd" in await chatd.fails("migrate")
+    await chatd.ok("restore", "earlier", "--replace")
+    assert await sql(url, "SELECT to_regclass('later')") is None

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import psycopg
 
-from chatd.db import listener, privileges, urls
+from chatd.db import functions, listener, privileges, urls
 from chatd.db.connecting import Direct, command_connection
 from chatd.errors import CommandError
 
@@ -129,6 +129,7 @@ def _apply(url: str) -> None:
                 for migration in wanted:
                     migration.process_steps(backend, "apply")
                     backend.mark_one(migration)
+                backend.connection.execute(functions.script())
                 backend.connection.execute(privileges.REVOKE)
     except psycopg.Error as error:
         # Class 42 is a name that is taken, or a right that is missing.
