@@ -289,10 +289,9 @@ async def test_hooks_outlast_the_release_that_connected_them(reader):
         path.unlink()
     link.symlink_to(second)
     launcher = reader.home / ".config/chatd/hook"
-    headers = await reader.ok(
-        "gemini", "headers", reader.env["CHATD_URL"], command=[launcher], PATH="/usr/bin:/bin"
-    )
-    assert json.loads(headers) == {"Authorization": f"Bearer {reader.env['CHATD_TOKEN']}"}
+    ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
+    said = await reader.ok("gemini", "bridge", command=[launcher], stdin=ping, PATH="/usr/bin:/bin")
+    assert json.loads(said)["id"] == 1
 
 
 @pytest.mark.parametrize("mode", ["legacy", MODERN])
@@ -366,14 +365,6 @@ def test_a_replaced_server_comes_back_without_passing_through_a_command_line(hom
     disconnect("claude")
     assert json.loads(file.read_text()) == theirs
     assert "SECRET" not in (home / "calls").read_text()
-
-
-async def test_a_token_goes_only_to_the_server_that_it_is_for(reader):
-    await reader.without_clients().ok("connect", "claude")
-    helper = f"{reader.home}/.config/chatd/hook claude headers {reader.env['CHATD_URL']}"
-    assert reader.env["CHATD_TOKEN"] in await reader.ok("-c", helper, command=["/bin/sh"])
-    stale = helper.replace(reader.env["CHATD_URL"], "http://127.0.0.1:9")
-    assert "chatd connect" in await reader.fails("-c", stale, command=["/bin/sh"])
 
 
 def test_an_entry_with_a_url_becomes_the_bridge_and_keeps_what_still_applies(home):

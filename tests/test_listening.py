@@ -14,7 +14,7 @@ async def confirm(agent, name, after_seq):
 
 
 async def join(agent, name, holder, **more):
-    values = {"session_name": name, "holder": holder, **more}
+    values = {"session_name": name, "holder": holder, "machine": "m", "folder": "/shop", **more}
     return (await agent.request("POST", "/chat/join", json=values)).json
 
 
@@ -66,17 +66,16 @@ async def test_a_page_that_was_answered_at_once_counts_as_seen(agent):
     assert (await agent.backlog("me")).items() >= {"after_seq": 1, "unconfirmed": 0}.items()
 
 
-async def test_a_listener_can_ask_for_the_page_and_set_a_floor(agent):
+async def test_a_listener_can_set_a_floor(agent):
     await agent.read(session_name="me", exclude_topics="noise")
     await agent.send("too old", to="me")
-    async with agent.listen("me", after_seq=1, by_name="true", with_page="true") as listener:
-        assert "page" not in await listener.backlog(for_you=0)
-        for name, topic in [("x", "a"), ("x", "noise"), ("ME", "a")]:
+    async with agent.listen("me", after_seq=1) as listener:
+        await listener.backlog(for_you=0)
+        for name, topic in [("x", "noise"), ("ME", "a")]:
             await agent.send(session_name=name, topic=topic)
         await agent.send(to="me")
-        backlog = await listener.backlog()
-        assert (backlog["for_you"], backlog["unread"], seqs(backlog["page"])) == (1, 2, [2, 5])
-        assert (await confirm(agent, "me", 6)).error == (409, "cursor_ahead")
+        await listener.backlog(for_you=1, unread=1, for_you_after_seq=1)
+        assert (await confirm(agent, "me", 5)).error == (409, "cursor_ahead")
 
 
 async def test_the_owner_can_be_listened_for_but_not_confirmed_for(agent):
@@ -108,28 +107,6 @@ async def test_idle_and_ignored_listeners_cause_no_query(proxy, serve, agent):
         await agent.send(to="idle")
         await idle.backlog(for_you=1)
         assert proxy.round_trips > before
-
-
-async def test_sessions_that_join_at_once_get_different_names(agent, other_server):
-    instances = [agent, agent.at(other_server)]
-    joined = await asyncio.gather(*(join(instances[n % 2], "shop", f"h{n}") for n in range(8)))
-    names = [each["session_name"] for each in joined]
-    assert sorted(names) == ["shop", *(f"shop-{n}" for n in range(2, 9))]
-    assert (await join(agent, "shop", "h3"))["session_name"] == names[3]
-    assert (await join(agent, "shop", "new", exact=True))["session_name"] == "shop"
-    for reserved in ("owner", "All"):
-        assert (await join(agent, reserved, reserved))["session_name"] == f"{reserved}-2"
-
-
-async def test_a_name_is_free_again_and_leaves_no_trace_once_its_session_ends(agent):
-    await agent.send(to="shop")
-    assert (await join(agent, "shop", "first"))["for_you"] == 1
-    async with agent.listen("shop", holder="first"):
-        assert (await join(agent, "Shop", "second"))["session_name"] == "Shop-2"
-    await agent.until_state("shop", None)
-    assert (await join(agent, "shop", "third"))["session_name"] == "shop"
-    result = await agent.call("send_message", session_name="a", body="b", to="shop")
-    assert result["to"] == {"shop": "unknown"}
 
 
 async def test_whatever_is_open_ends_when_its_access_token_expires(owner, oauth, db, agent):
@@ -193,15 +170,14 @@ async def test_excluded_messages_cost_a_listener_no_query(proxy, serve, agent):
         assert proxy.sent.count(b"api") > looks
 
 
-async def test_a_name_first_appears_when_it_claims_or_its_session_joins(agent):
+async def test_a_name_first_appears_when_it_claims_or_its_session_joins(agent, keepers):
     await agent.send("too old")
     await agent.claim("claimant", "key")
-    await join(agent, "hooked", "id")
-    async with agent.listen("hooked", by_name="true", after_seq=1, holder="id"):
-        await agent.send_many(2)
-        for name in ("claimant", "hooked"):
-            result = await agent.call("send_message", session_name=name, body="b", to="nobody")
-            assert result["unread"] == result["seq"] - 2
+    await keepers.start("hooked")
+    await agent.send_many(2)
+    for name in ("claimant", "hooked"):
+        result = await agent.call("send_message", session_name=name, body="b", to="nobody")
+        assert result["unread"] == result["seq"] - 2
 
 
 async def test_a_listener_hears_what_its_names_first_send_makes_its_own(agent):

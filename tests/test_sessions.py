@@ -1,7 +1,6 @@
 """Stored sessions, as a keeper meets them on the server."""
 
 import asyncio
-import json
 import random
 import re
 from contextlib import AsyncExitStack
@@ -72,7 +71,6 @@ async def test_promise_10_a_name_stays_with_its_place(keepers, agent, has, endin
     shop = await keepers.start("shop/api")
     assert (shop.name, (await shop.report())["earlier"]) == ("shop-api", 0)
     assert await shop.join(session_name="api", source="passed") == "shop-api"
-    assert (await join(agent, "api", "a hook of 0.2.0"))["session_name"] == "api-2"
 
     blog = await keepers.start("blog/api")
     assert (blog.name, (await blog.report())["earlier"]) == ("api", int(has == "an order"))
@@ -151,7 +149,7 @@ async def test_a_resumed_session_has_its_own_name_unless_that_is_live(keepers, a
 
 
 async def test_a_name_that_the_user_chose_is_given_anywhere_but_to_one_session(keepers, agent):
-    chosen = {"session_name": "reviewer", "exact": True}
+    chosen = {"session_name": "reviewer", "source": "chosen"}
     first = await keepers.start("shop", **chosen)
     assert [first.name, *await names(keepers, "blog", **chosen)] == ["reviewer", "reviewer-2"]
     await agent.send(to="reviewer")
@@ -342,15 +340,15 @@ async def test_a_message_for_everyone_costs_a_few_queries_however_many_listen(
             if kind == "sessions":
                 return (await keepers.start(f"shop/{number}", active=True)).events
             await near.read(session_name=f"n{number}")
-            return await stack.enter_async_context(near.listen(f"n{number}", with_page="true"))
+            return await stack.enter_async_context(near.listen(f"n{number}"))
 
         streams = await asyncio.gather(*map(listen, range(60)))
         for number in (1, 2):
             await near.call("chat_overview")
             before = proxy.round_trips
-            await near.send(f"Number {number}.")
+            await near.send()
             for events in streams:
-                while f"Number {number}." not in json.dumps(await events.next_json()):
+                while (await events.next_json())[1]["last_for_you"] != number:
                     pass
         assert proxy.round_trips - before <= 20
 
@@ -369,13 +367,15 @@ async def test_sessions_that_join_at_once_cost_the_same_each(proxy, serve, agent
     assert proxy.round_trips - before <= 40 * 15
 
 
-async def test_a_hook_of_an_earlier_release_rejoins_under_its_name_beside_its_own_wait(agent):
-    assert (await join(agent, "shop", "first"))["session_name"] == "shop"
-    async with agent.listen("shop", holder="first"):
-        wait = await agent.start_wait(0, "shop")
-    await asyncio.sleep(0.3)
-    assert (await join(agent, "shop", "first"))["session_name"] == "shop"
-    wait.cancel()
+async def test_a_join_without_a_place_is_told_what_to_run(agent):
+    values = {"session_name": "shop", "holder": "first", "exact": False}
+    answer = await agent.request("POST", "/chat/join", json=values)
+    assert (answer.status, "run chatd connect" in answer.json["message"]) == (400, True)
+
+
+@pytest.mark.parametrize("reserved", ["owner", "All"])
+async def test_no_session_gets_a_reserved_name(keepers, reserved):
+    assert await names(keepers, "shop", session_name=reserved) == ["shop"]
 
 
 async def test_a_session_takes_what_it_has_not_got_along_to_its_new_name(keepers, agent):
@@ -413,7 +413,7 @@ async def test_a_page_that_may_not_have_arrived_acknowledges_nothing(keepers, ag
 
 
 async def test_promise_10_a_resume_keeps_the_number_of_a_chosen_name(keepers):
-    chosen = {"session_name": "reviewer", "exact": True}
+    chosen = {"session_name": "reviewer", "source": "chosen"}
     shop, blog = await keepers.start("shop", **chosen), await keepers.start("blog", **chosen)
     await shop.end()
     await blog.end()

@@ -324,10 +324,6 @@ async def test_a_headless_run_has_no_dialog_and_a_killed_keeper_no_end(claude, h
     await eventually(lambda: hooks_of(home, KEEPER) and not inbox.exists())
 
 
-async def test_the_launcher_of_0_2_0_passes_every_job_to_python(home):
-    assert await home("hook", "claude", "caption", stdin="{}") == (0, "", "")
-
-
 async def test_the_person_at_a_woken_terminal_sees_who_wrote(claude, agent):
     client = claude()
     await client.start()

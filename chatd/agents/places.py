@@ -49,11 +49,6 @@ def socket_file(client: str, key: str) -> Path:
     return Path(f"{client}.{_plain(key)}.socket")
 
 
-def earlier_socket_file(client: str, key: str) -> Path:
-    """Where a keeper of 0.2.0 listens, which may have outlived an upgrade."""
-    return Path("..", _plain(os.uname().nodename), socket_file(client, key))
-
-
 def socket_files(client: str) -> list[Path]:
     return list(Path().glob(f"{client}.*.socket"))
 

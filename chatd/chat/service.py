@@ -162,13 +162,7 @@ class Chat:
 
     async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()
-        access = await self._gate.admit(caller)
-        joined = await joining.join(access, joiner)
-        if joiner.asker.place:
-            return joined.as_dict()
-        then = replace(access, latest_seq=joined.began_after)
-        [backlog] = await backlogs(then, [Followed(name_key(joined.session_name), by_name=True)])
-        return joined.as_dict() | backlog.as_dict()
+        return await joining.join(await self._gate.admit(caller), joiner)
 
     async def report(self, caller: Caller, report: Report) -> None:
         access = await self._gate.admit(caller)

@@ -10,38 +10,29 @@ from chatd.agents.events import Kind
 from chatd.agents.keeper import hook
 from chatd.errors import CommandError
 
-JOBS = (*Kind, "approve", "caption", "request", "bridge", "headers")
+JOBS = (*Kind, "approve", "request")
 
 
-def run(name: str = "", job: str = "", detail: str = "", *_: str) -> int:
-    """`detail` is the server's URL for `headers`, and otherwise the client's process id."""
+def run(name: str = "", job: str = "", pid: str = "", *_: str) -> int:
+    """`pid` is that of the process that ran the hook."""
     try:
-        if name not in NAMES or job not in JOBS:
+        if name in NAMES and job == "bridge":
+            # Hooks run far more often than this, and start faster without its imports.
+            from chatd.agents import bridge
+
+            bridge.run(client_named(name))
+        elif name in NAMES and job in JOBS and pid.isdecimal():
+            _hook(client_named(name), job, int(pid))
+        else:
             raise CommandError("these hook settings are out of date. Run chatd connect.")
-        _do(client_named(name), job, detail)
     except CommandError as error:
         print(f"chatd: {error}", file=sys.stderr)
         return 1
     return 0
 
 
-def _do(client: Client, job: str, detail: str) -> None:
-    # Hooks run far more often than these two, and start faster without their imports.
-    if job == "bridge":
-        from chatd.agents import bridge
-
-        bridge.run(client)
-    elif job == "headers":
-        from chatd.agents import headers
-
-        print(json.dumps(headers.for_server(client, detail)))
-    # The launcher shows a caption itself, unless it is 0.2.0's.
-    elif job != "caption":
-        _hook(client, job, detail)
-
-
-def _hook(client: Client, job: str, detail: str) -> None:
-    raw, pid = hook.read_input(), int(detail) if detail.isdecimal() else os.getppid()
+def _hook(client: Client, job: str, pid: int) -> None:
+    raw = hook.read_input()
     if not client.has_sent(raw, pid):
         return
     if job == "approve":

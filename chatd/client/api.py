@@ -163,8 +163,7 @@ class Server:
                 advice = "CHATD_TOKEN is unknown or revoked. Replace it, or unset it to sign in."
                 raise Refusal(refusal.code, advice) from None
         result = self._with_stored_token(attempt)
-        # Every caller keeps the token fresh, since the headers helper gets no proxy from Codex.
-        # It does so after an answer, so that no refresh token goes to a server that has stalled.
+        # Only after an answer, so that no refresh token goes to a server that has stalled.
         with suppress(CommandError):
             if is_due(sign_in := sign_in_to(self.url)):
                 self._renew(sign_in["access_token"])

@@ -1,4 +1,4 @@
-"""The settings and hooks of the last release, against this server and this chatd."""
+"""The settings and hooks of earlier releases, against this server and this chatd."""
 
 import subprocess
 import sys
@@ -8,8 +8,7 @@ import pytest
 from tests.clients.machine import CHATD
 from tests.clients.programs import Claude, write
 from tests.clients.test_claude import woken_by
-from tests.support.hooks import KEEPER
-from tests.support.processes import ROOT, eventually
+from tests.support.processes import ROOT
 
 RELEASE_0_2_0 = "dfae166"
 
@@ -33,38 +32,20 @@ def install_release(folder):
     return script
 
 
-async def test_it_is_woken_before_and_after_its_own_chatd_is_upgraded(machine, agent):
+async def test_the_user_of_0_2_0_is_told_to_connect_again(machine, agent):
     chatd = install_release(machine.home / "release")
     await machine.install(Claude)
-    await machine.run(chatd, "connect", "claude", "--url", agent.url, CHATD_TOKEN=agent.token)
-    client = await machine.terminal(Claude)
+    connect = chatd, "connect", "claude", "--url", agent.url
+    await machine.run(*connect, CHATD_TOKEN=agent.token)
+    for advice in ("too old for this server", "out of date"):
+        client = await machine.terminal(Claude)
+        await client.shows(advice)
+        await client.close()
+        chatd.write_text(CHATD.read_text())
 
-    async def exchange(body):
-        request = await woken_by(client, agent, body)
-        await agent.until_state("shop", "working")
-        request = await client.chat(request, "send_message", session_name="shop", body="Here.")
-        assert '"seq"' in request.text
-        request.say()
-        await agent.until_state("shop", "idle")
-
-    await exchange("Before the upgrade.")
-    assert machine.hooks("chatd.hooks.keeper")
-
-    chatd.write_text(CHATD.read_text())
-    # The old keeper still makes this wake, and the hook on its prompt starts the new one.
-    request = await woken_by(client, agent, "During the upgrade.")
-    await eventually(lambda: machine.hooks(KEEPER))
-    await agent.until_state("shop", "working")
-    request = await client.chat(request, "read_messages", session_name="shop")
-    request.say()
-    await exchange("After the upgrade.")
-    assert (len(machine.hooks(KEEPER)), machine.hooks("chatd.hooks.keeper")) == (1, [])
-
-    await client.close()
-    said = await machine.run(
-        chatd, "connect", "claude", "--url", agent.url, CHATD_TOKEN=agent.token
-    )
-    assert "another copy" not in said
+    assert "another copy" not in await machine.run(*connect, CHATD_TOKEN=agent.token)
     assert "ok    Claude Code" in await machine.run(chatd, "doctor")
-    client = await machine.terminal(Claude, *Claude.resume)
-    await exchange("With the new settings.")
+    client = await machine.terminal(Claude)
+    request = await woken_by(client, agent, "With the new settings.")
+    request = await client.chat(request, "send_message", session_name="shop", body="Here.")
+    assert '"seq"' in request.text

@@ -159,7 +159,8 @@ class Events:
 
     async def next(self):
         """The next event as a dict of its fields, or None at the end of the stream."""
-        while block := await self._block():
+        deadline = asyncio.get_running_loop().time() + 60
+        while block := await self._block(deadline):
             fields = {}
             for line in block.decode().removesuffix("\n\n").split("\n"):
                 name, _, value = line.partition(": ")
@@ -168,8 +169,8 @@ class Events:
                 return fields
         return None
 
-    async def _block(self):
-        async with asyncio.timeout(60):
+    async def _block(self, deadline):
+        async with asyncio.timeout_at(deadline):
             return await self.response.content.readuntil(b"\n\n")
 
     async def next_json(self):

@@ -28,9 +28,7 @@ show_caption() {
     done 2>/dev/null
 }
 
-case $2 in
-bridge | headers) exec "$chatd" hook "$@" ;;
-esac
+[ "$2" != bridge ] || exec "$chatd" hook "$@"
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 

@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import sys
-import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from pathlib import Path
@@ -20,8 +19,6 @@ from chatd.errors import CommandError
 ANSWER_SECONDS = 8
 # A keeper that ends takes at most one.
 SWEEP_SECONDS = 1.5
-# A keeper of 0.2.0 says no goodbye. Within this time, every instance sees that its name is free.
-HANDOVER_SECONDS = 0.3
 # What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
 # and exits with the status in $1. If the keeper hangs up without a word, it exits 0.
 SLEEPER = """
@@ -108,8 +105,6 @@ def _start_keeper(client: Client, pid: int, event: Event, address: Path, is_head
 
     # Its settings may have come from another machine. This raises if it is not connected on this.
     Options.of(client.name)
-    if _end(places.earlier_socket_file(client.name, client.keeper_key(event, pid))):
-        time.sleep(HANDOVER_SECONDS)
     _sweep()
     inherits = _end_cleared_session(client, event) if event.cleared else None
     # The hook opens the socket, so that it can connect before the keeper is up.
@@ -162,12 +157,10 @@ def _end_cleared_session(client: Client, event: Event) -> str | None:
     return here[0]
 
 
-def _end(address: Path) -> bool:
-    """Return whether there was a keeper."""
+def _end(address: Path) -> None:
     if keeper := _connect(address):
         with keeper:
             _exchange(keeper, Event(Kind.END, ""))
-    return bool(keeper)
 
 
 def _exchange(keeper: socket.socket, event: Event) -> Reply | None:

@@ -1,6 +1,6 @@
 """What happens on a read."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from chatd.chat.access import Access, Gate
@@ -33,20 +33,6 @@ async def read(gate: Gate, caller: Caller, query: Query) -> Page:
         rest = replace(query, after_seq=state.through)
         step = await gate.snapshot(caller, rest, MAX_RESULT_BYTES, scan=True)
         state = replace(step, messages=[*state.messages, *step.messages])
-
-
-async def read_together(
-    gate: Gate, caller: Caller, queries: Collection[Query]
-) -> dict[Query, Page]:
-    """Reads with cursors. Those that lie close together share one fetch."""
-    pages, state = {}, None
-    for query in sorted(queries, key=lambda query: query.after_seq or 0):
-        cursor = query.after_seq or 0
-        if not state or not (state.complete or cursor < state.through):
-            state = await gate.snapshot(caller, Query(cursor, MAX_LIMIT), BULK_BYTES)
-        page = state.page(caller, query, cursor)
-        pages[query] = page if page.has_more or state.complete else await read(gate, caller, query)
-    return pages
 
 
 async def everything(gate: Gate, caller: Caller) -> AsyncIterator[Message]:

@@ -26,8 +26,9 @@ class Entry:
     caller: Caller
     session_name: str
     state: str = "waiting"
-    # These four come from a hook. The holder tells its session from others.
+    # A hooked session's id.
     holder: str | None = None
+    # These three are what a watcher says of itself.
     client: str | None = None
     host: str | None = None
     folder: str | None = None
@@ -99,12 +100,6 @@ class Attendance:
             ), gone AS (
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)
                 RETURNING account_id, name_key, holder
-            ), freed AS (
-                UPDATE hooked_sessions SET reserved_until = NULL WHERE (account_id, holder) IN (
-                    SELECT account_id, holder
-                    FROM hooked_sessions JOIN gone USING (account_id, name_key, holder)
-                    WHERE machine IS NULL FOR NO KEY UPDATE OF hooked_sessions SKIP LOCKED
-                )
             )
             -- A watcher that held back for a session takes over. The end of a wait is no news,
             -- since its result is still on its way to the model.

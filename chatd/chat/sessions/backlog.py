@@ -18,8 +18,6 @@ class Followed(NamedTuple):
     key: str
     # Nothing at or below this counts.
     floor: int = 0
-    # No message for everyone is for it.
-    by_name: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,9 +76,8 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
             greatest(mail_seen, floor) AS for_you_after_seq,
             place.exclude_topics, place.exclude_sessions,
             hears_after IS NOT NULL AS hears_everyone, active IS NOT NULL AS known
-        FROM unnest($3::text[], $4::bigint[], $5::boolean[])
-            WITH ORDINALITY AS followed (name, floor, by_name, number),
-        place_of($1, name) AS place, as_reader($1, name, floor, by_name) AS reader, LATERAL (
+        FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS followed (name, floor, number),
+        place_of($1, name) AS place, as_reader($1, name, floor, false) AS reader, LATERAL (
             SELECT
                 least(count(*) FILTER (WHERE seq > mail_handed), {MAX_COUNT}) AS for_you,
                 least(count(*) FILTER (WHERE seq <= mail_handed), {MAX_COUNT}) AS unconfirmed,

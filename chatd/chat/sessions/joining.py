@@ -19,7 +19,7 @@ from chatd.db.pool import Connection
 from chatd.errors import InvalidArgument
 
 JOIN_ARGUMENTS = (
-    *("session_name", "holder", "exact", "age_seconds", "after_seq", "source"),
+    *("session_name", "holder", "age_seconds", "after_seq", "source"),
     *("machine", "folder", "project", "client", "host", "running", "listed_at"),
 )
 # Time for a slow client to start the hook that listens.
@@ -47,6 +47,11 @@ class Joiner:
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
+        if not (values.get("machine") and values.get("folder")):
+            raise InvalidArgument(
+                "These hooks are too old for this server, since they give no machine and folder. "
+                "Upgrade chatd on this machine, run chatd connect, and start the client again."
+            )
         arguments = Arguments(values, JOIN_ARGUMENTS)
         return cls(
             _read_asker(arguments),
@@ -60,17 +65,6 @@ class Joiner:
         )
 
 
-@dataclass(frozen=True)
-class Joined:
-    session_name: str
-    project: str | None
-    began_after: int
-
-    def as_dict(self) -> Json:
-        project = {"project": self.project} if self.project else {}
-        return {"session_name": self.session_name, **project}
-
-
 def read_holder(arguments: Arguments) -> str:
     if not (holder := arguments.line("holder", MAX_DETAIL_LENGTH)):
         raise InvalidArgument("holder is required. Pass a random id, the same for one session.")
@@ -78,21 +72,17 @@ def read_holder(arguments: Arguments) -> str:
 
 
 def _read_asker(arguments: Arguments) -> Asker:
-    holder, machine = read_holder(arguments), arguments.line("machine", MAX_DETAIL_LENGTH)
-    folder = arguments.line("folder", MAX_FOLDER_LENGTH)
-    if bool(machine) != bool(folder):
-        raise InvalidArgument("machine and folder make a place. Pass both, or neither.")
+    machine = arguments.line("machine", MAX_DETAIL_LENGTH) or ""
+    place = Place(machine, arguments.line("folder", MAX_FOLDER_LENGTH) or "")
     source = Source(arguments.choice("source", list(Source)) or Source.REMEMBERED)
-    if arguments.flag("exact"):
-        source = Source.CHOSEN
     # A name that is only asked for may be "owner". It gets a number, like any that is taken.
     name = bare(arguments.line("session_name", names.MAX_NAME_LENGTH) or "")
-    if source is Source.CHOSEN or not (name or machine):
+    if source is Source.CHOSEN:
         name = names.required_session_name(arguments)
-    return Asker(holder, Place(machine, folder) if machine and folder else None, name, source)
+    return Asker(read_holder(arguments), place, name, source)
 
 
-async def join(access: Access, joiner: Joiner) -> Joined:
+async def join(access: Access, joiner: Joiner) -> Json:
     account_id, asker = access.caller.account_id, joiner.asker
     began_after = await _began_after(access, joiner)
     async with access.one_at_a_time() as connection:
@@ -102,7 +92,7 @@ async def join(access: Access, joiner: Joiner) -> Joined:
             account_id,
             asker.holder,
         )
-        if own and own["machine"] and asker.place:
+        if own and own["machine"]:
             asker = asker._replace(place=Place(own["machine"], own["home"]))
         own_name = own["session_name"] if own else None
         uses = await _uses(connection, account_id, joiner, naming.prefixes(asker, own_name))
@@ -110,11 +100,10 @@ async def join(access: Access, joiner: Joiner) -> Joined:
         if own_name and asker.source is Source.CHOSEN and name_key(own_name) != name_key(name):
             await _rename(connection, account_id, asker.holder, own_name, name)
         project, first_after = await _store(connection, account_id, joiner, name, began_after)
-        if asker.place:
-            # One that brings `after_seq` ran under 0.2.0, where all of its name's reads counted.
-            most = first_after if joiner.after_seq is None else None
-            await _give(connection, account_id, asker.holder, name, most)
-    return Joined(name, project, began_after)
+        # One that brings `after_seq` ran under 0.2.0, where all of its name's reads counted.
+        most = first_after if joiner.after_seq is None else None
+        await _give(connection, account_id, asker.holder, name, most)
+    return {"session_name": name, **({"project": project} if project else {})}
 
 
 async def _began_after(access: Access, joiner: Joiner) -> int:
@@ -152,18 +141,13 @@ async def _uses(
         FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
         WHERE account_id = $1 AND given.name_key ^@ ANY ($2)
         UNION ALL
-        SELECT session_name, holder, NULL, NULL, false, true FROM hooked_sessions
-        WHERE account_id = $1 AND name_key ^@ ANY ($2) AND machine IS NULL
-            AND reserved_until > now()
-        UNION ALL
-        SELECT open.session_name, holder, NULL, NULL, false, true
-        FROM live_attendance AS open LEFT JOIN hooked_sessions USING (account_id, holder)
-        WHERE account_id = $1 AND open.name_key ^@ ANY ($2) AND machine IS NULL
+        SELECT session_name, NULL, NULL, NULL, false, true FROM live_attendance
+        WHERE account_id = $1 AND name_key ^@ ANY ($2) AND holder IS NULL
         """,
         account_id,
         prefixes,
         joiner.running,
-        joiner.asker.place and joiner.asker.place.machine,
+        joiner.asker.place.machine,
         joiner.host,
         joiner.listed_at,
     )
@@ -177,7 +161,7 @@ async def _store(
     connection: Connection, account_id: int, joiner: Joiner, name: str, began_after: int
 ) -> tuple[str | None, int]:
     """Return the session's project and where it began, which a rejoin leaves as they were."""
-    machine, folder = joiner.asker.place or (None, None)
+    machine, folder = joiner.asker.place
     [(project, began_after)] = await connection.fetch(
         f"""
         INSERT INTO hooked_sessions AS old (
@@ -209,7 +193,7 @@ async def _store(
         name,
         machine,
         folder,
-        folder and names.folder_key(folder),
+        names.folder_key(folder),
         joiner.project,
         joiner.client,
         joiner.host,

@@ -33,8 +33,7 @@ class Place(NamedTuple):
 
 class Asker(NamedTuple):
     holder: str
-    # None for a hook that follows a name alone.
-    place: Place | None
+    place: Place
     # Empty for its folder's.
     name: str
     source: Source
@@ -69,7 +68,7 @@ Choice = tuple[str, set[str]]
 
 def prefixes(asker: Asker, own: str | None) -> list[str]:
     """How the key of every name that `choose` may consider begins."""
-    names = [asker.name, own, *(_folder_names(asker.place) if asker.place else ())]
+    names = [asker.name, own, *_folder_names(asker.place)]
     return [name_key(name[:PREFIX_LENGTH]) for name in names if name]
 
 
@@ -81,16 +80,7 @@ def choose(asker: Asker, own: str | None, uses: Sequence[Use]) -> str:
     taken = live | {name_key(use.name) for use in uses if use.is_kept} - here
     busy = taken | {name_key(use.name) for use in others if use.is_live} - here
     keys = Keys(here, live, taken, busy)
-    if asker.place:
-        choices = chain(_asked_for(asker, own, keys), _of_folder(asker.place, uses, keys))
-    else:
-        # A hook without a place keeps its name while it listens, or if it asks for it again.
-        has_own = own and (len(others) < len(uses) or name_key(own) == name_key(asker.name))
-        choices = chain(
-            [(asker.name, set[str]())] if asker.source is Source.CHOSEN else [],
-            [(own, taken)] if own and has_own else [],
-            zip(numbered(asker.name), repeat(busy)),
-        )
+    choices = chain(_asked_for(asker, own, keys), _of_folder(asker.place, uses, keys))
     return next(
         name
         for name, ruled_out in choices

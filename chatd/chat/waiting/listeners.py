@@ -17,15 +17,12 @@ from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.lookout import Interest, Lookout, Sight
 from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub, reader
 from chatd.chat.waiting.seats import Seat
-from chatd.common.caller import OWNER_NAME, Caller
+from chatd.common.caller import Caller
 from chatd.common.formats import Json
 from chatd.errors import TEMPORARY
 
-DETAILS = ("holder", "client", "host", "folder")
-LISTEN_ARGUMENTS = (
-    *("session_name", "state", "reason", "since", *DETAILS),
-    *("after_seq", "by_name", "with_page"),
-)
+DETAILS = ("client", "host", "folder")
+LISTEN_ARGUMENTS = ("session_name", "state", "reason", "since", "after_seq", *DETAILS)
 # In a flood, a listener looks no more often than this. After a quiet spell it looks at once.
 PACE_SECONDS = 0.05
 
@@ -38,9 +35,7 @@ def interest_in_name(caller: Caller, values: Mapping[str, object]) -> Interest:
     now = time.time()
     since = datetime.fromtimestamp(min(arguments.integer("since") or now, now), UTC)
     entry = Entry(caller, name, state, **details, reason=reason, since=since)
-    by_name = arguments.flag("by_name") or name == OWNER_NAME
-    followed = Followed(entry.key, arguments.integer("after_seq") or 0, by_name)
-    return Interest(entry, followed, arguments.flag("with_page"))
+    return Interest(entry, Followed(entry.key, arguments.integer("after_seq") or 0))
 
 
 def interest_in_session(caller: Caller, values: Mapping[str, object]) -> Interest:
