@@ -23,7 +23,7 @@ async def ceiling(rig):
     async def sender(batch):
         who = id_for(await site.account())
         draft = Draft.parse({"session_name": "s", "body": SHORT})
-        send = Send(Caller(0, "", who, who), draft, Audience(None))
+        send = Send(Caller(0, "", who, who), draft, Audience([]))
         drafts = json.dumps([as_record(send)] * batch)
         return "SELECT * FROM append_messages($1, $2, $3)", site.last_account.id, drafts, [who]
 

@@ -30,7 +30,7 @@ async def panel(rig):
     server = psutil.Process(site.daemon.process.pid)
     async with Keepers(agent) as keepers, Owner(site.daemon.url) as owner:
         for number in range(20):
-            await keepers.start(f"shop/{number}", active=True)
+            await keepers.start(f"shop/{number}")
         await owner.sign_in(site.last_account.name)
         for name in ("Unchanged", "Changed", "With the gone unfolded", "Whom a post wakes"):
             version = json.loads((await owner.get("/owner/panel")).text).get("version")

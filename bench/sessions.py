@@ -28,7 +28,7 @@ async def sessions(rig):
         agent = Agent(http, site.daemon.url, await site.account(size))
         async with Keepers(agent) as keepers:
             print(f"  At {size:,} messages")
-            team = [await keepers.start(f"shop/{n}", active=True) for n in range(LISTENERS)]
+            team = [await keepers.start(f"shop/{n}") for n in range(LISTENERS)]
             await _for_everyone(agent, proxy, team)
             await _for_one(agent, team[0])
             await _joining(agent, proxy)

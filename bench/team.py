@@ -17,7 +17,7 @@ async def team(rig):
         async with Keepers(agent) as keepers, Owner(agent.url) as owner:
             await owner.sign_in(account.name)
             for number in range(20):
-                await keepers.start(f"{('shop', 'blog')[number % 2]}/s{number}", active=True)
+                await keepers.start(f"{('shop', 'blog')[number % 2]}/s{number}")
             for label, action in _actions(agent, shell, owner).items():
                 times[label].append(median([await timed(action()) for _ in range(ROUNDS)]))
     for label, (small, big) in times.items():

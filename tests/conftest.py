@@ -18,6 +18,7 @@ from tests.support.forks import Forks
 from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
+from tests.support.play import Plays
 from tests.support.processes import ROOT, Daemon, Postgres, Shell, environment, open_folder
 from tests.support.proxy import Proxy
 from tests.support.push import pushing_site
@@ -144,6 +145,12 @@ async def agent(http, db, server, account):
 async def keepers(agent):
     async with Keepers(agent) as started:
         yield started
+
+
+@pytest.fixture
+def new_play(database_url):
+    with Plays(database_url) as plays:
+        yield plays
 
 
 @pytest.fixture

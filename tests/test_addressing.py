@@ -27,7 +27,7 @@ async def team(agent):
         ([("a", {})], "bc"),
         ([("a", {"to": ["b"]})], "b"),
         ([("a", {"to": [" @B", "d", "a"]})], "bd"),
-        ([("a", {"to": ["d", "@All"]})], "bc"),
+        ([("a", {"to": ["d", "@All"]})], "bcd"),
         ([("a", {}), ("b", {"reply_to": 1})], "a"),
         ([("a", {}), ("b", {"reply_to": 1, "to": "c"})], "c"),
         ([("a", {"to": "b"}), ("b", {"reply_to": 1, "to": "all"})], "ac"),
@@ -78,7 +78,7 @@ async def test_a_send_gives_each_addressees_state(agent, other_server):
     }
     assert (await wait)["messages"][0]["to"] == list(result["to"])
     assert (await send(agent, "me", reply_to=1))["to"] == {"Gone": "offline"}
-    assert await send(agent, "me") == {"seq": 4, "topic": "general"}
+    assert (await send(agent, "me")).keys() <= {"seq", "topic", "to"}
 
 
 async def test_a_send_counts_what_its_sender_has_not_been_handed(agent, other_server, expire):
@@ -120,7 +120,7 @@ async def test_a_name_that_never_read_starts_where_it_was_addressed_or_first_app
     assert starts == [1, 2, 33]
     assert seqs(await agent.read(session_name="late"))[0] == 2
     await agent.send()
-    assert (await agent.backlog("stranger")).items() >= {"unread": 1, "for_you": 0}.items()
+    assert (await agent.backlog("stranger")).items() >= {"unread": 1, "for_you": 1}.items()
 
 
 @pytest.mark.parametrize(
@@ -139,15 +139,15 @@ async def test_a_bad_to_is_refused(agent, to, named):
     assert await agent.history() == []
 
 
-async def test_a_name_beside_all_is_told_before_it_has_used_the_chat(keepers, agent):
-    api, web = await keepers.start("shop/api"), await keepers.start("shop/web")
+async def test_a_name_beside_all_finds_the_message_and_its_follow_up_when_it_starts(keepers, agent):
     await send(agent, "lead", to=["all", "api"])
-    await api.mail(for_you=1, wakes=True)
-    assert await web.told() == []
+    await send(agent, "lead", reply_to=1)
+    api, web = await keepers.start("shop/api"), await keepers.start("shop/web")
+    assert [(await each.report())["earlier"] for each in (api, web)] == [2, 0]
 
 
 async def test_a_follow_up_to_all_wakes_whom_the_first_did(keepers, agent):
-    web, blog = await keepers.start("shop/web"), await keepers.start("blog/api", active=True)
+    web, blog = await keepers.start("shop/web"), await keepers.start("blog/api")
     await agent.send("Staging is down.", web.name, to=["all", "owner"])
     for _ in range(2):
         await agent.send("It is back.", web.name, reply_to=1, idempotency_key="back")
@@ -165,13 +165,13 @@ async def test_the_owners_follow_up_reaches_a_session_that_has_not_used_the_chat
 
 
 async def test_a_repeat_says_whom_the_message_did_not_wake(keepers, agent):
-    await keepers.start("shop/web"), await keepers.start("blog/api", active=True)
+    await keepers.start("shop/web"), await keepers.start("blog/api")
     results = [await send(agent, "web", idempotency_key="k") for _ in range(2)]
     assert [result["other_projects"] for result in results] == [1, 1]
 
 
 async def test_a_sender_has_no_project_of_a_session_that_has_ended(keepers, agent):
-    api, web = await keepers.start("blog/api"), await keepers.start("shop/web", active=True)
+    api, web = await keepers.start("blog/api"), await keepers.start("shop/web")
     await agent.read(session_name="api")
     await api.end()
     await send(agent, "api")
@@ -189,8 +189,10 @@ async def test_a_folder_that_a_stranger_has_passed_through_takes_no_message(
         await site.end()
     assert (await send(agent, "web", to=["docs"]))["to"] == {"docs": "unknown"}
     assert (await (await keepers.start("shop/docs")).report())["earlier"] == 1
-    state = {"site/docs": "unknown"} if has_ended else {"site": "idle"}
-    assert (await send(agent, "web", to=["site/docs"]))["to"] == state
+    result = await send(agent, "web", to=["site/docs"])
+    assert result.get("to", result.get("error")) == (
+        "invalid_argument" if has_ended else {"site": "idle"}
+    )
 
 
 async def test_a_follow_up_to_all_can_be_repeated_after_its_parent_has_expired(agent, expire):

@@ -40,7 +40,7 @@ async def test_one_call_asks_and_brings_the_reply(agent, route, mode):
         "to": {"api": "offline"},
         "replies": (await agent.history())[1:],
     }
-    assert (await agent.backlog("web"))["for_you"] == 1
+    assert (await agent.backlog("web"))["unconfirmed"] == 1
 
 
 async def test_only_the_addressees_replies_to_this_message_count(agent, far):
@@ -202,7 +202,8 @@ async def test_chatd_ask_says_who_did_not_answer_and_why(reader, keepers, agent)
         "chatd: api has not replied to #1: it ended its turn.",
         "chatd: docs has not replied to #1: its session has ended.",
     ]
-    assert await ci.told() == []
+    # Its hooks have not seen that.
+    assert await ci.told() == ["Fine."]
 
     await api.report(state="blocked", reason="error")
     result = await reader("ask", "--session=ci", "--to=api", "--to=x", "--timeout=0", "--json", "?")
@@ -270,3 +271,12 @@ async def test_chatd_ask_takes_a_reply_in_place_of_names(reader, agent):
     await agent.until_waiting("web")
     await agent.send("8080.", "api", reply_to=2)
     assert (await finish(asking)).status == 0
+
+
+async def test_replies_are_on_their_way_even_to_a_look_that_comes_after_the_ask(keepers, agent):
+    web = await keepers.start("shop/web", state="working")
+    ask = await start_ask(agent)
+    await agent.send("8080.", "api", reply_to=1)
+    await ask
+    await agent.until_state("web", "working")
+    assert (await web.report()).items() >= {"for_you": 1, "in_a_wait": True}.items()

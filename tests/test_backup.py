@@ -286,7 +286,7 @@ async def test_the_sessions_and_alerts_of_0_3_0_carry_over(postgres, serve, http
         assert await join(**session["join"]) == name
         holder = session["join"]["holder"]
         async with agent.stream("/chat/session", session_name=name, holder=holder) as stream:
-            mail = await stream.next_with("mail", wakes=bool(session["pending"]))
+            mail = await stream.next_with("mail")
             assert seqs(mail) == session["pending"]
 
     async with agent.stream("/chat/alerts") as stream:

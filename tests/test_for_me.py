@@ -34,6 +34,7 @@ async def test_one_question_behind_900_messages_between_others_takes_one_call(ag
 
 
 async def test_it_holds_what_is_for_everyone_and_nothing_of_its_own(agent):
+    await agent.read(session_name="api")
     for name, to in [("web", []), ("api", []), ("web", ["db"]), ("web", ["db", "all"])]:
         await agent.send(session_name=name, to=to)
     await agent.send(reply_to=2)
@@ -57,6 +58,7 @@ async def test_it_keeps_the_last_exclusions_unless_it_has_its_own(agent):
 
 
 async def test_pages_skip_nothing_however_much_is_excluded(agent):
+    await agent.read(session_name="api")
     choices = random.Random(1)
     drafts = [
         {"to": choices.choice([[], ["api"], ["web"]]), "topic": "ci" if n % 400 > 20 else "a"}
@@ -187,10 +189,10 @@ async def test_it_brings_what_for_you_counted_after_a_session_came_and_went(keep
     assert seqs(await mine(agent)) == [1]
 
 
-async def test_promise_3_a_sessions_first_use_of_the_chat_changes_no_page(keepers, agent):
+async def test_promise_3_receiving_a_message_changes_no_page_that_has_a_cursor(keepers, agent):
     api = await keepers.start("shop/api")
     await send(agent, "lead")
     await api.report(state="working")
     assert seqs(await mine(agent, after_seq=0)) == [1]
-    await api.report(active=True)
+    await api.report(messages=[1])
     assert seqs(await mine(agent, after_seq=0)) == [1]

@@ -21,7 +21,7 @@ async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent)
     )
     await agent.until_state("shop", "idle")
     assert (await agent.session("shop"))["folder"] == "/work/ [2J /shop"
-    await agent.send("For whoever has used the chat.")
+    await agent.send("For another.", to=["api"])
     await agent.send("For you.", to=["shop"])
     await client.prompt(wake := await client.wake())
     assert re.findall('"body":"(.*?)"', wake) == ["For you."]

@@ -180,10 +180,12 @@ async def test_a_name_first_appears_when_it_claims_or_its_session_joins(agent, k
         assert result["unread"] == result["seq"] - 2
 
 
-async def test_a_listener_hears_what_its_names_first_send_makes_its_own(agent):
-    await agent.backlog("late")
-    await agent.send()
+async def test_a_name_appears_when_it_is_first_followed_and_again_if_that_is_undone(
+    agent, db, account
+):
+    await agent.send("Too old.")
     async with agent.listen("late") as listener:
         await listener.backlog(for_you=0)
-        await agent.send(session_name="late")
-        await listener.backlog(for_you=1)
+        await db.execute("DELETE FROM known_names WHERE account_id = $1", account.id)
+        await agent.send()
+        await listener.backlog(for_you=1, for_you_after_seq=1)

@@ -43,7 +43,8 @@ async def test_a_bad_send_is_refused_alike_over_mcp_and_http(agent, change, code
     assert refusal["error"] == code
     assert named in refusal["message"]
     answer = await agent.post(**values)
-    assert answer.json == refusal
+    # Only HTTP takes a project.
+    assert answer.json | {"message": answer.json["message"].replace(", project.", ".")} == refusal
     assert (
         answer.status == {"invalid_argument": 400, "message_not_found": 404, "too_large": 413}[code]
     )

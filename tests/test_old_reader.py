@@ -1,33 +1,18 @@
 """The reader and the watcher of 0.1.0, from the project's history, against this server."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from tests.support.agents import seqs
-from tests.support.processes import ROOT, finish
+from tests.support.processes import finish
+from tests.support.releases import install_release
 from tests.support.watchers import Watch
-
-RELEASE = "ab5eba2"
-# The import fails unless it really is the old code that runs.
-OLD = [sys.executable, "-c", "import chatd.client.server, chatd.cli.main as cli; cli.main()"]
 
 
 @pytest.fixture(scope="module")
-def old_source(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE, "chatd"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this checkout's history does not reach {RELEASE}")
-    folder = tmp_path_factory.mktemp("0.1.0")
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    return folder
-
-
-@pytest.fixture
-def old(old_source):
-    return {"command": OLD, "PYTHONPATH": str(old_source)}
+def old(tmp_path_factory):
+    return {"command": [install_release("0.1.0", tmp_path_factory.mktemp("0.1.0"))]}
 
 
 async def test_the_old_reader_sends_waits_and_looks_around(reader, agent, old):

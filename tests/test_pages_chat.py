@@ -98,7 +98,7 @@ async def test_the_panel_puts_live_sessions_first_and_counts_no_excluded_message
         await agent.send(session_name="agent-53")
         text = words(await owner.get("/"))
     assert "Sessions zebra idle codex on desk /src/shop" in text
-    assert "agent-54 offline 1 unread" in text
+    assert "agent-54 offline 1 in its inbox" in text
 
 
 async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):

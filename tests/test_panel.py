@@ -66,7 +66,10 @@ async def test_an_unchanged_panel_is_not_sent_again_and_every_change_is(
     api = await keepers.start("shop/api")
     # A name that it had before, and that no other table knows.
     await db.execute(
-        "INSERT INTO given_names VALUES ($1, 'former', 'former', $2, 0)", account.id, api.holder
+        "INSERT INTO known_names (account_id, name_key, session_name, holder, appeared_after) "
+        "VALUES ($1, 'former', 'former', $2, 0)",
+        account.id,
+        api.holder,
     )
     for change in (
         lambda: owner.submit("/owner/forget", session_name="former"),

@@ -186,7 +186,8 @@ async def test_a_nameless_read_over_mcp_offers_a_name_that_nobody_has(agent, db,
     ]
     assert (await agent.read())["free_name"] in every_name
     await db.execute(
-        "INSERT INTO readers SELECT $1, name, name, now(), true FROM unnest($2::text[]) AS name",
+        "INSERT INTO known_names (account_id, name_key, session_name, appeared_after) "
+        "SELECT $1, name, name, 0 FROM unnest($2::text[]) AS name",
         account.id,
         every_name,
     )

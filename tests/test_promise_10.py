@@ -5,11 +5,10 @@ import json
 import re
 import shutil
 import subprocess
-from contextlib import suppress
 
 import pytest
 
-from chatd.agents.keeper.projects import project_of
+from chatd.client.projects import project_of
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
 from tests.support.processes import eventually, program
 from tests.test_addressing import send
@@ -80,33 +79,12 @@ async def test_promise_10_the_api_folder_is_the_one_in_the_senders_project(
     assert bodies(await near.wake()) == ["Which port?"]
 
 
-@pytest.mark.parametrize("occasion", ["prompt", "tool call"])
-async def test_another_projects_message_waits_for_the_next_prompt_or_tool_call(
-    claude, agent, repository, occasion
+async def test_another_projects_message_reaches_a_session_only_if_it_is_for_all(
+    claude, agent, repository
 ):
     blog = await started(claude, agent, "blog", repository("blog", "."))
     await started(claude, agent, "shop", repository("shop", "."))
-    await blog.prompt()
-    await blog.use(agent, "read_messages", session_name="blog")
-    if occasion == "prompt":
-        await blog.stop()
-        await agent.until_state("blog", "idle")
-    result = await send(agent, "shop")
-    assert result.get("other_projects") == (1 if occasion == "prompt" else None)
-
-    async def at_a_prompt():
-        """The first prompt may reach the keeper before the message does."""
-        await blog.prompt()
-        with suppress(TimeoutError):
-            return await blog.wake(seconds=3)
-
-    if occasion == "prompt":
-        await blog.prompt(notice := await eventually(at_a_prompt))
-    else:
-        notice = await eventually(blog.works)
-    assert "1 unread" in notice
-    await blog.stop()
-    await agent.until_state("blog", "idle")
+    assert (await send(agent, "shop"))["other_projects"] == 1
     await agent.send("For all.", "shop", to="all")
     assert bodies(await blog.wake()) == ["For all."]
 

@@ -166,7 +166,7 @@ async def test_the_owners_word_holds_at_once(agent, owner, other_server, word):
                 "claim": {"keys": "k"},
                 "release": {},
                 "seen": {"after_seq": 0},
-                "join": {"holder": "h"},
+                "join": {"machine": "m", "folder": "/a", "holder": "h"},
             }.items():
                 body = {"session_name": "a", **values}
                 answer = await instance.request("POST", f"/chat/{path}", json=body)
@@ -232,7 +232,7 @@ async def test_accounts_see_nothing_of_each_other(agent, http, db, server, accou
     assert (overview["latest_seq"], len(overview["topics"]), len(overview["sessions"])) == (1, 1, 1)
 
     await accounts.delete(db, account)
-    for table in ("messages", "addressed", "presence", "readers", "claims", "connections"):
+    for table in ("messages", "addressed", "presence", "known_names", "claims", "connections"):
         assert (
             await db.fetchval(f"SELECT count(*) FROM {table} WHERE account_id = $1", account.id)
             == 0

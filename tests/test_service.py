@@ -17,7 +17,8 @@ from chatd.installation import data
 from chatd.installation.manager import Job
 from chatd.installation.service import job
 from chatd.installation.systemd import Systemd
-from tests.support.processes import ROOT, program
+from tests.support.databases import FIXTURES, load
+from tests.support.processes import program
 
 UNIT = ".config/systemd/user/chatd.service"
 SETTINGS = ".config/chatd/chatd.toml"
@@ -160,12 +161,7 @@ def test_systemd_reads_the_users_text_as_text(tmp_path):
 
 
 def test_an_interruption_just_after_the_migration_takes_it_back(postgres, folder, monkeypatch):
-    url, known = postgres.new_database(), migrate.known()
-    earlier = shutil.copytree(ROOT / "migrations", folder / "migrations")
-    next(earlier.glob(f"{known[-1]}.*")).unlink()
-    with monkeypatch.context() as release:
-        release.setattr(migrate, "FOLDER", earlier)
-        asyncio.run(migrate.migrate(url))
+    load(FIXTURES[-1], url := postgres.new_database())
 
     async def interrupted(url, real=migrate.migrate):
         await real(url)

@@ -101,7 +101,7 @@ async def test_promise_10_a_name_is_forgotten_only_with_all_that_it_has(
     await blog.end()
 
     async def age_and_start():
-        for table in ("hooked_sessions", "readers"):
+        for table in ("hooked_sessions", "known_names"):
             aged = f"UPDATE {table} SET touched_at = now() - interval '15 days'"
             await db.execute(f"{aged} WHERE account_id = $1", account.id)
         await expire(0)
@@ -128,9 +128,16 @@ async def test_a_session_that_started_after_the_list_was_made_is_not_taken_for_d
     assert await names(keepers, "shop", listed_at=1, running=[]) == ["shop-2"]
 
 
-async def test_a_session_that_is_wrongly_taken_for_dead_loses_its_stream_and_rejoins(keepers):
-    first = await keepers.start("shop")
-    assert await names(keepers, "shop", running=[]) == ["shop"]
+@pytest.mark.parametrize("locks", [None, "a copy's"])
+async def test_an_open_stream_outranks_what_a_machine_says_is_running(keepers, locks):
+    await keepers.start("shop", locks="its own")
+    assert await names(keepers, "shop", running=[], locks=locks) == ["shop-2"]
+
+
+async def test_a_stream_that_outlives_its_keepers_lock_holds_no_name(keepers):
+    """As behind a proxy, or after a crash of the server."""
+    first = await keepers.start("shop", locks="its own")
+    assert await names(keepers, "shop", running=[], locks="its own") == ["shop"]
     assert await first.events.next() is None
     assert await first.join() == "shop-2"
 
@@ -158,11 +165,10 @@ async def test_a_name_that_the_user_chose_is_given_anywhere_but_to_one_session(k
     assert await names(keepers, "docs", **chosen) == ["reviewer"]
 
 
-async def test_a_session_follows_a_free_name_and_nothing_old_wakes_it(keepers, agent):
-    session, other = await keepers.start("shop", active=True), await keepers.start("blog")
-    await agent.send("Old.", to="tester")
-    await agent.send("For everyone.")
-    await session.report(messages=[2])
+async def test_a_session_follows_a_free_name_and_is_told_nothing_twice(keepers, agent):
+    session, other = await keepers.start("shop"), await keepers.start("blog")
+    await agent.read(session_name="tester")
+    await session.report(messages=[await agent.send("For everyone.")])
     await agent.send("An answer that came before the hook.", to="tester")
     assert await session.join(session_name="Tester", source="passed") == "Tester"
     assert await session.told() == ["An answer that came before the hook."]
@@ -216,18 +222,6 @@ async def test_what_was_told_is_read_but_what_others_said_is_not(keepers, agent)
     assert (backlog["after_seq"], backlog["for_you"], backlog["unconfirmed"]) == (1, 0, 0)
 
 
-async def test_the_command_line_acknowledges_what_it_has_shown(keepers, agent, reader):
-    session = await keepers.start("shop")
-    await agent.send("Passed over.", to="shop")
-    await agent.send("Read.", to="shop")
-    await reader.ok("read", "--session", "shop", "--after", 1)
-    wait = asyncio.create_task(reader.ok("wait", "--session", "shop"))
-    await agent.until_waiting("shop")
-    await agent.send("Waited for.", to="shop")
-    await wait
-    assert await session.told() == ["Passed over."]
-
-
 async def test_exclusions_end_with_their_session(keepers, agent):
     session = await keepers.start("shop")
     await agent.read(session_name="shop", exclude_topics="ci")
@@ -243,9 +237,9 @@ async def test_exclusions_end_with_their_session(keepers, agent):
     assert (seqs(mail), mail["earlier"], mail["earlier_after_seq"]) == ([3], 2, 0)
 
 
-async def test_a_message_for_everyone_wakes_only_its_own_project(keepers, agent):
+async def test_a_message_for_everyone_is_only_for_its_own_project(keepers, agent):
     _, near, clone, far, outside = [
-        await keepers.start(folder, active=True, **more)
+        await keepers.start(folder, **more)
         for folder, more in [
             ("shop/web", {}),
             ("shop/api", {}),
@@ -254,31 +248,16 @@ async def test_a_message_for_everyone_wakes_only_its_own_project(keepers, agent)
             ("notes", {"project": None}),
         ]
     ]
-    await keepers.start("docs", active=True, state="working")
-    assert (await send(agent, "web"))["other_projects"] == 1
+    await keepers.start("docs", state="working")
+    assert (await send(agent, "web"))["other_projects"] == 2
     assert (await agent.history())[0]["project"] == "acme/shop"
     assert [len(await each.told()) for each in (near, clone, far, outside)] == [1, 1, 0, 1]
-    assert (await far.report()).items() >= {"for_you": 1, "wakes": False}.items()
+    assert (await far.report()).items() >= {"for_you": 0, "earlier": 0}.items()
 
     assert "other_projects" not in await send(agent, "web", to="all")
     await agent.send("From a script.")
-    assert seqs(await far.report()) == [2, 3]
-    assert seqs(await far.report(messages=[2, 3])) == [1]
-
-
-async def test_a_session_hears_everyone_once_it_has_used_the_chat_or_was_addressed(
-    keepers, agent, owner
-):
-    unused, addressed = await keepers.start("shop"), await keepers.start("blog")
-    await agent.send("Too early.")
-    await agent.send("For you.", to="blog")
-    await agent.send("For everyone.", to="all")
-    await owner.submit("/owner/post", body="For those who listen.")
-    assert "Wakes <bdi>blog</bdi>." in (await owner.get("/owner/reach")).text
-    await owner.submit("/owner/post", body="For all.", to="all")
-    await unused.mail(for_you=1)
-    assert await unused.told() == ["For all."]
-    assert seqs(await addressed.report()) == [2, 3, 4, 5]
+    assert len(await far.told()) == 2
+    assert seqs(await far.report(messages=[2, 3])) == []
 
 
 async def test_long_mail_comes_without_its_text_and_its_cursor_passes_none(keepers, agent):
@@ -301,7 +280,7 @@ async def test_to_takes_the_end_of_a_folder(keepers, agent):
     ]:
         assert (await send(agent, "me", to=entry))["to"] == {name: "idle"}
     assert (await send(agent, "me", to=["api", "blog/api"]))["to"] == {"api": "idle"}
-    assert (await send(agent, "me", to="log/api"))["to"] == {"log/api": "unknown"}
+    assert (await send(agent, "me", to="log/api"))["error"] == "invalid_argument"
     refusal = await send(agent, "me", to="shop/api")
     assert refusal["error"] == "ambiguous_name"
     assert re.findall(r"'(shop-api\S*)' in", refusal["message"]) == ["shop-api", "shop-api-3"]
@@ -338,7 +317,7 @@ async def test_a_message_for_everyone_costs_a_few_queries_however_many_listen(
 
         async def listen(number):
             if kind == "sessions":
-                return (await keepers.start(f"shop/{number}", active=True)).events
+                return (await keepers.start(f"shop/{number}")).events
             await near.read(session_name=f"n{number}")
             return await stack.enter_async_context(near.listen(f"n{number}"))
 
@@ -379,7 +358,7 @@ async def test_no_session_gets_a_reserved_name(keepers, reserved):
 
 
 async def test_a_session_takes_what_it_has_not_got_along_to_its_new_name(keepers, agent):
-    session = await keepers.start("shop", active=True)
+    session = await keepers.start("shop")
     await agent.send("An order.", to="shop")
     await agent.send("Got.")
     await session.report(messages=[2])
@@ -395,14 +374,6 @@ async def test_a_session_that_reads_nothing_leaves_a_watcher_its_backlog(keepers
     await agent.send()
     await (await keepers.start("shop")).end()
     assert (await agent.backlog("shop"))["for_you"] == 1
-
-
-@pytest.mark.parametrize("command", [["read"], ["send", "--to", "x", "Hello."]])
-async def test_the_command_line_is_a_use_of_the_chat(keepers, agent, reader, command):
-    session = await keepers.start("shop")
-    await reader.ok(*command, "--session", "shop")
-    await agent.send("For everyone.")
-    assert await session.told() == ["For everyone."]
 
 
 async def test_a_page_that_may_not_have_arrived_acknowledges_nothing(keepers, agent):
@@ -421,7 +392,7 @@ async def test_promise_10_a_resume_keeps_the_number_of_a_chosen_name(keepers):
 
 
 async def test_an_exclusion_only_holds_an_addressed_message_back(keepers, agent):
-    session = await keepers.start("shop", active=True)
+    session = await keepers.start("shop")
     await agent.send("An order.", to="shop", topic="ci")
     await agent.send("Noise.", topic="ci")
     assert (await session.report(exclude_topics=["ci"]))["for_you"] == 0
@@ -437,15 +408,13 @@ async def test_a_name_that_was_left_behind_is_still_refused_from_elsewhere(keepe
     assert (await send(agent, "web", to="shop/api"))["to"] == {"Backend": "idle"}
 
 
-async def test_a_long_backlog_is_kept_whole_and_is_not_listed(keepers, agent, db, account):
-    session = await keepers.start("shop", active=True)
+async def test_a_long_backlog_is_kept_whole_in_one_range(keepers, agent, db, account):
+    session = await keepers.start("shop")
     await agent.send_many(1100)
-    skipped = "SELECT cardinality(skipped) FROM given_names WHERE account_id = $1"
     assert (await session.report())["after_seq"] == 0
-    assert (await session.report(messages=[*range(1, 51)]))["after_seq"] == 50
-    assert await db.fetchval(skipped, account.id) == 0
-    await session.report(messages=[1100])
-    assert await db.fetchval(skipped, account.id) == 1000
+    assert (await session.report(messages=[*range(1, 51), 1100]))["after_seq"] == 50
+    inbox = "SELECT inbox::text FROM known_names WHERE account_id = $1 AND name_key = 'shop'"
+    assert await db.fetchval(inbox, account.id) == "{[51,1100),[1101,)}"
 
 
 async def test_the_longest_folder_can_be_joined_from_and_addressed(keepers, agent):
@@ -460,7 +429,7 @@ async def test_promise_10_the_retention_counts_from_a_sessions_end(
     api = await keepers.start("shop/api")
     await agent.read(session_name="api")
     await db.execute(
-        "UPDATE readers SET touched_at = '2000-01-01' WHERE account_id = $1", account.id
+        "UPDATE known_names SET touched_at = '2000-01-01' WHERE account_id = $1", account.id
     )
     await api.end()
     await expire(0)
@@ -490,7 +459,7 @@ async def test_a_renamed_session_follows_up_its_own_message(keepers, agent):
 
 
 async def test_a_message_under_a_former_name_wakes_only_its_sessions_project(keepers, agent):
-    api, blog = await keepers.start("shop/api"), await keepers.start("blog/site", active=True)
+    api, blog = await keepers.start("shop/api"), await keepers.start("blog/site")
     await api.join(session_name="cart", source="chosen")
     await send(agent, "api")
     assert [message.get("project") for message in await agent.history()] == ["acme/shop"]
@@ -517,6 +486,6 @@ async def test_a_rename_takes_its_locks_in_the_order_of_a_report(keepers, db, ac
         blocked = "SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))"
         await eventually(lambda: db.fetch(blocked, pid))
         await report.execute(
-            "SELECT FROM given_names WHERE account_id = $1 FOR NO KEY UPDATE NOWAIT", account.id
+            "SELECT FROM known_names WHERE account_id = $1 FOR NO KEY UPDATE NOWAIT", account.id
         )
     assert await renaming == "cart"

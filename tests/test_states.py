@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from chatd.agents.events import Kind, Takes, Waker
-from chatd.agents.keeper.signals import Glimpse, WakerIs
+from chatd.agents.events import Kind, Takes
+from chatd.agents.keeper.signals import Unreported, WakerIs
 from tests.support.hooks import KEEPER, hooks_of
-from tests.support.play import Play, bodies
+from tests.support.play import IN_TURNS, WAKERS, WITH_NOTICE, WITH_TEXT, bodies
 from tests.support.processes import eventually, finish
 from tests.test_addressing import send
 
@@ -19,8 +19,8 @@ def dialog(play, **fields):
 
 
 @pytest.mark.parametrize("end", [Kind.CALLED, Kind.CLOSED, Kind.PROMPT, Kind.STOP, Kind.HALTED])
-def test_a_dialog_blocks_until_something_shows_that_it_has_closed(end):
-    play = Play(Waker.BETWEEN_TURNS)
+def test_a_dialog_blocks_until_something_shows_that_it_has_closed(new_play, end):
+    play = new_play(WITH_NOTICE)
     play.prompt()
     dialog(play)
     play.send()
@@ -31,16 +31,16 @@ def test_a_dialog_blocks_until_something_shows_that_it_has_closed(end):
     assert not play.state.startswith("blocked")
 
 
-def test_a_call_that_ran_beside_the_dialog_does_not_close_it():
-    play = Play()
+def test_a_call_that_ran_beside_the_dialog_does_not_close_it(new_play):
+    play = new_play()
     play.prompt()
     dialog(play)
     play.event(Kind.CALLED)
     assert play.state == "blocked user"
 
 
-def test_a_subagents_dialog_outlasts_its_parents_calls_and_turn():
-    play = Play()
+def test_a_subagents_dialog_outlasts_its_parents_calls_and_turn(new_play):
+    play = new_play()
     play.prompt()
     dialog(play, subagent="one")
     play.now += 5
@@ -51,31 +51,33 @@ def test_a_subagents_dialog_outlasts_its_parents_calls_and_turn():
     assert (play.state, play.note.from_subagents) == ("idle", False)
 
 
-def test_escape_closes_a_subagents_dialog_too():
-    play = Play(Waker.BETWEEN_TURNS)
+def test_escape_closes_a_subagents_dialog_too(new_play):
+    play = new_play(WITH_NOTICE)
     play.prompt()
     dialog(play, subagent="one")
     play.event(Kind.HALTED)
     assert play.state == "offline"
 
 
-def test_a_glimpse_counts_only_once_it_can_be_right_and_lets_no_text_into_a_turn():
-    play = Play()
+def test_its_own_files_count_only_once_they_can_be_right_and_let_no_text_into_a_turn(
+    new_play,
+):
+    play = new_play()
     play.prompt()
     dialog(play)
-    play.signal(Glimpse(Kind.CANCELLED))
+    play.signal(Unreported(Kind.CANCELLED))
     assert play.state == "blocked user"
     for kind, state in ((Kind.CLOSED, "working"), (Kind.CANCELLED, "idle")):
         play.now += 2
-        play.signal(Glimpse(kind))
+        play.signal(Unreported(kind))
         assert play.state == state
     play.send()
     assert "1 unread" in play.wake()
 
 
 @pytest.mark.parametrize("from_owner", [False, True])
-def test_after_an_error_it_tries_again_ever_less_often_whatever_else_comes(from_owner):
-    play, pauses = Play(), []
+def test_after_an_error_it_tries_again_ever_less_often_whatever_else_comes(new_play, from_owner):
+    play, pauses = new_play(), []
     play.send(from_owner=from_owner)
     text = play.wake()
     for _ in range(9):
@@ -94,24 +96,24 @@ def test_after_an_error_it_tries_again_ever_less_often_whatever_else_comes(from_
     assert play.state == "working"
 
 
-def test_the_owners_post_does_not_wait_for_the_next_try():
-    play = Play()
+def test_the_owners_post_does_not_wait_for_the_next_try(new_play):
+    play = new_play()
     play.prompt()
     play.event(Kind.FAILED)
     play.send(from_owner=True)
     assert play.wake()
 
 
-def test_a_client_at_its_own_wake_limit_waits_for_its_user():
-    play = Play()
+def test_a_client_at_its_own_wake_limit_waits_for_its_user(new_play):
+    play = new_play()
     play.send()
     assert play.wake()
     play.signal(WakerIs(False))
     assert (play.wake(after=16), play.state) == (None, "blocked user")
 
 
-def paused(waker=Waker.AT_ANY_TIME):
-    play = Play(waker, wakes_per_hour=2)
+def paused(new_play, waker=IN_TURNS):
+    play = new_play(waker, wakes_per_hour=2)
     for seq in (1, 2):
         play.send()
         play.prompt(play.wake())
@@ -122,64 +124,50 @@ def paused(waker=Waker.AT_ANY_TIME):
     return play
 
 
-def test_a_pause_ends_with_its_hour():
-    play = paused()
+def test_a_pause_ends_with_its_hour(new_play):
+    play = paused(new_play)
     assert play.wake(after=3539) is None
     assert play.wake(after=1)
 
 
-def test_a_pause_withholds_what_follows_its_own_calls_but_not_what_follows_others():
-    play = paused()
+def test_a_paused_session_is_told_nothing_after_any_call(new_play):
+    play = paused(new_play)
     play.prompt("<task-notification>", is_automatic=True)
-    assert (play.wake(), play.state) == (None, "working paused")
-    assert play.event(Kind.CALLED, tool="send_message") == ""
-    assert "1 unread" in play.event(Kind.CALLED)
+    assert (play.wake(), play.state, play.note.is_wanted) == (None, "working paused", False)
+    assert [play.event(Kind.CALLED, tool=tool) for tool in ("send_message", "")] == ["", ""]
 
 
-def test_a_typed_prompt_or_the_owners_post_lifts_a_pause():
-    play = paused(Waker.BETWEEN_TURNS)
+def test_a_typed_prompt_or_the_owners_post_lifts_a_pause(new_play):
+    play = paused(new_play, WITH_NOTICE)
     play.prompt("chatd: you have 1 unread message.")
     assert play.state == "working paused"
     play.prompt("Go on.")
     assert play.state == "working"
 
-    play = paused()
+    play = paused(new_play)
     play.send(from_owner=True)
     play.prompt(play.wake())
     play.event(Kind.STOP)
     assert play.state == "idle"
 
 
-@pytest.mark.parametrize("waker", list(Waker))
-@pytest.mark.parametrize("quiet", [False, True])
-def test_an_agent_that_answers_whatever_it_is_told_is_paused_within_the_cap(waker, quiet):
-    play, tellings = Play(waker, wakes_per_hour=5), 0
+@pytest.mark.parametrize("waker", WAKERS)
+@pytest.mark.parametrize("tool", ["read_messages", ""])
+def test_an_agent_that_answers_whatever_it_is_told_is_paused_within_the_cap(new_play, waker, tool):
+    play, tellings = new_play(waker, wakes_per_hour=5), 0
     play.prompt()
     for seq in range(1, 50):
-        play.send(quiet=quiet)
+        play.send()
         wake = play.wake()
-        told = play.event(Kind.CALLED, tool="read_messages", got=(seq - 1,))
+        told = play.event(Kind.CALLED, tool=tool, got=(seq - 1,))
         if wake:
             play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
         tellings += bool(wake) + bool(told)
     assert (tellings, play.state, play.event(Kind.STOP)) == (5, "working paused", "")
 
 
-def test_what_follows_real_work_does_not_count_against_the_cap():
-    play = Play(wakes_per_hour=1)
-    play.prompt()
-    play.event(Kind.CALLED, tool="claim")
-    for seq in range(1, 5):
-        play.send()
-        wake = play.wake()
-        play.event(Kind.CALLED)
-        play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=wake)
-        play.event(Kind.CALLED, got=(seq,))
-    assert play.state == "working"
-
-
-def test_wakes_that_nothing_proves_to_be_taken_count_against_the_cap():
-    play, wakes = Play(Waker.WITH_TEXT, wakes_per_hour=3), 0
+def test_wakes_that_nothing_proves_to_be_taken_count_against_the_cap(new_play):
+    play, wakes = new_play(WITH_TEXT, wakes_per_hour=3), 0
     play.send()
     for _ in range(100):
         wakes += bool(play.wake(after=16))
@@ -187,8 +175,8 @@ def test_wakes_that_nothing_proves_to_be_taken_count_against_the_cap():
     assert (wakes, play.state) == (3, "blocked paused")
 
 
-def test_replies_that_an_ask_brings_count_against_the_cap():
-    play = Play(wakes_per_hour=3)
+def test_replies_that_an_ask_brings_count_against_the_cap(new_play):
+    play = new_play(wakes_per_hour=3)
     play.prompt()
     play.in_a_wait = True
     for seq in range(1, 4):
@@ -196,15 +184,6 @@ def test_replies_that_an_ask_brings_count_against_the_cap():
         play.send()
         play.event(Kind.CALLED, tool="send_message", got=(seq,))
     assert play.state == "working paused"
-
-
-def test_a_call_to_chatd_long_ago_does_not_make_a_telling_count():
-    play = Play(wakes_per_hour=1)
-    play.prompt()
-    play.event(Kind.USED, tool="claim")
-    play.send()
-    play.event(Kind.PROMPT, takes=Takes.NOTHING, prompt=play.wake())
-    assert play.state == "working"
 
 
 async def test_an_open_wait_does_not_hide_a_dialog(keepers, agent):

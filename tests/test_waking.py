@@ -41,8 +41,8 @@ def test_an_ignored_notice_holds_no_new_message_back():
     assert wake_times(lambda now: backlog(0, 1 if now < 10 else 2), 400) == [0, 10, 310]
 
 
-def test_two_agents_cannot_wake_each_other_more_than_thirty_times_an_hour():
-    assert wake_times(lambda now: backlog(now, now + 1), 7200) == [*range(30), *range(3600, 3630)]
+def test_two_agents_cannot_wake_each_other_more_than_sixty_times_an_hour():
+    assert wake_times(lambda now: backlog(now, now + 1), 7200) == [*range(60), *range(3600, 3660)]
 
 
 def test_only_what_is_for_the_name_wakes_it_and_waiting_holds_nothing_back():

@@ -1,7 +1,7 @@
 """What a hook tells its keeper, whichever client ran it, and what it gets back."""
 
 import json
-from enum import Enum, StrEnum, auto
+from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 # How a wake that carries messages begins.
@@ -36,6 +36,8 @@ class Kind(StrEnum):
     CLOSED = "closed"
     # A subagent begins whose events will look like its parent's.
     DELEGATING = "delegating"
+    # A tool has answered that may be such a subagent's.
+    ASIDE = "aside"
     END = "end"
     # Nothing happened: the hook came only to sleep, or to have a keeper.
     SLEEP = "sleep"
@@ -49,16 +51,16 @@ class Takes(StrEnum):
     TEXT = "text"
 
 
-class Waker(Enum):
-    """How a client can be woken."""
+class Waker(NamedTuple):
+    """What a client makes of a wake. By default it takes a notice, and only between turns."""
 
-    NONE = auto()
-    # With a notice, which counts as the user's own words.
-    BETWEEN_TURNS = auto()
-    # The same, but with the text.
-    WITH_TEXT = auto()
-    # With the text while it is idle. In a turn it takes a notice, at the next tool call.
-    AT_ANY_TIME = auto()
+    # It marks a wake as not the user's own words, so that may hold agents' text.
+    takes_text: bool = False
+    # It takes a notice in a turn too, at the next tool call.
+    in_turns: bool = False
+    # After so many wakes in a row, each sooner than that after the last, the next must wait.
+    longest_run: int = 0
+    spacing_seconds: float = 0
 
 
 class Event(NamedTuple):
@@ -77,7 +79,7 @@ class Event(NamedTuple):
     # The user's name for the conversation.
     title: str = ""
     # For a call to chatd: the tool. If it succeeded, also the session_name and exclusions that
-    # were passed, and the messages in its result.
+    # were passed, and the messages in its result. `chatd ask` in a shell counts as a send.
     tool: str = ""
     name: str = ""
     exclusions: dict[str, Any] | None = None

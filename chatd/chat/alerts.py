@@ -1,8 +1,8 @@
 """What the owner is alerted to. The SQL function `alerts` is the rule."""
 
 from chatd.chat.access import Access
+from chatd.chat.model import MAX_COUNT
 from chatd.chat.sessions import standing
-from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.alerts import Alert
 
 

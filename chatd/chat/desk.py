@@ -64,9 +64,10 @@ class Desk:
     async def mark_seen(self, caller: Caller, through: int, seqs: Sequence[int]) -> None:
         access = await self._gate.admit(caller)
         await owner.mark_seen(access, through, seqs)
-        # Whoever follows `owner` as a name goes by a cursor.
+        # For whoever follows `owner` as a name.
         first = await owner.first_unseen(access) or access.latest_seq + 1
-        self._presence.progress(caller, OWNER_NAME).advance(first - 1, seen=True)
+        seen = await owner.seen_in_inbox(access)
+        self._presence.appeared(caller, OWNER_NAME, access.latest_seq).confirm(seen, first - 1)
         await self._presence.flush()
 
     async def forget(self, caller: Caller, name: str) -> None:

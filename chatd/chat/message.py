@@ -21,22 +21,25 @@ class Message:
     thread: int
     created_at: datetime
     body: str
-    # The key of `session_name`.
+    # The key of `session_name`, or of the name that has replaced it.
     sender: str
     # `to`, as the sender wrote it.
     recipients: Sequence[str] | None = None
     # The keys of the names that it is for, or None for everyone.
     audience: Sequence[str] | None = None
-    # That of the sender's session.
+    # That of the sender.
     project: str | None = None
 
     @property
     def from_owner(self) -> bool:
         return self.connection_id == OWNER_CONNECTION
 
-    def may_be_for(self, key: str | None) -> bool:
-        """This only saves looks. The SQL function `bearing` decides whom a message is for."""
-        return self.sender != key and (self.audience is None or key in self.audience)
+    def may_be_for(self, key: str | None, project: str | None = None) -> bool:
+        """This only saves looks. The SQL function `messages_for` decides whom a message is for."""
+        if self.audience is not None:
+            return self.sender != key and key in self.audience
+        ends = {each.rpartition("/")[2].lower() for each in (project, self.project) if each}
+        return self.sender != key and (bool(self.recipients) or len(ends) < 2)
 
     def as_dict(self) -> Json:
         return {

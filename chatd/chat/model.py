@@ -1,6 +1,6 @@
 """What may be sent and asked for. Nothing here does I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -20,6 +20,8 @@ MAX_ESCAPED_BODY_BYTES = 22_000
 MAX_EXCLUSIONS = 100
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 200
+# Of unread messages. Nobody acts differently on more, and counting on would grow with the chat.
+MAX_COUNT = 100
 # Inside the shortest tool timeout of a known client, 30 s.
 DEFAULT_WAIT_SECONDS = 25
 MAX_WAIT_SECONDS = 86_400
@@ -47,6 +49,8 @@ class Draft:
     to: tuple[str, ...]
     # How long the sender waits for replies.
     timeout_seconds: float = 0
+    # In place of that of the sender's session.
+    project: str | None = None
 
     @classmethod
     def parse(
@@ -55,8 +59,9 @@ class Draft:
         longest_wait: float = MAX_WAIT_SECONDS,
         *,
         from_owner: bool = False,
+        valid: Sequence[str] = SEND_ARGUMENTS,
     ) -> Self:
-        arguments = Arguments(values, SEND_ARGUMENTS)
+        arguments = Arguments(values, valid)
         name = OWNER_NAME if from_owner else names.required_session_name(arguments)
         body = _check_body(arguments.verbatim("body"))
         reply_to = arguments.integer("reply_to") or None
@@ -66,8 +71,8 @@ class Draft:
         key = arguments.text("idempotency_key")
         key = key and check_length("idempotency_key", key, MAX_NAME_LENGTH)
         to, seconds = names.read_recipients(arguments), read_timeout(arguments, longest_wait, 0)
-        draft = cls(name, body, topic, reply_to, key, to, seconds)
-        others = set(draft.named or ()) - {draft.sender}
+        draft = cls(name, body, topic, reply_to, key, to, seconds, names.read_project(arguments))
+        others = not draft.is_for_all and set(draft.named) - {draft.sender}
         if seconds and not (others or (reply_to and not to)):
             raise InvalidArgument(
                 "A wait for replies needs to know whose, so nothing was sent. Name others in "
@@ -80,18 +85,14 @@ class Draft:
         return name_key(self.session_name)
 
     @cached_property
-    def named(self) -> list[str] | None:
-        """The keys of the names in `to`, unless that is empty or means everyone."""
-        return self._keys if self._keys and EVERYONE not in self._keys else None
+    def named(self) -> list[str]:
+        """The keys of the entries of `to`, other than `all`."""
+        return [key for key in map(name_key, self.to) if key != EVERYONE]
 
     @property
-    def beside_all(self) -> list[str]:
-        """Being named makes even a session that has not used the chat one of everyone."""
-        return [] if self.named else [key for key in self._keys if key != EVERYONE]
-
-    @cached_property
-    def _keys(self) -> list[str]:
-        return [name_key(name) for name in self.to]
+    def is_for_all(self) -> bool:
+        """Unless it is a reply, one without `to` is too."""
+        return not self.to or len(self.named) < len(self.to)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,8 @@ class Query:
     session_name: str | None = None
     # Only the messages that are for that name.
     for_me: bool = False
+    # Of those, only what it has yet to receive.
+    only_inbox: bool = False
 
     @classmethod
     def parse(cls, arguments: Arguments) -> Self:

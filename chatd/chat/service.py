@@ -11,21 +11,22 @@ from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.desk import Desk
+from chatd.chat.inbox.asks import Ask
+from chatd.chat.inbox.audience import Clerk
+from chatd.chat.inbox.backlog import Backlog, Followed, backlogs, outstanding
+from chatd.chat.inbox.listeners import Listener
+from chatd.chat.inbox.lookout import Interest, Lookout
 from chatd.chat.message import Message
 from chatd.chat.messages import owner, reading, search
-from chatd.chat.messages.receipts import Clerk, Receipt
+from chatd.chat.messages.receipts import Receipt
 from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
 from chatd.chat.overview import Overview, overview
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
 from chatd.chat.sessions import connection_use, free_names, joining, reports
-from chatd.chat.sessions.backlog import Backlog, Followed, backlogs
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.reports import Report
-from chatd.chat.waiting.asks import Ask
-from chatd.chat.waiting.listeners import Listener
-from chatd.chat.waiting.lookout import Interest, Lookout
 from chatd.chat.waiting.rooms import CLAIMS, Hub, reader
 from chatd.chat.waiting.seats import Seat
 from chatd.chat.waiting.waits import Wait
@@ -55,7 +56,7 @@ class Chat:
         self._gate = Gate(db)
         self._lookout = Lookout(self._gate, self.presence)
         self._clerk = Clerk(db, self.presence)
-        self._writer = Writer(db, self.hub.waiters, self._clerk)
+        self._writer = Writer(db, self.hub.waiters, self._clerk.fill_in)
         self.desk = Desk(self.hub, self._gate, self.presence)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
@@ -71,7 +72,7 @@ class Chat:
         await self._spend(caller)
         receipt = await self._writer.send(caller, draft)
         if not caller.is_owner:
-            self.presence.used(caller, draft.session_name)
+            self.presence.used(caller, draft.session_name, receipt.latest_seq)
         if not draft.timeout_seconds:
             return receipt
         ask = Ask(self.hub, self._gate, self.presence, self._clerk, caller, receipt)
@@ -88,7 +89,7 @@ class Chat:
             await self.presence.flush()
         page = await reading.read(self._gate, caller, query)
         if query.session_name:
-            self.presence.handed(caller, query, page, seen=True)
+            self.presence.handed(caller, query, page, after_a_wait=False)
             await self.presence.flush()
         return page
 
@@ -100,6 +101,8 @@ class Chat:
         """Where following the chat starts: at the end, unless that would pass a name's unseen."""
         await self.presence.flush()
         access = await self._gate.admit(caller)
+        if query.session_name:
+            self.presence.appeared(caller, query.session_name, access.latest_seq)
         return (await reading.default_start(access, query, past_own=past_own))[0]
 
     def everything(self, caller: Caller) -> AsyncIterator[Message]:
@@ -122,15 +125,15 @@ class Chat:
         return (await backlogs(access, [Followed(name_key(session_name))]))[0]
 
     async def unread(self, caller: Caller, session_name: str, seconds: float) -> Backlog:
-        """Return once the name has something unread, or after `seconds`."""
+        """Return once the name has something unread or in its inbox, or after `seconds`."""
         deadline, ended = time.monotonic() + seconds, False
         while True:
             found = await self.backlog(caller, session_name)
-            if not found.known:
-                # Its count must go on from here at the next call.
-                self.presence.progress(caller, session_name).appear(found.latest_seq)
+            if not found.has_appeared:
+                self.presence.appeared(caller, session_name, found.latest_seq)
+                await self.presence.flush()
             left = deadline - time.monotonic()
-            if found.unread or ended or left <= 0:
+            if found.unread or found.for_you or ended or left <= 0:
                 return found
             with self.wait(caller, found.query(found.latest_seq, session_name)) as wait:
                 ended = not (await wait.one_page(left)).messages
@@ -142,23 +145,18 @@ class Chat:
             access = await self._gate.admit(interest.entry.caller)
             yield await listener.first(access.latest_seq), listener
 
-    async def confirm(
-        self, caller: Caller, read: Query, shown: Sequence[int] | None = None
-    ) -> None:
-        """Record that a name has got every message of that read, up to its cursor.
-
-        Its hooked session counts only those that the command line has `shown`, unseen by hooks.
-        """
+    async def confirm(self, caller: Caller, read: Query, got: Sequence[int] | None) -> None:
+        """Record that a name has got these messages, or else all up to the read's cursor."""
         assert read.session_name
-        access = await self._gate.admit(caller)
-        if read.after_seq is not None:
-            if read.after_seq > access.latest_seq:
-                raise CursorAhead(access.latest_seq)
-            progress = self.presence.progress(caller, read.session_name)
-            progress.advance(read.after_seq, seen=True, for_me=read.for_me)
-            await self.presence.flush()
-        if shown is not None:
-            await reports.acknowledge(access, name_key(read.session_name), shown)
+        await self.presence.flush()
+        access, through = await self._gate.admit(caller), read.after_seq
+        if through and through > access.latest_seq:
+            raise CursorAhead(access.latest_seq)
+        if got is None:
+            got = await outstanding(access, name_key(read.session_name), through or 0)
+        noted = self.presence.appeared(caller, read.session_name, access.latest_seq)
+        noted.confirm(got, None if read.for_me else through)
+        await self.presence.flush()
 
     async def join(self, caller: Caller, joiner: Joiner) -> Json:
         await self.presence.flush()
@@ -169,15 +167,10 @@ class Chat:
         if report.ended:
             # A use of the name that is written after its end is taken for someone else's.
             await self.presence.flush()
-        if not (name := await reports.store(access, report)):
+        if not (key := await reports.store(access, report)):
             return
         # The stream is most often on this instance, and then needs no notification.
-        self.hub.take_hint(caller.account_id, reader(name_key(name)))
-        if report.messages:
-            await self.presence.flush_reading_of(caller.account_id, [name_key(name)])
-            if through := await reports.read_through(access, name_key(name), report.messages):
-                self.presence.progress(caller, name).advance(through, seen=True)
-                await self.presence.flush()
+        self.hub.take_hint(caller.account_id, reader(key))
         if report.ended:
             await reports.end(access, report.holder)
 
@@ -189,7 +182,7 @@ class Chat:
     ) -> holding.Verdict:
         await self._spend(caller)
         access = await self._gate.admit(caller)
-        self.presence.used(caller, wanted.session_name).appear(access.latest_seq)
+        self.presence.used(caller, wanted.session_name, access.latest_seq)
         if not wanted.timeout_seconds:
             return await holding.take(self._gate, access, wanted)
         with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
@@ -198,7 +191,7 @@ class Chat:
     async def release(self, caller: Caller, request: ReleaseRequest) -> list[str]:
         access = await self._gate.admit(caller)
         if not caller.is_owner:
-            self.presence.used(caller, request.session_name).appear(access.latest_seq)
+            self.presence.used(caller, request.session_name, access.latest_seq)
         return await holding.release(access, request)
 
     async def sessions_by_connection(self, caller: Caller) -> defaultdict[str, list[str]]:

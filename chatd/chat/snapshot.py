@@ -26,7 +26,7 @@ ANY_MESSAGES = (
     ORDER BY seq LIMIT $6 + 1""",
 )
 MAIL = (
-    "mail_after($1, $8, greatest($3, expired_through), latest_seq, $4, $5, $6 + 1)",
+    "mail_after($1, $8, greatest($3, expired_through), latest_seq, $4, $5, $6 + 1, $9)",
     f"""SELECT found.* FROM unnest(seqs) AS number, LATERAL (
         SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = number LIMIT 1
     ) AS found""",
@@ -111,7 +111,7 @@ async def take(
         query.exclude_sessions,
         query.limit,
         budget,
-        query.key if query.for_me else STEP_MESSAGES,
+        *((query.key, query.only_inbox) if query.for_me else (STEP_MESSAGES,)),
     )
     if not rows:
         return Snapshot()

@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ from chatd.cli.output import SILENCE, read_stdin, report, show
 from chatd.client import asking, rendering
 from chatd.client.api import Server
 from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
+from chatd.client.projects import project_of
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
@@ -24,6 +26,9 @@ def draft_options(command: Command) -> Command:
             "--idempotency-key", metavar="KEY", help="A repeat with the same key is stored once."
         ),
         click.option("--reply-to", type=int, metavar="N", help="The message that this answers."),
+        click.option(
+            "--project", metavar="NAME", help="The sender's. [default: that of the current folder]"
+        ),
         click.option("--topic", metavar="TOPIC", help="[default: general]"),
     ):
         command = option(command)
@@ -59,7 +64,7 @@ def ask(server: Server, as_json: bool, timeout: float | None, **options: Any) ->
     receipt = asking.ask(server, _draft(options), timeout, report)
     show(receipt, rendering.replies, as_json)
     if got := [reply["seq"] for reply in receipt["replies"]]:
-        # No hook sees these. If this fails, a session of that name is only told of them again.
+        # If this fails, the name is only told of them again.
         with suppress(CommandError):
             server.post("/chat/seen", {"session_name": options["session_name"], "messages": got})
     silences = list(rendering.silences(receipt, options["session_name"]))
@@ -71,8 +76,16 @@ def ask(server: Server, as_json: bool, timeout: float | None, **options: Any) ->
 def _draft(options: Json) -> Json:
     body = read_stdin() if options["body"] == "-" else options["body"]
     return options | {
+        "project": options["project"] or _current_project(),
         # An argument can hold stray bytes too, as with "$(tail log)".
         "body": body.encode(errors="surrogateescape").decode(errors="replace"),
         # The key makes it safe to repeat the send through a restart.
         "idempotency_key": options["idempotency_key"] or uuid.uuid4().hex,
     }
+
+
+def _current_project() -> str | None:
+    # A shell may be in a folder that has been deleted.
+    with suppress(FileNotFoundError):
+        return project_of(Path.cwd())
+    return None

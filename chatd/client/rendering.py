@@ -58,11 +58,14 @@ def counted(messages: int, adjective: str) -> str:
 
 def sent(receipt: Json) -> Iterator[str]:
     yield f"Sent #{receipt['seq']} in {receipt['topic']}."
-    if states := [f"{name(who)} ({_state(receipt, who)})" for who in receipt.get("to", ())]:
+    where = {who: f", in {name(project)}" for who, project in receipt.get("elsewhere", {}).items()}
+    to = receipt.get("to", ())
+    if states := [f"{name(who)} ({_state(receipt, who)}{where.get(who, '')})" for who in to]:
         yield f"To {', '.join(states)}."
     if others := receipt.get("other_projects"):
-        yield f"It woke no session in another project ({others} idle). --to all would."
-    if unread := receipt.get("unread"):
+        yield f"It is not for other projects ({others} live). --to all would be."
+    # A message that it has passed over is no longer unread, but is still for it.
+    if unread := max(receipt.get("unread", 0), receipt.get("for_you", 0)):
         mine = f", {count(receipt['for_you'])} for you" if "for_you" in receipt else ""
         yield f"You have {counted(unread, 'unread')}{mine}."
 

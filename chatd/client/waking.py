@@ -1,7 +1,7 @@
 """When to wake an idle agent, and what to tell it. `chatd watch` and the hooks share this."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.client import rendering
@@ -13,7 +13,7 @@ NOTICE_LEAD = "chatd: you have"
 
 @dataclass(frozen=True)
 class Limits:
-    wakes_per_hour: int = 30
+    wakes_per_hour: int = 60
     remind_after_seconds: float = 300
 
 
@@ -27,56 +27,44 @@ class News(NamedTuple):
     last_from_owner: int = 0
 
 
-@dataclass
-class Cap:
-    """Pauses an agent that has been woken too often in an hour."""
+class History:
+    """What an agent has been told, and when. One that is told too often in an hour is paused."""
 
-    most: int
-    _wakes: list[float] = field(default_factory=list)
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        # When it was told, for as many times as the cap allows.
+        self._tellings: list[float] = []
+        self._told: News | None = None
+        self._told_at = 0.0
+        self._reminders = self._last_from_owner = 0
 
     @property
     def paused_until(self) -> float:
-        return self._wakes[0] + HOUR if len(self._wakes) >= self.most else 0
+        return self._tellings[0] + HOUR if len(self._tellings) >= self.limits.wakes_per_hour else 0
 
-    def count(self, now: float) -> None:
-        self._wakes = [*self._wakes, now][-self.most :]
-
-    def lift(self) -> None:
-        self._wakes = []
-
-
-@dataclass
-class History:
-    """What an agent has been told, and when."""
-
-    remind_after_seconds: float
-    cap: Cap
-    _told: News | None = None
-    _told_at: float = 0
-    _reminders: int = 0
-    _last_from_owner: int = 0
-
-    def due_at(self, news: News, *, counts: bool = True) -> float:
-        """A new message is due at once, unless its telling counts against a cap that is reached."""
+    def due_at(self, news: News) -> float:
         if self.owner_has_spoken(news):
             return 0
-        due = self.cap.paused_until if counts else 0
-        if self._was_ignored(news):
-            due = max(due, self._told_at + self.remind_after_seconds * 2.0**self._reminders)
-        return due
+        if not self._was_ignored(news):
+            return self.paused_until
+        patience = self.limits.remind_after_seconds * 2.0**self._reminders
+        return max(self.paused_until, self._told_at + patience)
 
-    def count(self, news: News, now: float, *, counts: bool = True) -> None:
+    def count(self, now: float, news: News | None = None) -> None:
         """The owner's post lifts the cap, but only at its first telling."""
-        if self.owner_has_spoken(news):
+        if news and self.owner_has_spoken(news):
             self._last_from_owner = news.last_from_owner
-            self.cap.lift()
-        elif counts:
-            self.cap.count(now)
+            self.lift_cap()
+        else:
+            self._tellings = [*self._tellings, now][-self.limits.wakes_per_hour :]
 
-    def record(self, news: News, now: float, *, counts: bool = True) -> None:
-        self.count(news, now, counts=counts)
+    def record(self, news: News, now: float) -> None:
+        self.count(now, news)
         self._reminders = self._reminders + 1 if self._was_ignored(news) else 0
         self._told, self._told_at = news, now
+
+    def lift_cap(self) -> None:
+        self._tellings = []
 
     def forget(self) -> None:
         """Whatever comes next is news. The cap still holds."""
@@ -97,7 +85,7 @@ class Watch:
     """
 
     def __init__(self, limits: Limits) -> None:
-        self.history = History(limits.remind_after_seconds, Cap(limits.wakes_per_hour))
+        self.history = History(limits)
         # The cursor before a page that is unconfirmed, and when that page was first seen.
         self._unconfirmed: tuple[int, float] | None = None
 
@@ -114,7 +102,7 @@ class Watch:
             return math.inf
         due = self.history.due_at(news_in(backlog))
         if self._unconfirmed and not backlog["for_you"]:
-            due = max(due, self._unconfirmed[1] + self.history.remind_after_seconds)
+            due = max(due, self._unconfirmed[1] + self.history.limits.remind_after_seconds)
         return max(0.0, due - now)
 
 

@@ -133,7 +133,7 @@ class Watcher:
             return {"state": "offline"}
         if has_failed:
             return FAILING
-        return PAUSED if time.time() < self._watch.history.cap.paused_until else {}
+        return PAUSED if time.time() < self._watch.history.paused_until else {}
 
 
 def _run(command: Sequence[str], notice: str) -> str | None:

@@ -36,7 +36,7 @@ def is_form_of(name: str, base: str) -> bool:
 
 
 def without_number(name: str) -> str:
-    return re.sub(r"-[0-9]{1,4}\Z", "", name)
+    return re.sub(r"-[0-9]{1,6}\Z", "", name)
 
 
 def is_in_words(character: str) -> bool:

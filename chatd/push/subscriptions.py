@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chatd.chat.model import MAX_COUNT
 from chatd.chat.sessions import standing
-from chatd.chat.sessions.backlog import MAX_COUNT
 from chatd.common.alerts import Told
 from chatd.common.caller import OWNER_CONNECTION, Caller
 from chatd.db.pool import Database

@@ -30,7 +30,8 @@ routes = web.RouteTableDef()
 @routes.post("/chat")
 async def send(request: web.Request) -> web.Response:
     chat, caller = await enter(request)
-    draft = Draft.parse(await read_json(request), MAX_POLL_SECONDS)
+    valid = (*model.SEND_ARGUMENTS, "project")
+    draft = Draft.parse(await read_json(request), MAX_POLL_SECONDS, valid=valid)
     return respond((await chat.send(caller, draft)).as_dict())
 
 

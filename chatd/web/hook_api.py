@@ -6,13 +6,13 @@ from aiohttp import web
 
 from chatd.chat import model, names
 from chatd.chat.arguments import Arguments
+from chatd.chat.inbox import listeners
+from chatd.chat.inbox.lookout import Interest
 from chatd.chat.model import Query
 from chatd.chat.service import Chat
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.reports import Report, read_messages
 from chatd.chat.sessions.standing import read_state
-from chatd.chat.waiting import listeners
-from chatd.chat.waiting.lookout import Interest
 from chatd.common.formats import Json, to_json
 from chatd.common.responses import ending_on_error, open_event_stream
 from chatd.errors import InvalidArgument
@@ -78,10 +78,10 @@ async def seen(request: web.Request) -> web.Response:
     arguments = Arguments(values, ("session_name", "after_seq", "for_me", "messages"))
     names.required_session_name(arguments)
     read = Query.parse(arguments)
-    shown = read_messages(arguments) if "messages" in values else None
-    if read.after_seq is None and shown is None:
+    got = read_messages(arguments) if "messages" in values else None
+    if read.after_seq is None and got is None:
         raise InvalidArgument("after_seq is required. Pass the next_after_seq of the page.")
-    await chat.confirm(caller, read, shown)
+    await chat.confirm(caller, read, got)
     return respond({})
 
 

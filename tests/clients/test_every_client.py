@@ -8,16 +8,19 @@ import pytest
 from chatd.agents.keeper.turns import BESIDE_SECONDS
 from chatd.client import files
 from tests.clients import hostile
+from tests.clients.machine import CHATD
 from tests.clients.programs import (
     DELEGATING,
     PROGRAMS,
     Claude,
     Codex,
+    Copilot,
     Gemini,
     OpenCode,
     Pi,
     Qwen,
     each,
+    write,
 )
 from tests.support.keepers import Keepers
 from tests.support.processes import eventually
@@ -289,3 +292,42 @@ async def test_another_projects_message_is_told_at_the_next_prompt(
         request.say()
         request = await client.request()
     assert NOTICE in request.text
+
+
+@each_client
+async def test_what_the_command_line_prints_in_its_shell_is_received(
+    program, connect, machine, agent
+):
+    await connect(program)
+    await agent.send("Older than\n\nthe session.", to="shop")
+    client = await machine.terminal(program)
+    request = await client.prompt()
+    signed_in = f'CHATD_TOKEN={agent.token} CHATD_URL={agent.url} exec {CHATD} "$@"'
+    write(script := client.folder / "chatd", f"#!/bin/sh\n{signed_in}\n")
+    script.chmod(0o755)
+    line = "./chatd read --session shop"
+    tool, arguments = program.needs_permission
+    request.call(tool, **arguments | {"cmd" if program is Codex else "command": line})
+    await client.shows(r"Yes, |Allow once|\bBlue\b")
+    await asyncio.sleep(1)
+    assert not await is_confirmed(agent)
+    await client.press("Enter")
+    assert "| the session." in (await client.request()).text
+    await eventually(lambda: is_confirmed(agent))
+
+
+async def test_clients_in_one_folder_get_their_own_names_back_in_any_order(connect, machine, agent):
+    names = {Claude: "shop", OpenCode: "shop-opencode", Copilot: "shop-copilot"}
+    await connect(*names)
+    for order in (list(names), list(names)[::-1]):
+        clients = []
+        for program in order:
+            clients.append(client := await machine.terminal(program))
+            name, request = names[program], await client.prompt()
+            assert greeting(name) in request.whole_text
+            request = await client.chat(request, "claim", session_name=name, keys=[name])
+            assert '"granted":true' in request.text
+            request.say()
+        for client in clients:
+            await client.close()
+            await agent.until_state(names[client.program], "ended")

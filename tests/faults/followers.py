@@ -139,9 +139,6 @@ class Hooked(Follower):
         await self._resume()
         # The first sleeper must be in place, or it would come later and replace the prompt's.
         await self._agent.until_state(self.name, "idle")
-        await self._client.prompt()
-        await self._client.called("read_messages", {"session_name": self.name}, {})
-        await self._client.stop()
 
     async def close(self):
         self.kill()

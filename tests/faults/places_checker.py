@@ -138,9 +138,10 @@ def unheard(history):
     live = {life.name_at(math.inf) for life in history.lives if life.ended == math.inf}
     for send, seq in history.lasting(history.letters):
         for name in send.audience & live:
-            if not any(seq in life.got and name in dict(life.names) for life in history.lives):
+            lives = [life for life in history.lives if seq in life.got and name in dict(life.names)]
+            if not lives:
                 yield f"unheard: {name} never got {seq}"
             elif (name, seq) not in history.acknowledged and any(
-                seq in life.got and life.ended == math.inf for life in history.lives
+                life.ended == math.inf for life in lives
             ):
                 yield f"unacknowledged: {name} has got {seq}, and would be told of it again"

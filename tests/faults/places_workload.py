@@ -84,7 +84,12 @@ class PlacesWorkload:
         self.unfrozen.clear()
         await self._settle()
         self.unfrozen.set()
-        await self._settle(lambda: list(unheard(self.history)))
+        await self._settle(self._unfinished)
+
+    def _unfinished(self):
+        """A turn or a start that is under way may yet send a message, or get one."""
+        busy = [f"{each.name} is busy" for each in self._terminals if not each.is_resting]
+        return [*unheard(self.history), *busy]
 
     async def _settle(self, behind=list):
         self._false_states, deadline = None, time.monotonic() + CATCH_UP_SECONDS
@@ -123,9 +128,9 @@ class PlacesWorkload:
             await asyncio.sleep(0.3)
             with suppress(*TEMPORARY):
                 rows = await self._db.fetch(
-                    "SELECT name_key, seq FROM addressed JOIN given_names "
-                    "USING (account_id, name_key) WHERE account_id = $1 "
-                    "AND seq <= acknowledged AND seq <> ALL (skipped) ORDER BY seq DESC LIMIT 200",
+                    "SELECT name_key, seq FROM addressed JOIN known_names "
+                    "USING (account_id, name_key) WHERE account_id = $1 AND holder IS NOT NULL "
+                    "AND NOT seq <@ inbox ORDER BY seq DESC LIMIT 200",
                     self._account.id,
                 )
                 for row in rows:

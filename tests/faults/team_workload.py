@@ -22,13 +22,13 @@ class TeamWorkload:
         self.history = history
         self.working = asyncio.Event()
         self.working.set()
-        self.followers = [
+        self._addressed = [
             kind(f"{kind.__name__.lower()}{number}", agent, folder, history, seed)
             for kind in (Watched, Hooked)
             for number, agent in enumerate(agents)
         ]
-        # It has never used the chat and nobody addresses it, so nothing may wake it.
-        self._bystander = Watched("bystander", agents[0], folder, history, seed)
+        # Nobody addresses it, so only a message for everyone may wake it.
+        self.followers = [*self._addressed, Watched("bystander", agents[0], folder, history, seed)]
         self._agents = agents
         self._seed = seed
         self._asking = False
@@ -41,11 +41,11 @@ class TeamWorkload:
             await follower.prepare()
 
     async def close(self):
-        for follower in (*self.followers, self._bystander):
+        for follower in self.followers:
             await follower.close()
 
     def tasks(self):
-        yield from (each.run() for each in (*self.followers, self._bystander))
+        yield from (each.run() for each in self.followers)
         yield from (self._claim(number) for number in range(4))
         yield self._ask()
         yield self._sample()
@@ -90,11 +90,12 @@ class TeamWorkload:
 
     async def _ask(self):
         choices = random.Random(f"{self._seed} asker")
-        names = [follower.name for follower in self.followers]
+        names = [follower.name for follower in self._addressed]
         for number in itertools.count():
             await self.working.wait()
             to = choices.sample([*names, "absent"], choices.choice([0, 1, 1, 1, 1, 2]))
-            send = Send(f"question-{number}", time.monotonic(), audience=frozenset(to or names))
+            audience = frozenset(to or [follower.name for follower in self.followers])
+            send = Send(f"question-{number}", time.monotonic(), audience=audience)
             self.history.questions.append(send)
             draft = {"session_name": "asker", "to": to, "idempotency_key": send.key}
             self._asking = True

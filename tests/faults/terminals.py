@@ -23,6 +23,8 @@ class Terminal:
         # The states that would be true of its session now.
         self.true = GONE
         self.life = None
+        # It has a session, which has nothing to do.
+        self.is_resting = False
         self._label, self._machine, self._project = label, machine, project
         self._workload, self._history = workload, workload.history
         self._choices = random.Random(f"{workload.seed} {label}")
@@ -75,9 +77,10 @@ class Terminal:
         self._hear(await self._client.start(self._source))
         await self._turn(self._introduce)
         while not self._happens(0.12):
-            text = None
+            text, self.is_resting = None, True
             with suppress(TimeoutError):
                 text = await asyncio.wait_for(wakes.get(), self._choices.uniform(0.5, 3))
+            self.is_resting = False
             if text and not await self._take_wake(text):
                 return
             if not text and self._workload.working.is_set():

@@ -11,14 +11,14 @@ class Keepers(AsyncExitStack):
         self.agent = agent
         self.running = {}
 
-    async def start(self, folder, agent=None, state="idle", active=False, **more):
+    async def start(self, folder, agent=None, state="idle", **more):
         """A session in /home/FOLDER. Its project is its first folder, unless that is given."""
         project = f"acme/{PurePosixPath(folder).parts[0]}"
         place = {"machine": "laptop", "folder": f"/home/{folder}", "project": project} | more
         session = Session(self, agent or self.agent, place)
         self.push_async_callback(session.close)
         await session.join()
-        await session.report(state=state, active=active)
+        await session.report(state=state)
         return session
 
 
@@ -53,8 +53,10 @@ class Session:
 
     async def told(self):
         """The bodies that would wake it now."""
+        # A look that was under way may take account of one report, and not of the last message.
+        await self.report()
         mail = await self.report()
-        return [message["body"] for message in mail["messages"] if mail["wakes"]]
+        return [message["body"] for message in mail["messages"]]
 
     async def close(self):
         """As when the server or the network goes away."""

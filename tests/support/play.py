@@ -1,8 +1,11 @@
-"""A keeper's rules, with a server and a client played around them. The clock is the test's."""
+"""A keeper's rules, between the server's real ones and a played client. The clock is the test's."""
 
+import asyncio
 import json
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
+from chatd.agents.clients import claude, qwen
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper.rules import Rules
 from chatd.agents.keeper.signals import (
@@ -20,27 +23,104 @@ from chatd.agents.keeper.signals import (
     Wake,
     WakerIs,
 )
-from chatd.client.waking import Limits, News
+from chatd.auth import connections
+from chatd.chat.access import Gate
+from chatd.chat.inbox import backlog, mail
+from chatd.chat.model import Draft
+from chatd.chat.service import Chat
+from chatd.chat.sessions import reports
+from chatd.chat.sessions.joining import Joiner
+from chatd.client.waking import Limits
+from chatd.common.caller import OWNER_CONNECTION, OWNER_NAME, Caller
+from chatd.config import Settings
+from chatd.db.pool import Database
+from tests.support.owners import new_account
+
+# How Claude Code, Qwen Code and the others are woken. None is a client that cannot be.
+IN_TURNS, WITH_TEXT, WITH_NOTICE = claude.CLIENT.waker, qwen.CLIENT.waker, Waker()
+WAKERS = [IN_TURNS, WITH_TEXT, WITH_NOTICE, None]
+
+
+class Plays(ExitStack):
+    """Makes plays, each with an account of its own. They call the chat with no HTTP between."""
+
+    def __init__(self, database_url):
+        super().__init__()
+        self.run = self.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop)).run
+        self.db = self.run(self._open(database_url))
+        self.callback(lambda: self.run(self._close()))
+        self.chat, self.gate = Chat(self.db, Settings(send_rate_per_minute=0)), Gate(self.db)
+
+    def __call__(self, *arguments, **options):
+        return Play(Inbox(self, options.pop("earlier", 0)), *arguments, **options)
+
+    async def _open(self, url):
+        return await Database(url).__aenter__()
+
+    async def _close(self):
+        await asyncio.sleep(0.01)
+        await self.db.__aexit__()
+
+
+class Inbox:
+    """That of a session in the project `acme/shop`, on the server."""
+
+    def __init__(self, plays, earlier):
+        self._run, self._chat, self._gate = plays.run, plays.chat, plays.gate
+        account = self._run(new_account(plays.db))
+        its_id = connections.id_for(self._run(connections.create_static(plays.db, account, "play")))
+        self._agent = Caller(account.id, account.name, its_id, its_id)
+        self._owner = Caller(account.id, account.name, OWNER_CONNECTION, its_id)
+        for _ in range(earlier):
+            self.send("Earlier.", to=("shop",))
+        place = {"holder": "h", "machine": "m", "folder": "/shop", "project": "acme/shop"}
+        self._run(self._chat.join(self._agent, Joiner.parse(place)))
+        self._changed()
+
+    def send(self, body, to=(), project=None, from_owner=False):
+        caller, name = (self._owner, OWNER_NAME) if from_owner else (self._agent, "api")
+        draft = Draft(name, body, "general", None, None, tuple(to), project=project)
+        seq = self._run(self._chat.send(caller, draft)).seq
+        self._changed()
+        return seq
+
+    def receive(self, seqs):
+        report = reports.Report.parse({"holder": "h", "messages": list(seqs)})
+        self._run(self._chat.report(self._agent, report))
+        self._changed()
+
+    def _changed(self):
+        self.event, self.holds = self._run(self._look())
+
+    async def _look(self):
+        access = await self._gate.admit(self._agent)
+        holds = set(await backlog.outstanding(access, "shop", access.latest_seq))
+        for found in (await mail.mail(access, ["shop"])).values():
+            return found.as_dict(await mail.texts(access, set(found.seqs))), holds
+        return None, holds
 
 
 class Play:
-    """Every message is for the session. One that is `quiet` is from another project."""
-
-    def __init__(self, waker=Waker.AT_ANY_TIME, earlier=0, keeps_its_answer=False, **limits):
+    def __init__(self, inbox, waker=IN_TURNS, keeps_its_answer=False, **limits):
         self.now, self.turn = 1000.0, 0
-        self.messages, self.acknowledged = [], set()
         self.name, self.taken_names, self.is_up = "shop", set(), True
-        self.in_a_wait, self.report, self.reports = False, None, []
-        self.others = []
-        self._earlier, self._waker, self._wakes = earlier, waker, []
-        self._new_rules = lambda: Rules(waker, Limits(**limits), keeps_its_answer=keeps_its_answer)
+        self.in_a_wait, self.others, self.report, self.reports = False, [], None, []
+        # When each message that is for the session was sent, by its number.
+        self.messages = {}
+        self._inbox, self._waker, self._wakes = inbox, waker, []
+        options = {"limits": Limits(**limits), "keeps_its_answer": keeps_its_answer}
+        self._new_rules = lambda: Rules(waker or Waker(), **options)
         self.greeting = self.restart()
+
+    @property
+    def acknowledged(self):
+        return self.messages.keys() - self._inbox.holds
 
     def restart(self):
         """As when the keeper has been killed, and the next hook starts another."""
         self._rules, self._unsent = self._new_rules(), set()
         self.signal(Joined(self.name))
-        self.signal(WakerIs(self._waker is not Waker.NONE))
+        self.signal(WakerIs(self._waker is not None))
         return self.event(Kind.START)
 
     def signal(self, signal):
@@ -69,21 +149,17 @@ class Play:
     def hear(self):
         if not self.is_up:
             return self.signal(Heard(None))
-        self.acknowledged |= self._unsent
-        pending = [m for m in self.messages if m["seq"] not in self.acknowledged]
-        told = [m for m in pending if not m.get("quiet")] or pending
-        seqs = [message["seq"] for message in told]
-        owners = [message["seq"] for message in told if message.get("from_owner")]
-        news = News(len(told), min(seqs, default=1) - 1, max(seqs, default=0), max([0, *owners]))
-        wakes = bool(told) and not told[0].get("quiet")
-        earlier = News(self._earlier, 0)
-        return self.signal(
-            Heard(Mail(news, wakes, ["api"], told, self.in_a_wait, earlier, None, self.others))
-        )
+        if unsent := self._unsent:
+            self._unsent = set()
+            self._inbox.receive(unsent)
+        event = self._inbox.event
+        dated = [each | {"created_at": self.messages[each["seq"]]} for each in event["messages"]]
+        played = {"messages": dated, "in_a_wait": self.in_a_wait, "others": self.others}
+        return self.signal(Heard(Mail.parse(event | played)))
 
-    def send(self, body="hello", **fields):
-        sent = {"created_at": datetime.fromtimestamp(self.now % 1e9, UTC).isoformat(), "body": body}
-        self.messages.append({"seq": len(self.messages) + 1, **sent, **fields})
+    def send(self, body="hello", age=0, **more):
+        if (seq := self._inbox.send(body, **more)) in self._inbox.holds:
+            self.messages[seq] = datetime.fromtimestamp((self.now - age) % 1e9, UTC).isoformat()
         self.hear()
 
     def event(self, kind, is_printed=True, takes=Takes.NOTICE, **fields):

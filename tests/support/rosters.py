@@ -12,16 +12,17 @@ async def add_names(db, account, names, claims):
             INSERT INTO presence
             SELECT $1, name, (SELECT min(id) FROM connections WHERE account_id = $1), name, seen
             FROM names
-        ), read AS (
-            INSERT INTO readers SELECT $1, name, name, seen, true, 0 FROM names
         ), hooked AS (
             INSERT INTO hooked_sessions (
                 account_id, holder, name_key, session_name, machine, home, folder, project, client,
-                host, state, since, began_after, hears_after, touched_at
+                host, state, since, began_after, touched_at
             ) SELECT $1, name, name, name, 'laptop', '/home/' || name, '/home/' || name,
-                'acme/' || n % 20, 'codex', 'laptop', 'ended', seen, 0, 0, seen FROM names
+                'acme/' || n % 20, 'codex', 'laptop', 'ended', seen, 0, seen FROM names
         ), given AS (
-            INSERT INTO given_names SELECT $1, name, name, name, 0 FROM names
+            INSERT INTO known_names (
+                account_id, name_key, session_name, touched_at, is_used, holder, project,
+                appeared_after
+            ) SELECT $1, name, name, seen, true, name, 'acme/' || n % 20, 0 FROM names
         )
         INSERT INTO claims
         SELECT $1, 'src/' || n, '', name, name, 'a note', now() + interval '1 day'

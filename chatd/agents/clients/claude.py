@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.agents.clients.client import Client, messages_in
+from chatd.agents.clients.client import Client
+from chatd.agents.clients.evidence import messages_in
+from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, follow, managed_folder
 from chatd.agents.places import settings_folder
@@ -27,13 +29,25 @@ MANAGED = managed_folder("claude-code", "ClaudeCode")
 MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 
+class StatusFile(Observer):
+    def unreported(self) -> Kind | None:
+        """No hook reports Esc, or a dialog's end. This file is undocumented, so it may go."""
+        with suppress(OSError, ValueError):
+            file = _settings_file().with_name("sessions") / f"{self.pid}.json"
+            status = follow(json.loads(file.read_bytes()), ["status"])
+            return {"busy": Kind.CLOSED, "idle": Kind.CANCELLED}.get(str(status))
+        return None
+
+
 class Claude(Client):
     name, title = "claude", "Claude Code"
     # Whatever it adds in the middle of a turn is a system message, so that is only a notice.
-    waker = Waker.AT_ANY_TIME
+    # It drops the tenth of wakes that come less than about two seconds apart.
+    waker = Waker(takes_text=True, in_turns=True, longest_run=6, spacing_seconds=5)
+    observer = StatusFile
 
     def settings(self, launcher: Path) -> list[Setting]:
-        file = self._settings_file()
+        file = _settings_file()
         server = {"type": "stdio", **self.bridge_command(launcher)}
 
         def hook(event: str, job: str, matcher: str | None = None, **more: object) -> Setting:
@@ -80,7 +94,7 @@ class Claude(Client):
         from chatd.agents.install import switches
 
         drop_ins = sorted(MANAGED.glob("managed-settings.d/*.json"), reverse=True)
-        managed, user = [*drop_ins, MANAGED / "managed-settings.json"], self._settings_file()
+        managed, user = [*drop_ins, MANAGED / "managed-settings.json"], _settings_file()
         folders = switches.project_folders()
         project = [
             *(folder / ".claude/settings.local.json" for folder in (folders[-1], folders[0])),
@@ -125,19 +139,12 @@ class Claude(Client):
     def is_headless(self, raw: Json, pid: int) -> bool:
         return not _is_attended()
 
-    def glimpse(self, pid: int, transcript: str) -> Kind | None:
-        """No hook reports Esc, or a dialog's end. This file is undocumented, so it may go."""
-        with suppress(OSError, ValueError):
-            file = self._settings_file().with_name("sessions") / f"{pid}.json"
-            status = follow(json.loads(file.read_bytes()), ["status"])
-            return {"busy": Kind.CLOSED, "idle": Kind.CANCELLED}.get(str(status))
-        return None
-
-    def _settings_file(self) -> Path:
-        return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
-
     def _servers_file(self) -> Path:
         return settings_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+
+
+def _settings_file() -> Path:
+    return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
 
 
 def _is_attended() -> bool:

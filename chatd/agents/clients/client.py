@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
-from chatd.agents.clients import processes
+from chatd.agents.clients import evidence, processes
+from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
 from chatd.agents.install.settings import Connectable, Json, follow
 
@@ -25,8 +26,6 @@ TOOLS = (
     "claim",
     "release",
 )
-# How a message begins in a result. Inside a body the quotes would be escaped.
-MESSAGE_START = re.compile(r'\{\s*"seq":\s*(\d{1,18}),\s*"topic":\s*"[^"]*",\s*"session_name"')
 # The server refuses a name or exclusions well below this, so the agent's own call has failed.
 LONGEST_ARGUMENTS = 50_000
 
@@ -37,11 +36,10 @@ Alarm = Callable[[str, str], None]
 class Client(Connectable):
     # What stands before a tool's name in the client's events.
     tool_prefix: ClassVar[str] = "mcp__chatd__"
-    waker: ClassVar[Waker] = Waker.NONE
+    waker: ClassVar[Waker] = Waker()
+    observer: ClassVar[type[Observer]] = Observer
     # Agents' text may follow a tool's result only if the client marks it as not the user's words.
     takes_after_tool: ClassVar[Takes] = Takes.NOTICE
-    # No hook shows that it has taken a wake, and only its transcript does.
-    hides_wakes_from_hooks: ClassVar[bool] = False
     # Only the conversation's new id shows a /clear. In OpenCode, a first wake brings a new id too.
     hides_clear: ClassVar[bool] = False
 
@@ -96,12 +94,16 @@ class Client(Connectable):
 
     def with_call(self, event: Event, tool: object, arguments: object, response: object) -> Event:
         """The event, with what it shows of a call to chatd. One that failed has no response."""
-        own = next((own for own in TOOLS if tool == self.tool_prefix + own), None)
-        if not own or event.kind not in (Kind.CALLED, Kind.USED):
+        if event.kind not in (Kind.CALLED, Kind.USED):
             return event
-        if response is None or '{"error":' in (result := text_in(response)):
+        if not (own := next((own for own in TOOLS if tool == self.tool_prefix + own), None)):
+            if reader := evidence.reader_in(arguments):
+                got = evidence.printed_by(reader, response)
+                return event._replace(tool="send_message" if reader == "ask" else "", got=got)
+            return event
+        if response is None or '{"error":' in (result := evidence.text_in(response)):
             return event._replace(tool=own)
-        event = event._replace(tool=own, got=messages_in(result))
+        event = event._replace(tool=own, got=evidence.messages_in(result))
         name = follow(arguments, ["session_name"])
         lists = {
             key: follow(arguments, [key]) or [] for key in ("exclude_topics", "exclude_sessions")
@@ -145,21 +147,14 @@ class Client(Connectable):
         """For a client that is not woken by a hook that sleeps."""
         return None
 
-    def takes_wake_after_halt(self, pid: int) -> bool:
-        return False
-
     def shows_warning(self, event: Event) -> bool:
         return event.takes is not Takes.NOTHING
-
-    def glimpse(self, pid: int, transcript: str) -> Kind | None:
-        """What its own files show of a turn that no hook reports."""
-        return None
 
 
 class PluginClient(Client):
     """One whose hooks are all run by chatd's own plug-in."""
 
-    waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+    takes_after_tool = Takes.TEXT
 
     def has_sent(self, raw: Json, pid: int) -> bool:
         return is_from_plugin(raw)
@@ -192,18 +187,3 @@ def _of_subagent(job: str, session: str, subagent: str) -> Event | None:
         return None
     kind = Kind.DIALOG if job == Kind.DIALOG else Kind.CLOSED
     return Event(kind, session, subagent=subagent, takes=Takes.NOTHING)
-
-
-def messages_in(result: str) -> tuple[int, ...]:
-    return tuple(map(int, MESSAGE_START.findall(result)))
-
-
-def text_in(response: object) -> str:
-    """Each client wraps a tool's result in lists and objects of its own."""
-    texts, unopened = [], [response]
-    while unopened:
-        if isinstance(part := unopened.pop(), str):
-            texts.append(part)
-        elif isinstance(part, dict | list):
-            unopened += reversed(part.values() if isinstance(part, dict) else part)
-    return "\n".join(texts)

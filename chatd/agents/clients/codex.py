@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from chatd.agents.clients import processes, transcripts
 from chatd.agents.clients.client import Alarm, Client
-from chatd.agents.events import Event, Kind, Waker
+from chatd.agents.clients.observer import Observer
+from chatd.agents.events import Event, Kind
 from chatd.agents.install.settings import Json, Setting, follow, hooks_in
 from chatd.agents.places import settings_folder
 
@@ -31,10 +32,24 @@ VARIABLES = [
 MANAGED = Path("/etc/codex")
 
 
+class Rollout(Observer):
+    def interpret(self, event: Event) -> Event:
+        """After Esc, only the daemon can wake it."""
+        if event.kind is Kind.HALTED and _is_daemon(self.pid):
+            return event._replace(kind=Kind.CANCELLED)
+        return event
+
+    def unreported(self) -> Kind | None:
+        """No hook reports an error."""
+        last = follow(transcripts.last_line(self.transcript), ["payload"])
+        has_failed = follow(last, ["type"]) == "task_complete" and last.get("error")
+        return Kind.FAILED if has_failed else None
+
+
 class Codex(Client):
     name, title = "codex", "Codex"
     advice = "When Codex next starts, it asks you to review its hooks. Trust chatd's."
-    waker = Waker.BETWEEN_TURNS
+    observer = Rollout
 
     def settings(self, launcher: Path) -> list[Setting]:
         folder = self._folder()
@@ -113,15 +128,6 @@ class Codex(Client):
 
         codex_daemon.find_in_advance()
         return codex_daemon.wake
-
-    def takes_wake_after_halt(self, pid: int) -> bool:
-        return _is_daemon(pid)
-
-    def glimpse(self, pid: int, transcript: str) -> Kind | None:
-        """No hook reports an error."""
-        last = follow(transcripts.last_line(transcript), ["payload"])
-        has_failed = follow(last, ["type"]) == "task_complete" and last.get("error")
-        return Kind.FAILED if has_failed else None
 
     def _trouble_with_one_hook(self, config: Json) -> str | None:
         from chatd.agents.install import edits, switches

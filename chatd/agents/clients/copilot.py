@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
-from chatd.agents.events import Event, Kind, Reply, Takes, Waker
+from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
 from chatd.agents.places import settings_folder
 
@@ -33,7 +33,7 @@ PROJECT_SETTINGS = (
 class Copilot(Client):
     name, title = "copilot", "Copilot CLI"
     tool_prefix = "chatd-"
-    waker, takes_after_tool = Waker.BETWEEN_TURNS, Takes.TEXT
+    takes_after_tool = Takes.TEXT
     hides_clear = True
     advice = (
         'To let messages wake it, add "enabledFeatureFlags": {"EXTENSIONS": true} to '

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from chatd.agents.clients.client import Client, text_in
+from chatd.agents.clients.client import Client
+from chatd.agents.clients.evidence import text_in
+from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, follow, managed_folder
 from chatd.agents.places import settings_folder
@@ -18,11 +20,36 @@ MANAGED = managed_folder("gemini-cli", "GeminiCli")
 HOOK_NAME = "chatd"
 
 
+class Subagents(Observer):
+    """A subagent's calls look like its parent's. So while one runs, no call shows anything."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__(pid)
+        self._running: set[str] = set()
+
+    @property
+    def wants_every_call(self) -> bool:
+        return bool(self._running)
+
+    def interpret(self, event: Event) -> Event | None:
+        self._running.discard(event.delegate)
+        if event.kind is Kind.DELEGATING:
+            self._running.add(event.delegate)
+        elif event.kind in (Kind.PROMPT, Kind.STOP, Kind.FAILED):
+            self._running.clear()
+        if not self._running or event.kind in (Kind.START, Kind.DIALOG):
+            return event
+        if event.kind is Kind.CALLED:
+            return Event(Kind.ASIDE, event.session, takes=Takes.NOTHING)
+        return None
+
+
 class Gemini(Client):
     name, title = "gemini", "Gemini CLI"
     tool_prefix = "mcp_chatd_"
     advice = "Gemini CLI hears of messages while it works. Nothing can wake it when it is idle."
     takes_after_tool = Takes.TEXT
+    observer = Subagents
 
     def settings(self, launcher: Path) -> list[Setting]:
         file = self._settings_file()

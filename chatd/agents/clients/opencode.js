@@ -1,5 +1,5 @@
 // The part for OpenCode's server.
-import { askHook, isConnected, launcher, name, startSleeper } from "./plugin.js";
+import { askHook, isConnected, launcher, name, runsChatd, startSleeper } from "./plugin.js";
 
 const tools = ["TOOLS"];
 
@@ -89,10 +89,10 @@ export const Chatd = async ({ client, directory }) => {
 
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {
       if (!isCurrent(sessionID) || !result) return;
-      const call = tool.startsWith("chatd_") && {
+      const call = (tool.startsWith("chatd_") || runsChatd(args)) && {
         tool_name: tool,
         tool_input: args,
-        tool_response: result.content,
+        tool_response: result.content ?? result.output,
       };
       const text = await ask("called", { session_id: sessionID, takes_reply: true, ...call });
       if (!text) return;

@@ -8,6 +8,8 @@ import { resolve as locate } from "node:path";
 export const name = "CLIENT";
 export const launcher = locate(homedir(), "LAUNCHER");
 export const isConnected = () => existsSync(launcher);
+// What chatd's command line prints in the model's shell is evidence too.
+export const runsChatd = (input) => String(input?.command).includes("chatd");
 // The status with which a sleeping hook asks for a wake.
 const WAKE = 2;
 

@@ -3,9 +3,12 @@
 import json
 import os
 import socket
+import time
 from pathlib import Path
 
+from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Alarm, Client
+from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, managed_folder
 from chatd.agents.places import settings_folder
@@ -14,12 +17,42 @@ MANAGED = managed_folder("qwen-code", "QwenCode")
 MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 # Its inbox reads at once, unless the client is frozen.
 INBOX_SECONDS = 5
+# Its word that it is idle may take about this long to arrive.
+OVERTAKEN_SECONDS = 3.0
+
+
+class Wakes(Observer):
+    """No hook shows that it has taken a wake. Only its transcript does."""
+
+    # The last one until it is found, how long the transcript was before it, and when it was sent.
+    _text, _offset, _sent_at = "", 0, 0.0
+
+    @property
+    def sees_wakes(self) -> bool:
+        return bool(self.transcript)
+
+    def interpret(self, event: Event) -> Event | None:
+        """Its word that it is idle may be from before the last wake."""
+        is_stale = event.kind is Kind.CANCELLED and time.time() < self._sent_at + OVERTAKEN_SECONDS
+        return None if is_stale else event
+
+    def note_wake(self, text: str) -> None:
+        self._text, self._sent_at = text, time.time()
+        self._offset = transcripts.size(self.transcript)
+
+    def taken_wake(self) -> str | None:
+        """It goes by chatd's own first line, since the client may escape an agent's words."""
+        line = json.dumps(self._text.partition("\n")[0], ensure_ascii=False)[1:-1]
+        if not line or line.encode() not in transcripts.read_from(self.transcript, self._offset):
+            return None
+        text, self._text = self._text, ""
+        return text
 
 
 class Qwen(Client):
     name, title = "qwen", "Qwen Code"
-    waker, takes_after_tool = Waker.WITH_TEXT, Takes.TEXT
-    hides_wakes_from_hooks = True
+    waker, takes_after_tool = Waker(takes_text=True), Takes.TEXT
+    observer = Wakes
 
     def settings(self, launcher: Path) -> list[Setting]:
         file = self._settings_file()

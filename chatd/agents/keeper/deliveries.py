@@ -4,16 +4,13 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
-from chatd.agents.keeper.signals import Mail, Telling
+from chatd.agents.events import Waker
+from chatd.agents.keeper.signals import Telling
 from chatd.agents.keeper.turns import BESIDE_SECONDS, retry_pause
-from chatd.client.waking import Cap, History, Limits
+from chatd.client.waking import History, Limits
 
 # An idle client takes a wake within this time, unless it is frozen or stalled.
 TAKE_SECONDS = 15.0
-# Claude Code drops the tenth of wakes that come less than about two seconds apart. After a run of
-# this many, the next waits for long enough to begin a new run.
-LONGEST_RUN = 6
-SPACING_SECONDS = 5.0
 
 
 class Step(Enum):
@@ -34,17 +31,14 @@ class Delivery(NamedTuple):
 
 
 class Deliveries:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, waker: Waker, limits: Limits) -> None:
+        self._waker = waker
         # A wake on its way to the client, and a telling on its way from there to the model.
         self.offer: Delivery | None = None
         self.shown: Delivery | None = None
         # The wakes whose command has failed since the client last took a prompt.
         self.failed_wakes = 0
-        self.cap = Cap(limits.wakes_per_hour)
-        # By whether they wake, so that ignoring another project's messages holds back no others.
-        self._histories = {
-            wakes: History(limits.remind_after_seconds, self.cap) for wakes in (True, False)
-        }
+        self.history = History(limits)
         # When it last started turns.
         self._run_of_wakes: list[float] = []
 
@@ -52,9 +46,6 @@ class Deliveries:
     def seqs_shown(self) -> tuple[int, ...]:
         """The messages that the model has got if it answers now."""
         return self.shown.telling.seqs if self.shown and self.shown.step is Step.SHOWN else ()
-
-    def history(self, mail: Mail) -> History:
-        return self._histories[mail.wakes]
 
     def is_overdue(self, idle_since: float, now: float) -> bool:
         patience = retry_pause(self.failed_wakes) if self.failed_wakes else TAKE_SECONDS
@@ -69,7 +60,8 @@ class Deliveries:
 
     def is_spaced(self, now: float) -> bool:
         gaps = [later - earlier for earlier, later in pairwise([*self._run_of_wakes, now])]
-        return len(gaps) < LONGEST_RUN or max(gaps) >= SPACING_SECONDS
+        is_short = len(gaps) < self._waker.longest_run
+        return is_short or max(gaps, default=0) >= self._waker.spacing_seconds
 
     def doubt_offer(self) -> None:
         self.offer = self.offer and self.offer._replace(step=Step.DOUBTED)
@@ -77,14 +69,14 @@ class Deliveries:
     def drop_offer(self, now: float) -> None:
         """A client that has been busy since may have taken it unseen, so it counts."""
         if self.offer and (mail := self.offer.telling.mail) and not self.failed_wakes:
-            self.history(mail).count(mail.news, now)
+            self.history.count(now, mail.news)
         self.offer = None
 
-    def show(self, telling: Telling, now: float, *, counts: bool) -> None:
-        if telling.starts_turn:
-            self._run_of_wakes = [*self._run_of_wakes, now][-LONGEST_RUN:]
+    def show(self, telling: Telling, now: float) -> None:
+        if telling.starts_turn and (longest := self._waker.longest_run):
+            self._run_of_wakes = [*self._run_of_wakes, now][-longest:]
         if mail := telling.mail:
-            self.history(mail).record(mail.news, now, counts=counts)
+            self.history.record(mail.news, now)
             self.shown = Delivery(Step.SHOWN, telling, now)
 
     def lose_shown(self) -> None:
@@ -93,5 +85,4 @@ class Deliveries:
     def start_over(self) -> None:
         """The model may have lost what it was told, so whatever it has not got is news again."""
         self.shown = None
-        for history in self._histories.values():
-            history.forget()
+        self.history.forget()

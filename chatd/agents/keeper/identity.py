@@ -22,10 +22,8 @@ class Identity:
     # Its id on the server, and the name that it last had there.
     holder: str = field(default_factory=lambda: secrets.token_hex(8))
     name: str = ""
-    # 0.2.0 saved these two in place of a holder: the last message that the session had dealt
-    # with, and whether it had used the chat.
+    # 0.2.0 saved this in place of a holder: the last message that the session had dealt with.
     floor: int | None = None
-    active: bool = False
 
     @classmethod
     def load(cls, client: str, conversation: str) -> Self | None:

@@ -39,7 +39,7 @@ class Link:
         began_at: float,
         handle: Callable[[Signal], object],
     ) -> None:
-        """`session` holds the arguments of /chat/join that never change."""
+        """`session` holds the arguments of /chat/join that it does not choose itself."""
         # What only the user can mend, while it lasts.
         self._problem: CommandError | None = None
         self._lock, self._new_server, self._handle = lock, new_server, handle
@@ -75,7 +75,6 @@ class Link:
             "shown": report.shown,
             "greets": report.greets,
             "folder": label(report.folder),
-            "active": report.active or self._report.get("active"),
             "messages": [*self._report.get("messages", ()), *report.messages],
             **(report.exclusions or {}),
         }
@@ -141,7 +140,8 @@ class Link:
             # Otherwise the listener is about to join again.
             if self._wanted is wanted:
                 self._wanted = Rejoin(answer["session_name"], "remembered")
-                self._signal(Joined(answer["session_name"], answer.get("project")))
+                holder = self._session["holder"] = answer["holder"]
+                self._signal(Joined(answer["session_name"], answer["project"], holder=holder))
         return str(answer["session_name"])
 
     def _heard(self, event: Json | None) -> None:

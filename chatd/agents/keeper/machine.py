@@ -53,6 +53,14 @@ def running(but: str) -> list[str]:
     return [file.stem for file in files if _sweep(file)]
 
 
+def locks() -> str:
+    """Stands for the locks that `running` looks at. A copy of the machine has others."""
+    folder, boot = _folder().stat(), b""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return f"{zlib.crc32(boot):x}-{folder.st_dev:x}-{folder.st_ino:x}"
+
+
 def _lock(file: Path) -> Lock | None:
     file.parent.mkdir(mode=0o700, exist_ok=True)
     file.touch(0o600)

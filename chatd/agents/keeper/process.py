@@ -135,7 +135,8 @@ class Keeper:
             self._session.handle(signal)
 
     def _signal_waker(self) -> None:
-        means = self._sleeper or (self._alarm and self._session and self._session.shows_wakes)
+        sees_wakes = self._session and self._session.observer.sees_wakes
+        means = self._sleeper or (self._alarm and sees_wakes)
         self._signal(WakerIs(bool(means) and not self._host.is_headless))
 
     def _wake(self, text: str) -> None:

@@ -1,6 +1,6 @@
 """When a session is told, and what counts as evidence. Events go in, and actions come out.
 
-Nothing here does I/O or reads a clock. docs/architecture.md has the states as tables.
+Nothing here does I/O or reads a clock. turns.py and deliveries.py have the states.
 """
 
 import math
@@ -13,7 +13,6 @@ from chatd.agents.keeper.signals import (
     Action,
     Answer,
     Asked,
-    Glimpse,
     Heard,
     Hold,
     Joined,
@@ -23,40 +22,33 @@ from chatd.agents.keeper.signals import (
     Report,
     Signal,
     Telling,
+    Unreported,
     Wake,
     WakeFailed,
     WakerIs,
 )
 from chatd.agents.keeper.turns import ENDINGS, Phase, Turn
 from chatd.client.waking import Limits, notice
-from chatd.common.formats import Json
 
 # Some turns end without an event. One that lets a message lie for this long may be over.
 QUIET_SECONDS = 60.0
 # A wait's answer is on its way to the model for this long, and a wake would repeat it.
 WAIT_SECONDS = 2.0
 # A client's own files are right within a second of an event.
-GLIMPSE_SECONDS = 1.5
-TEXT_WAKERS = (Waker.WITH_TEXT, Waker.AT_ANY_TIME)
+FILES_SECONDS = 1.5
 
 
 class Rules:
     def __init__(self, waker: Waker, limits: Limits, *, keeps_its_answer: bool = False) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker = self._is_muted = False
-        self._turn, self._deliveries, self._naming = Turn(), Deliveries(limits), Naming()
-        # The model's last call was to chatd, so a telling now may keep a loop going.
-        self._follows_own_call = False
-        # The subagents whose events look like the session's own.
-        self._delegates: set[str] = set()
+        self._has_waker = False
+        self._turn, self._deliveries, self._naming = Turn(), Deliveries(waker, limits), Naming()
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
-        self._mail_since = 0.0
+        self._mail_since, self._due_since = 0.0, math.inf
         # The server was away during a turn, so the read that a notice asked for may have failed.
         self._was_cut_off = False
-        self._due_since = math.inf
-        self._exclusions: Json | None = None
         # What the server has been told, and what it must be told next.
         self._reported: Report | None = Report()
         self._report = Report()
@@ -65,7 +57,8 @@ class Rules:
         actions: list[Action] = []
         match signal:
             case Event():
-                actions += self._observe(signal, now)
+                self._observe(signal, now)
+                actions += self._follow(signal)
                 actions.append(self._answer(signal, now) if self._mail else Hold())
             case Asked(event):
                 actions.append(self._answer(event, now))
@@ -73,7 +66,7 @@ class Rules:
                 self._show(telling, now)
                 if telling.starts_turn:
                     self._turn.phase = Phase.RUNNING
-            case Glimpse(kind) if self.wants_glimpse(now):
+            case Unreported(kind) if self.may_have_missed(now):
                 self._turn.dialogs.clear()
                 if kind in ENDINGS and self._turn.is_running:
                     self._end_turn(kind, self._turn.id, now)
@@ -92,9 +85,10 @@ class Rules:
             actions += self._wake(now)
         return [*self._news_for_server(now), self._note(now), *actions]
 
-    def wants_glimpse(self, now: float) -> bool:
+    def may_have_missed(self, now: float) -> bool:
+        """Whether a turn or a dialog may have ended with no hook to say so."""
         turn = self._turn
-        is_settled = now - max([turn.since, *turn.dialogs.values()]) > GLIMPSE_SECONDS
+        is_settled = now - max([turn.since, *turn.dialogs.values()]) > FILES_SECONDS
         return is_settled and (turn.is_running or bool(turn.dialogs))
 
     def _hear(self, mail: Mail | None, now: float) -> None:
@@ -105,15 +99,13 @@ class Rules:
         self._mail = mail
         if mail:
             self._was_cut_off = False
-        elif self._is_running or self._deliveries.offer:
+        elif self._turn.is_running or self._deliveries.offer:
             self._was_cut_off = True
 
     # What a hook's event shows.
 
-    def _observe(self, event: Event, now: float) -> list[Action]:
+    def _observe(self, event: Event, now: float) -> None:
         took_offer = self._judge_offer(event, now)
-        self._report = self._report._replace(folder=event.folder or self._report.folder)
-        self._delegates.discard(event.delegate)
         if event.forgot_name:
             # The greeting needs the server's word of who is live now.
             self._naming.known_as = self._mail = self._reported = None
@@ -124,28 +116,32 @@ class Rules:
                     self._turn, self._deliveries.offer = Turn(now), None
             case Kind.PROMPT:
                 self._take_prompt(event, took_offer, now)
-            case Kind.DELEGATING:
-                self._delegates.add(event.delegate)
             case Kind.DIALOG:
                 self._turn.open_dialog(event, now)
             case Kind.CLOSED:
                 self._turn.dialogs.pop(event.subagent, None)
-            case Kind.CALLING | Kind.CALLED | Kind.USED:
+            case Kind.CALLING:
                 self._take_call(event, now)
+            case Kind.CALLED:
+                self._turn.call_has_ended(now)
+                self._take_call(event, now)
+            case Kind.ASIDE:
+                self._turn.call_has_ended(now)
             case Kind.MUTED:
-                self._is_muted = True
-            case Kind.CANCELLED if not self._is_running:
+                self._turn.is_muted = True
+            case Kind.CANCELLED if not self._turn.is_running:
                 pass
             case kind if kind in ENDINGS:
                 self._end_turn(kind, event.turn, now)
-        return [] if self._delegates else self._follow(event)
+        if event.tool == "send_message" and event.got:
+            # An ask has told it of its replies.
+            self._deliveries.history.count(now)
 
     def _take_prompt(self, event: Event, took_offer: bool, now: float) -> None:
         self._deliveries.failed_wakes = 0
         is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
         if is_typed:
-            self._deliveries.cap.lift()
-            self._is_muted = False
+            self._deliveries.history.lift_cap()
         if self._turn.is_late(event):
             if self._turn.phase is Phase.ANSWERED:
                 self._answered()
@@ -157,24 +153,13 @@ class Rules:
             self._deliveries.start_over()
         if is_typed:
             self._turn.user_is_back(event)
-            self._follows_own_call = False
-        self._delegates.clear()
         self._run(event, now)
 
     def _take_call(self, event: Event, now: float) -> None:
-        if event.kind is Kind.CALLED:
-            self._turn.call_has_ended(now)
-        if self._delegates:
-            return
-        self._follows_own_call = bool(event.tool)
-        if event.tool == "send_message" and event.got:
-            # Replies, which would otherwise have woken it.
-            self._deliveries.cap.count(now)
-        if event.kind is not Kind.USED:
-            self._turn.failures = 0
-            if not self._deliveries.is_beside_shown(now):
-                self._answered()
-            self._run(event, now)
+        self._turn.failures = 0
+        if not self._deliveries.is_beside_shown(now):
+            self._answered()
+        self._run(event, now)
 
     def _end_turn(self, kind: Kind, its_id: str, now: float) -> None:
         if kind is Kind.STOP:
@@ -184,15 +169,13 @@ class Rules:
             self._deliveries.start_over()
         else:
             self._deliveries.lose_shown()
-        self._delegates.clear()
-        self._follows_own_call = False
         self._turn.end(kind, its_id, now)
 
     def _judge_offer(self, event: Event, now: float) -> bool:
         """Return whether the event proves that the client took the wake."""
         if offer := self._deliveries.offer:
             if offer.telling.text in event.prompt:
-                starts_turn = not self._is_running or event.turn != self._turn.id
+                starts_turn = not self._turn.is_running or event.turn != self._turn.id
                 self._deliveries.offer = None
                 self._show(offer.telling._replace(starts_turn=starts_turn), now)
                 return True
@@ -204,11 +187,9 @@ class Rules:
     def _follow(self, event: Event) -> list[Action]:
         """Take in what the model has got and done, and the name that it or its user has chosen."""
         self._got(event.got)
-        if event.exclusions not in (None, self._exclusions):
-            self._exclusions, self._mail = event.exclusions, None
-            self._report = self._report._replace(exclusions=event.exclusions)
-        if event.uses_chat:
-            self._report = self._report._replace(active=True)
+        self._report = self._report._replace(folder=event.folder or self._report.folder)
+        if event.exclusions not in (None, self._report.exclusions):
+            self._report, self._mail = self._report._replace(exclusions=event.exclusions), None
         if not (rejoin := self._naming.follow(event)):
             return []
         self._mail = None
@@ -220,7 +201,7 @@ class Rules:
 
     def _show(self, telling: Telling, now: float) -> None:
         self._naming.known_as = telling.greets_as or self._naming.known_as
-        self._deliveries.show(telling, now, counts=telling.starts_turn or self._follows_own_call)
+        self._deliveries.show(telling, now)
         if telling.mail:
             self._due_since = math.inf
 
@@ -236,73 +217,57 @@ class Rules:
     # What follows from all that.
 
     def _answer(self, event: Event, now: float) -> Answer:
-        if event.takes is Takes.NOTHING or self._delegates or not (mail := self._mail):
+        if event.takes is Takes.NOTHING or not (mail := self._mail):
             return Answer()
+        offer = self._deliveries.offer
         if event.kind is Kind.STOP:
             # Such a waker can bring the text, and the end of a turn only a notice.
-            is_left = self._deliveries.offer or (self._waker in TEXT_WAKERS and self._has_waker)
+            is_left = offer or (self._waker.takes_text and self._has_waker)
             if is_left or self._keeps_its_answer or not self._may_start_turn(now):
                 return Answer()
-            return Answer(self._telling(mail, now, with_text=False, starts_turn=True))
-        if event.kind is Kind.CALLED:
-            may_tell = not (self._has_interjected or self._deliveries.is_beside_shown(now))
-        else:
-            may_tell = event.kind is Kind.PROMPT and not mail.wakes
-        if may_tell and self._is_due(now, counts=self._follows_own_call):
+            return Answer(self._telling(mail, now, with_text=False)._replace(starts_turn=True))
+        is_on_its_way = (offer and self._waker.in_turns) or self._deliveries.is_beside_shown(now)
+        if event.kind is Kind.CALLED and not is_on_its_way and self._is_due(now):
             telling = self._telling(mail, now, with_text=event.takes is Takes.TEXT)
-            return Answer(telling._replace(follows_call=event.kind is Kind.CALLED))
-        return Answer(self._naming.greeting(self._mail))
+            return Answer(telling._replace(follows_call=True))
+        return Answer(self._naming.greeting(mail))
 
     def _wake(self, now: float) -> list[Action]:
         if self._gives_up_offer(now):
             self._deliveries.drop_offer(now)
-        is_due = self._mail and self._mail.wakes and self._is_due(now)
-        self._due_since = min(self._due_since, now) if is_due else math.inf
-        if not (self._mail and self._can_wake(now)):
-            return []
-        # Such a client does not wait for its prompt's hook, so this is how a prompt tells it.
-        is_prompted = self._is_running and self._mail_since <= self._turn.since
-        rides_along = self._waker is Waker.AT_ANY_TIME and is_prompted and not self._mail.wakes
-        is_due = self._is_due(now, counts=self._follows_own_call)
-        if not (is_due if rides_along else self._may_start_turn(now)):
+        self._due_since = min(self._due_since, now) if self._is_due(now) else math.inf
+        if not (self._mail and self._can_wake(now) and self._may_start_turn(now)):
             return []
         # A turn that only seems cancelled may be running, and text must not land in its middle.
-        is_over = self._turn.phase in (Phase.ANSWERED, Phase.FAILED)
-        with_text = is_over if self._waker is Waker.AT_ANY_TIME else self._waker in TEXT_WAKERS
+        may_interject = self._waker.in_turns and not self._turn.is_surely_over
+        with_text = self._waker.takes_text and not may_interject
         telling = self._telling(self._mail, now, with_text=with_text)
-        # Not every call has been heard of, but the one that this will follow is about to be.
-        self._deliveries.offer, self._follows_own_call = Delivery(Step.OFFERED, telling, now), False
+        self._deliveries.offer = Delivery(Step.OFFERED, telling, now)
         return [Wake(telling.text, wording.caption(self._mail))]
 
-    def _telling(
-        self, mail: Mail, now: float, *, with_text: bool, starts_turn: bool = False
-    ) -> Telling:
+    def _telling(self, mail: Mail, now: float, *, with_text: bool) -> Telling:
         """Text goes only where the client marks it as not the user's own words."""
         assert self._naming.joined
         page = wording.page(self._naming.joined, mail.messages, now) if with_text else None
         seqs = tuple(message["seq"] for message in mail.messages) if page else ()
-        greeting = self._naming.greeting(self._mail) or Telling("")
+        greeting = self._naming.greeting(mail) or Telling("")
         text = "\n".join(filter(None, [greeting.text, page or notice(mail.news)]))
-        return Telling(text, greeting.greets_as, mail, seqs, starts_turn)
+        return Telling(text, greeting.greets_as, mail, seqs)
 
-    def _is_due(self, now: float, *, counts: bool = False) -> bool:
+    def _is_due(self, now: float) -> bool:
         if not (mail := self._mail) or not mail.news.total:
             return False
-        history = self._deliveries.history(mail)
+        history = self._deliveries.history
         if self._turn.phase is Phase.FAILED and not history.owner_has_spoken(mail.news):
-            return now >= max(
-                self._turn.retry_at, self._deliveries.cap.paused_until if counts else 0
-            )
-        return now >= history.due_at(mail.news, counts=counts)
+            return now >= max(self._turn.retry_at, history.paused_until)
+        return now >= history.due_at(mail.news)
 
     def _may_start_turn(self, now: float) -> bool:
-        if not (self._mail and self._mail.wakes):
-            return False
         # A running turn may be in a wait that has more replies to gather.
-        patience = QUIET_SECONDS if self._is_running else WAIT_SECONDS
-        if self._mail.in_a_wait and now < self._mail_since + patience:
+        patience = QUIET_SECONDS if self._turn.is_running else WAIT_SECONDS
+        if self._mail and self._mail.in_a_wait and now < self._mail_since + patience:
             return False
-        return self._is_due(now, counts=True)
+        return self._is_due(now)
 
     def _gives_up_offer(self, now: float) -> bool:
         offer = self._deliveries.offer
@@ -315,11 +280,10 @@ class Rules:
         return bool(has_post) or self._deliveries.is_overdue(self._turn.since, now)
 
     def _can_wake(self, now: float) -> bool:
-        if self._deliveries.offer or self._takes_no_wake or not self._has_waker:
+        if self._deliveries.offer or not (self._has_waker and self._turn.takes_wake):
             return False
-        if self._waker is not Waker.AT_ANY_TIME:
-            return not self._is_running or self._has_gone_quiet(now)
-        return self._deliveries.is_spaced(now)
+        is_open = self._waker.in_turns or not self._turn.is_running or self._has_gone_quiet(now)
+        return is_open and self._deliveries.is_spaced(now)
 
     def _state(self, now: float) -> tuple[str, str | None]:
         """As the manual defines them. A session that works may be paused too."""
@@ -327,10 +291,10 @@ class Rules:
             return "blocked", "user"
         if self._turn.failures:
             return "blocked", "error"
-        paused = "paused" if now < self._deliveries.cap.paused_until else None
-        is_deaf = self._takes_no_wake or self._deliveries.failed_wakes
+        paused = "paused" if now < self._deliveries.history.paused_until else None
+        is_deaf = self._deliveries.failed_wakes or not self._turn.takes_wake
         is_reachable = not is_deaf and (self._has_waker or self._deliveries.offer)
-        if self._is_running and (is_reachable or not self._has_gone_quiet(now)):
+        if self._turn.is_running and (is_reachable or not self._has_gone_quiet(now)):
             return "working", paused
         if not is_reachable:
             return "offline", None
@@ -343,43 +307,26 @@ class Rules:
         report = self._report._replace(
             state=state,
             reason=reason,
-            in_turn=self._is_running,
+            in_turn=self._turn.is_running,
             shown=self._deliveries.seqs_shown,
             greets=self._naming.known_as is None,
         )
         if report == self._reported:
             return []
-        self._reported = self._report = report._replace(messages=(), exclusions=None)
+        self._reported = self._report = report._replace(messages=())
         return [report]
 
     def _note(self, now: float) -> Note:
         # Another hook may keep a turn going, and text must not be sent into the middle of one.
-        may_go_on = self._waker is Waker.AT_ANY_TIME and not self._is_running
+        may_go_on = self._waker.in_turns and not self._turn.is_running
         is_blocked = self._turn.dialogs or self._turn.failures
-        has_questions = (
-            self._deliveries.shown
-            or self._delegates
-            or may_go_on
-            or self._naming.greeting(self._mail)
-        )
+        has_questions = self._deliveries.shown or may_go_on or self._naming.greeting(self._mail)
         is_wanted = self._is_due(now) or is_blocked or has_questions
         return Note(bool(is_wanted), any(self._turn.dialogs))
 
-    @property
-    def _is_running(self) -> bool:
-        return self._turn.is_running
-
-    @property
-    def _takes_no_wake(self) -> bool:
-        return self._turn.phase is Phase.HALTED or self._is_muted
-
-    @property
-    def _has_interjected(self) -> bool:
-        return self._waker is Waker.AT_ANY_TIME and self._deliveries.offer is not None
-
     def _has_gone_quiet(self, now: float) -> bool:
-        may_be_over = self._waker is not Waker.AT_ANY_TIME and not self._turn.dialogs
+        may_be_over = not (self._waker.in_turns or self._turn.dialogs)
         return may_be_over and now - self._due_since > QUIET_SECONDS
 
     def _is_overdue(self, now: float) -> bool:
-        return not self._is_running and self._deliveries.is_overdue(self._turn.since, now)
+        return not self._turn.is_running and self._deliveries.is_overdue(self._turn.since, now)

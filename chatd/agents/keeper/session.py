@@ -9,19 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chatd.agents import places
-from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
 from chatd.agents.keeper.identity import Identity
 from chatd.agents.keeper.link import Link, label
-from chatd.agents.keeper.projects import project_of
 from chatd.agents.keeper.rules import Rules
 from chatd.agents.keeper.shortcuts import Shortcuts
 from chatd.agents.keeper.signals import (
     Answer,
     Asked,
-    Glimpse,
     Hold,
     Joined,
     Note,
@@ -30,9 +27,11 @@ from chatd.agents.keeper.signals import (
     Signal,
     Telling,
     Tick,
+    Unreported,
     Wake,
 )
 from chatd.agents.record import Options
+from chatd.client.projects import project_of
 from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
@@ -66,9 +65,9 @@ class Session:
             self.identity, self._borrowed = Identity(event.folder), event.session
         self._running = running
         self._shortcuts = Shortcuts(host.pid)
-        self._transcript = event.transcript
-        self._wakes = transcripts.Wakes()
         client = host.client
+        self.observer = client.observer(host.pid)
+        self.observer.transcript = event.transcript
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
@@ -78,6 +77,7 @@ class Session:
         session = {
             "holder": self.identity.holder,
             "machine": machine.machine_id(),
+            "locks": machine.locks(),
             "folder": label(str(folder)),
             "project": project_of(folder),
             "client": client.title,
@@ -91,13 +91,8 @@ class Session:
             time.time() if known else self._began_at(),
             self.handle,
         )
-        self.link.report(Report("offline", active=self.identity.active))
+        self.link.report(Report("offline"))
         self.go_on_as(event.session)
-
-    @property
-    def shows_wakes(self) -> bool:
-        """Whether anything would show that a wake was taken."""
-        return bool(self._transcript) or not self._host.client.hides_wakes_from_hooks
 
     def go_on_as(self, conversation: str) -> None:
         """A client gives its conversation a new id at /clear."""
@@ -106,40 +101,35 @@ class Session:
             self.identity.save(self._host.client.name, conversation)
 
     def answer(self, event: Event) -> Telling | None:
-        self._transcript = event.transcript or self._transcript
-        if event.kind is Kind.CANCELLED and self._wakes.may_have_overtaken:
+        self.observer.transcript = event.transcript or self.observer.transcript
+        if not (meant := self.observer.interpret(event)):
+            self.handle(Tick())
             return None
-        if event.kind is Kind.HALTED and self._host.client.takes_wake_after_halt(self._host.pid):
-            event = event._replace(kind=Kind.CANCELLED)
-        if isinstance(outcome := self.handle(event), Hold):
+        if isinstance(outcome := self.handle(meant), Hold):
             self._host.lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
-            outcome = self.handle(Asked(event))
+            outcome = self.handle(Asked(meant))
         assert isinstance(outcome, Answer)
         return outcome.telling
 
     def tick(self) -> None:
         self.catch_up()
-        client, is_wanted = self._host.client, self._rules.wants_glimpse(time.time())
-        kind = is_wanted and client.glimpse(self._host.pid, self._transcript)
-        self.handle(Glimpse(kind) if kind else Tick())
+        kind = self._rules.may_have_missed(time.time()) and self.observer.unreported()
+        self.handle(Unreported(kind) if kind else Tick())
 
     def catch_up(self) -> None:
         """Take in what has happened without a hook that reached the keeper."""
-        if taken := self._wakes.take(self._transcript):
+        if taken := self.observer.taken_wake():
             self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
         for raw in self._shortcuts.take_events():
             event = self._host.client.event(Kind.USED, raw)
-            if event and event.session == self.conversation:
-                self.handle(event._replace(takes=Takes.NOTHING))
+            is_own = event and event.session == self.conversation
+            if event and is_own and (meant := self.observer.interpret(event)):
+                self.handle(meant._replace(takes=Takes.NOTHING))
 
     def handle(self, signal: Signal) -> Answer | Hold | None:
         """Carry out what the rules decide, and return what concerns a hook that is waiting."""
         if isinstance(signal, Joined):
-            named = Identity(self.identity.folder, self.identity.holder, signal.name)
-            # Saving it at each reconnection would move the time that a successor goes by.
-            if named != self.identity:
-                self.identity = named
-                self.go_on_as(self.conversation)
+            self._become(Identity(self.identity.folder, signal.holder, signal.name))
             signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
         outcome = None
         for action in self._rules.handle(signal, time.time()):
@@ -150,13 +140,11 @@ class Session:
                     self.link.rejoin(action)
                 case Note(is_wanted, from_subagents):
                     # A warning for the user needs a hook too.
-                    self._shortcuts.leave_note(
-                        Note(is_wanted or self.link.must_warn, from_subagents)
-                    )
+                    is_wanted |= self.link.must_warn or self.observer.wants_every_call
+                    self._shortcuts.leave_note(Note(is_wanted, from_subagents))
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
-                    if self._host.client.hides_wakes_from_hooks:
-                        self._wakes.note(text, self._transcript)
+                    self.observer.note_wake(text)
                     self._host.wake(text)
                 case _:
                     outcome = action
@@ -167,6 +155,15 @@ class Session:
         self.link.close(SETTLE_SECONDS)
         self._shortcuts.remove()
         self._running.release()
+
+    def _become(self, identity: Identity) -> None:
+        if identity.holder != self.identity.holder and (running := machine.hold(identity.holder)):
+            self._running.release()
+            self._running = running
+        # Saving it at each reconnection would move the time that a successor goes by.
+        if identity != self.identity:
+            self.identity = identity
+            self.go_on_as(self.conversation)
 
     def _began_at(self) -> float:
         """A successor has been running, so what came as the name changed hands is not old to it."""

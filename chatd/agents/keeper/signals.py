@@ -8,16 +8,14 @@ from chatd.common.formats import Json
 
 
 class Mail(NamedTuple):
-    """What the model has yet to get: the messages that wake it, or else those that may wait."""
+    """The session's inbox. `news` is the part that has come since it began."""
 
     news: News
-    wakes: bool
     senders: list[str]
     # The messages themselves, if they are short.
     messages: list[Json]
     # A wait has them or is about to.
     in_a_wait: bool
-    # The messages that were addressed to its name before it began.
     earlier: News
     # Where its reading stands, if it has read.
     cursor: int | None
@@ -29,7 +27,6 @@ class Mail(NamedTuple):
         fields = ("for_you", "after_seq", "last_for_you", "last_from_owner")
         return cls(
             News(*(event[field] or 0 for field in fields)),
-            event["wakes"],
             event["senders"],
             event["messages"],
             event["in_a_wait"],
@@ -57,6 +54,8 @@ class Joined(NamedTuple):
     project: str | None = None
     # The user gave it in CHATD_SESSION, so it may be repeated whatever it holds.
     is_users: bool = False
+    # The session's id on the server. It changes if a copy of this machine has the same session.
+    holder: str = ""
 
 
 class Heard(NamedTuple):
@@ -77,7 +76,7 @@ class Printed(NamedTuple):
     telling: Telling
 
 
-class Glimpse(NamedTuple):
+class Unreported(NamedTuple):
     """What the client's own files show that no hook has: CLOSED, CANCELLED or FAILED."""
 
     kind: Kind
@@ -95,7 +94,7 @@ class Tick(NamedTuple):
     pass
 
 
-Signal = Event | Joined | Heard | Asked | Printed | Glimpse | WakerIs | WakeFailed | Tick
+Signal = Event | Joined | Heard | Asked | Printed | Unreported | WakerIs | WakeFailed | Tick
 
 
 class Answer(NamedTuple):
@@ -114,12 +113,11 @@ class Wake(NamedTuple):
 
 
 class Report(NamedTuple):
-    """Tell the server. `messages` and `exclusions` hold only what is new."""
+    """Tell the server. `messages` holds only what is new."""
 
     state: str = ""
     reason: str | None = None
     folder: str = ""
-    active: bool = False
     messages: tuple[int, ...] = ()
     exclusions: Json | None = None
     shown: tuple[int, ...] = ()

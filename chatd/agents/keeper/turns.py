@@ -13,10 +13,15 @@ BESIDE_SECONDS = 1.0
 
 
 class Phase(Enum):
+    # After a prompt, a tool call, or a notice that kept the turn going.
     RUNNING = auto()
+    # The model ended it.
     ANSWERED = auto()
+    # An error did. The session is blocked until the model answers or the user types.
     FAILED = auto()
+    # The user stopped it, or the client's own files say so.
     CANCELLED = auto()
+    # The user stopped it, in a client that then accepts no wake.
     HALTED = auto()
 
 
@@ -43,10 +48,20 @@ class Turn:
         self.dialogs: dict[str, float] = {}
         # The id of the turn in which the last one opened.
         self._id_at_dialog = ""
+        # The user has made a choice that a wake might undo, and has typed no prompt since.
+        self.is_muted = False
 
     @property
     def is_running(self) -> bool:
         return self.phase is Phase.RUNNING
+
+    @property
+    def is_surely_over(self) -> bool:
+        return self.phase in (Phase.ANSWERED, Phase.FAILED)
+
+    @property
+    def takes_wake(self) -> bool:
+        return self.phase is not Phase.HALTED and not self.is_muted
 
     @property
     def retry_at(self) -> float:
@@ -80,6 +95,6 @@ class Turn:
 
     def user_is_back(self, prompt: Event) -> None:
         """A dialog of the prompt's own turn has overtaken its hook, and is still open."""
-        self.failures = 0
+        self.failures, self.is_muted = 0, False
         if not prompt.turn or prompt.turn != self._id_at_dialog:
             self.dialogs.clear()

@@ -17,11 +17,8 @@ from chatd.errors import TEMPORARY, InvalidToken, Revoked, TooLarge
 # Far more than a team of agents holds at once. Each claim counts them under the account's lock.
 MAX_CLAIMS = 2000
 
-# A holder has used the chat, though presence may have yet to write that down.
 COLUMNS = """
-    key, nullif(project, '') AS project, session_name,
-    CASE state WHEN 'unknown' THEN 'offline' ELSE state END AS state,
-    reason, since, note, expires_at,
+    key, nullif(project, '') AS project, session_name, state, reason, since, note, expires_at,
     extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left
 """
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from chatd.chat.arguments import quoted
 from chatd.chat.model import Draft
-from chatd.chat.names import folder_key
+from chatd.chat.names import MAX_RECIPIENTS, folder_key
 from chatd.chat.snapshot import Fetch
+from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
-from chatd.errors import AmbiguousName
+from chatd.errors import AmbiguousName, ChatError, InvalidArgument
 
 # An error names no more sessions than this.
 MAX_CHOICES = 5
@@ -30,46 +31,61 @@ class Session(NamedTuple):
     is_beside: bool
 
 
-class Audience(NamedTuple):
-    """As a message stores it, unless there is a refusal."""
+class Entry(NamedTuple):
+    """One of `to`, with what its meaning depends on."""
 
-    keys: list[str] | None
-    refusal: AmbiguousName | None = None
+    key: str
+    sender: str
+    project: str | None
+
+
+class Audience(NamedTuple):
+    """The keys of the names that a draft means, unless there is a refusal."""
+
+    keys: list[str]
+    refusal: ChatError | None = None
 
 
 async def audiences(fetch: Fetch, account_id: int, drafts: Sequence[Draft]) -> list[Audience]:
     names, sessions = await _look_up(fetch, account_id, drafts)
 
-    def audience(draft: Draft) -> Audience:
-        if not (named := draft.named):
-            return Audience(None)
+    async def meaning(entry: Entry, draft: Draft) -> str:
+        if entry.key in names:
+            return _by_name(entry.key, sessions[entry], draft.named)
+        if found := _by_folder(entry.key, sessions[entry]):
+            return found
+        if "/" in entry.key:
+            await _require_name(fetch, account_id, entry)
+        # An agent of that name may yet start.
+        return entry.key
+
+    async def audience(draft: Draft) -> Audience:
         try:
-            meant = [
-                _by_name(key, sessions[draft.sender, key], named)
-                if key in names
-                else _by_folder(key, sessions[draft.sender, key])
-                for key in named
-            ]
-        except AmbiguousName as refusal:
-            return Audience(named, refusal)
+            meant = [await meaning(entry, draft) for entry in _entries(draft)]
+        except (AmbiguousName, InvalidArgument) as refusal:
+            return Audience(draft.named, refusal)
         return Audience([*dict.fromkeys(meant)])
 
-    return [audience(draft) for draft in drafts]
+    return [await audience(draft) for draft in drafts]
+
+
+def _entries(draft: Draft) -> list[Entry]:
+    return [Entry(key, draft.sender, draft.project) for key in draft.named]
 
 
 async def _look_up(
     fetch: Fetch, account_id: int, drafts: Sequence[Draft]
-) -> tuple[set[str], defaultdict[tuple[str, str], list[Session]]]:
+) -> tuple[set[str], defaultdict[Entry, list[Session]]]:
     """For the entries that may mean a folder: which are names, and the sessions in question."""
-    sessions: defaultdict[tuple[str, str], list[Session]] = defaultdict(list)
-    pairs = {(draft.sender, key) for draft in drafts for key in draft.named or ()}
+    sessions: defaultdict[Entry, list[Session]] = defaultdict(list)
     entries = [
         {
-            "sender": sender,
             "entry": key,
+            "sender": sender,
+            "its_project": project,
             "ending": folder_key(re.sub(r"^[~.]?/+|^", "/", key).rstrip("/")),
         }
-        for sender, key in pairs
+        for key, sender, project in {entry for draft in drafts for entry in _entries(draft)}
     ]
     if not entries:
         return set(), sessions
@@ -77,13 +93,13 @@ async def _look_up(
         """
         WITH entries AS MATERIALIZED (
             SELECT *, ARRAY(SELECT names_in_folder($1, ending)) AS inside
-            FROM json_to_recordset($2) AS (sender text, entry text, ending text)
+            FROM json_to_recordset($2) AS (entry text, sender text, its_project text, ending text)
         )
-        SELECT sender, entry, state_of($1, entry) <> 'unknown',
+        SELECT entry, sender, its_project, state_of($1, entry) <> 'unknown',
             other.name_key, other.session_name, other.machine, other.home,
             (SELECT live FROM named_sessions WHERE account_id = $1 AND name_key = key) IS TRUE,
             key = ANY (inside), other.home_key ^@ ending,
-            coalesce(same_project(own.project, other.project), false) OR coalesce(
+            same_project(coalesce(its_project, own.project), other.project) IS TRUE OR coalesce(
                 own.machine = other.machine
                 AND substring(other.home, '(.*)/') IN (own.home, substring(own.home, '(.*)/')),
                 false
@@ -92,8 +108,8 @@ async def _look_up(
         CROSS JOIN LATERAL (SELECT unnest(inside) UNION SELECT entry) AS keys (key)
         -- A name has a place even if its session has taken another name.
         CROSS JOIN LATERAL (
-            SELECT given.name_key, given.session_name, machine, home, home_key, project
-            FROM given_names AS given JOIN hooked_sessions USING (account_id, holder)
+            SELECT given.name_key, given.session_name, machine, home, home_key, given.project
+            FROM known_names AS given JOIN hooked_sessions USING (account_id, holder)
             WHERE account_id = $1 AND given.name_key = key OFFSET 0
         ) AS other
         LEFT JOIN LATERAL (
@@ -106,9 +122,31 @@ async def _look_up(
         account_id,
         to_json(entries),
     )
-    for sender, key, _, *session in rows:
-        sessions[sender, key].append(Session(*session))
-    return {key for _, key, is_name, *_ in rows if is_name}, sessions
+    for key, sender, project, _, *session in rows:
+        sessions[Entry(key, sender, project)].append(Session(*session))
+    return {key for key, _, _, is_name, *_ in rows if is_name}, sessions
+
+
+async def _require_name(fetch: Fetch, account_id: int, entry: Entry) -> None:
+    """No session is ever given a name with a slash, so nobody would get the message."""
+    [(is_name, live)] = await fetch(
+        f"""
+        SELECT state_of($1, $2) <> 'unknown', ARRAY(
+            SELECT min(session_name) FROM live_attendance
+            WHERE account_id = $1 AND name_key <> ALL ($3)
+            GROUP BY name_key ORDER BY name_key LIMIT {MAX_RECIPIENTS}
+        )
+        """,
+        account_id,
+        entry.key,
+        [entry.sender, OWNER_NAME],
+    )
+    if not is_name:
+        choices = ", ".join(map(quoted, live)) or "no other session"
+        raise InvalidArgument(
+            f"{quoted(entry.key)} is no other session's name or folder, so nothing was sent. "
+            f"Give a name instead. Live now: {choices}."
+        )
 
 
 def _by_name(key: str, sessions: list[Session], all_named: list[str]) -> str:
@@ -130,8 +168,7 @@ def _by_name(key: str, sessions: list[Session], all_named: list[str]) -> str:
     )
 
 
-def _by_folder(key: str, sessions: list[Session]) -> str:
-    """A key that matches nothing stays, since an agent of that name may yet start."""
+def _by_folder(key: str, sessions: list[Session]) -> str | None:
     # Any session may pass through a folder with a common name, such as `docs`.
     meant = [
         s for s in sessions if s.began_in_folder or (s.is_live and (s.is_beside or "/" in key))
@@ -146,7 +183,7 @@ def _by_folder(key: str, sessions: list[Session]) -> str:
             f"{quoted(key)} is the folder of several sessions, so nothing was sent. Give a name, "
             f"or more of a folder: {choices}."
         )
-    return found[0].key if found else key
+    return found[0].key if found else None
 
 
 def _first(sessions: list[Session]) -> Session:

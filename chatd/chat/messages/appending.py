@@ -28,13 +28,14 @@ class Result(NamedTuple):
     seq: int
     thread: int
     topic: str
+    sender: str
     recipients: list[str] | None
     audience: list[str] | None
     project: str | None
 
     def heading(self, draft: Draft) -> Json:
         """The columns of its row that decide whom it is for."""
-        return self._asdict() | {"sender": draft.sender, "session_name": draft.session_name}
+        return self._asdict() | {"session_name": draft.session_name}
 
     def check(self, state: Snapshot, send: Send) -> None:
         """Raise unless the database said that it holds this message."""
@@ -44,7 +45,7 @@ class Result(NamedTuple):
                 f"This idempotency_key already sent message {self.seq}, with other content. Use a "
                 "new key for each new message."
             )
-        if self.outcome == "ambiguous" and send.audience.refusal:
+        if self.outcome == "refused" and send.audience.refusal:
             raise send.audience.refusal
         if self.outcome == "no_parent":
             raise MessageNotFound(
@@ -76,7 +77,7 @@ async def append(
             result.thread,
             row["stored_at"],
             draft.body,
-            draft.sender,
+            result.sender,
             result.recipients,
             result.audience,
             result.project,
@@ -109,9 +110,10 @@ def as_record(send: Send) -> Json:
         "topic": draft.topic,
         "reply_to": draft.reply_to,
         "recipients": draft.to or None,
-        "audience": audience.keys,
-        "beside_all": draft.beside_all,
-        "is_ambiguous": bool(audience.refusal),
+        "named": audience.keys,
+        "is_for_all": draft.is_for_all,
+        "is_refused": bool(audience.refusal),
+        "project": draft.project,
         "idempotency_key": draft.idempotency_key,
         "body": draft.body,
         "folded_body": None if folded == draft.body else folded,

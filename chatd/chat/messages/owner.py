@@ -25,6 +25,19 @@ async def first_unseen(access: Access) -> int | None:
     return int(seq) if seq else None
 
 
+async def seen_in_inbox(access: Access) -> list[int]:
+    """Those that the owner has seen, and that are still in the inbox of the name `owner`."""
+    rows = await access.fetch(
+        """
+        SELECT seq FROM inbox_of(record_of($1, 'owner'), 0, $2, NULL) AS found
+        WHERE (SELECT owner_has_seen FROM messages WHERE account_id = $1 AND seq = found.seq)
+            IS NOT FALSE
+        """,
+        access.latest_seq,
+    )
+    return [row["seq"] for row in rows]
+
+
 async def mark_seen(access: Access, through: int, seqs: Sequence[int]) -> None:
     """Every message up to `through`, and those in `seqs`."""
     await access.fetch(
@@ -58,44 +71,31 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
                 'seq', $7::bigint, 'sender', $2::text, 'session_name', $2,
                 'topic', coalesce(topic, $3),
                 'recipients', coalesce($5::text[], reply_recipients(parent, $2)),
-                'audience', current_names(
-                    $1, CASE WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6 END
-                )
+                'audience', current_names($1, CASE
+                    WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6
+                END)
             )) AS message
             FROM (SELECT) AS one LEFT JOIN messages AS parent ON account_id = $1 AND seq = $4
-        ), known AS (
-            SELECT name_key AS key, min(session_name) AS spelling, max(touched_at) AS touched_at
-            FROM (
-                SELECT name_key, session_name, touched_at FROM readers WHERE account_id = $1
-                UNION ALL SELECT name_key, session_name, NULL FROM given_names WHERE account_id = $1
-            ) AS spellings GROUP BY name_key
-        ), names AS MATERIALIZED (
-            SELECT key, spelling, touched_at, key IN (
-                SELECT name_key FROM live_attendance WHERE account_id = $1
-            ) AS live
-            FROM known FULL JOIN (SELECT unnest((message).audience) FROM post) AS named (key)
-                USING (key), post
-            WHERE named.key IS NOT NULL OR (message).audience IS NULL
         ), reached AS (
-            SELECT key, spelling FROM unnest('{true,false}'::boolean[]) AS is_live, LATERAL (
-                SELECT * FROM (
-                    SELECT * FROM names WHERE live = is_live ORDER BY touched_at DESC NULLS LAST
-                    OFFSET 0
-                ) AS by_recency
-                WHERE (
-                    SELECT bearing(recipient, message) FROM post, recipient_of($1, key) AS recipient
-                ) = 'waking'
-                LIMIT CASE WHEN NOT is_live THEN $8::int END
+            SELECT record_of($1, key) AS who FROM post, unnest((message).audience) AS key
+            UNION ALL
+            SELECT who FROM post, unnest('{true,false}'::boolean[]) AS is_live, LATERAL (
+                SELECT who FROM known_names AS who
+                WHERE account_id = $1 AND is_among_everyone(who, message) AND is_live = (
+                    name_key IN (SELECT name_key FROM live_attendance WHERE account_id = $1)
+                )
+                ORDER BY touched_at DESC LIMIT CASE WHEN NOT is_live THEN $8::int END
             ) AS some_of_them
         )
-        SELECT coalesce(spelling, key), state FROM reached, state_of($1, key) AS state
-        ORDER BY nullif(state, 'unknown')::session_state, key
+        SELECT (who).session_name, state FROM post, reached, state_of($1, (who).name_key) AS state
+        WHERE (who).name_key <> $2 AND NOT is_excluded(who, message)
+        ORDER BY nullif(state, 'unknown')::session_state, (who).name_key
         """,
         draft.sender,
         draft.topic,
         draft.reply_to,
         draft.to or None,
-        audience.keys,
+        None if draft.is_for_all else audience.keys,
         access.latest_seq + 1,
         MAX_RECIPIENTS,
     )

@@ -7,7 +7,6 @@ from chatd.chat.access import Access, Gate
 from chatd.chat.message import Message
 from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
-from chatd.chat.snapshot import STEP_MESSAGES
 from chatd.common.caller import Caller
 from chatd.errors import CursorAhead
 
@@ -21,7 +20,7 @@ async def read(gate: Gate, caller: Caller, query: Query) -> Page:
     """Go on, a step at a time, until the page is full or the chat is at its end."""
     if query.after_seq is None:
         cursor, has_earlier = await default_start(await gate.admit(caller), query, RECENT_MESSAGES)
-        page = await read(gate, caller, replace(query, after_seq=cursor))
+        page = await read(gate, caller, replace(query, after_seq=cursor, only_inbox=query.for_me))
         return replace(page, has_earlier=has_earlier)
     state = await gate.snapshot(caller, query, MAX_RESULT_BYTES)
     if query.after_seq > state.latest_seq:
@@ -55,9 +54,9 @@ async def default_start(
     `past_own`, a name that has only sent so far starts at the first message of another's.
     """
     if query.for_me:
-        return await _start_of_mail(access, query), False
+        return await _start_of_inbox(access, query), False
     [(start, has_earlier)] = await access.fetch(
-        f"""
+        """
         SELECT start, start >= (SELECT min(seq) FROM messages WHERE account_id = $1 AND seq > $3)
         FROM least(
             -- Counted in messages, since a restore leaves a gap in the numbers.
@@ -68,21 +67,18 @@ async def default_start(
             (SELECT CASE
                 -- A new session does not go on from where an earlier one of its name stopped.
                 WHEN $4 > 0 AND (
-                    SELECT live AND (read_at > began_at) IS NOT TRUE FROM named_sessions
+                    SELECT live AND (read_through >= began_after) IS NOT TRUE FROM named_sessions
                     WHERE account_id = $1 AND name_key = $2
                 ) THEN (
-                    SELECT min(seq) - 1
-                    FROM pending($1, as_session($1, $2), $6, {STEP_MESSAGES}) AS unread
-                    WHERE (
-                        SELECT audience FROM messages WHERE account_id = $1 AND seq = unread.seq
-                    ) IS NOT NULL
+                    SELECT min(seq) - 1 FROM addressed
+                    WHERE account_id = $1 AND name_key = $2 AND seq >= lower(inbox) AND seq <@ inbox
                 )
                 WHEN $5 AND read_through IS NULL THEN (
                     SELECT min(seq) - 1 FROM messages
                     WHERE account_id = $1 AND seq > seen AND sender <> $2
                 )
                 ELSE seen
-            END FROM place_of($1, $2))
+            END FROM record_of($1, $2) AS who, resume_position(who, $6) AS seen)
         ) AS start
         """,
         query.key,
@@ -94,15 +90,9 @@ async def default_start(
     return start, bool(has_earlier)
 
 
-async def _start_of_mail(access: Access, query: Query) -> int:
-    """Before the first message for the name that it has yet to get."""
+async def _start_of_inbox(access: Access, query: Query) -> int:
     [(start,)] = await access.fetch(
-        """
-        SELECT least(
-            $3, acknowledged, CASE WHEN NOT is_session THEN hears_after END,
-            (SELECT min(seq) - 1 FROM pending($1, caller, acknowledged, 0))
-        ) FROM as_caller($1, $2) AS caller
-        """,
+        "SELECT least($3, min(seq) - 1) FROM inbox_of(record_of($1, $2), 0, $3, 1)",
         query.key,
         access.latest_seq,
     )

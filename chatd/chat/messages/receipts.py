@@ -1,25 +1,31 @@
 """What a sender is told: its message's number, its own unread counts, and who will hear."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.chat.message import Message
 from chatd.chat.messages.appending import Result
-from chatd.chat.messages.unread import NOTHING, Counter, Unread
 from chatd.chat.model import Draft
-from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.standing import Standing
-from chatd.common.caller import OWNER_NAME
-from chatd.common.formats import Json, to_json
-from chatd.db.pool import Database
+from chatd.common.formats import Json
+from chatd.common.names import name_key
 
 
 class Addressee(NamedTuple):
-    seq: int
     key: str
     session_name: str
     standing: Standing
+    # Its project, if that is not the message's.
+    elsewhere: str | None
+
+
+class Unread(NamedTuple):
+    unread: int = 0
+    for_you: int = 0
+
+
+NOTHING = Unread()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,9 +34,10 @@ class Receipt:
     result: Result
     # The account's, at the commit.
     latest_seq: int
+    # For a message to everyone, some of the live names that it is for.
     addressees: Sequence[Addressee] = ()
     unread: Unread = NOTHING
-    # The idle sessions that it did not wake, because they are in other projects.
+    # The live sessions that it is not for, because they are in other projects.
     other_projects: int = 0
     # If the sender has waited: the replies, how many more there are than fit, and the keys of the
     # addressees that may yet reply.
@@ -44,13 +51,14 @@ class Receipt:
 
     def as_dict(self) -> Json:
         names = {each.key: each.session_name for each in self.addressees}
-        names |= zip(self.draft.named or (), self.draft.to, strict=False)
+        names |= {name_key(name): name for name in self.draft.to}
         to = {names[each.key]: each.standing for each in self.addressees}
         extras = {
             "duplicate": self.result.outcome == "duplicate",
             **self.unread._asdict(),
             "to": {name: standing.state for name, standing in to.items()},
             "blocked": {name: each.blockage for name, each in to.items() if each.blockage},
+            "elsewhere": {names[a.key]: a.elsewhere for a in self.addressees if a.elsewhere},
             "other_projects": self.other_projects,
             "still_awaited": [names.get(key, key) for key in self.still_awaited],
             "omitted": self.omitted and {"replies": self.omitted},
@@ -60,81 +68,3 @@ class Receipt:
         if self.replies is not None:
             told["replies"] = [reply.as_dict() for reply in self.replies]
         return told
-
-
-class Clerk:
-    """Fills receipts in, once their messages are stored."""
-
-    def __init__(self, db: Database, presence: Presence) -> None:
-        self._db, self._presence = db, presence
-        self._counter = Counter(db)
-
-    async def fill_in(
-        self, account_id: int, receipts: Sequence[Receipt], got: Collection[int] = ()
-    ) -> list[Receipt]:
-        """They share one `latest_seq`. The messages in `got` do not count as unread."""
-        senders = {each.draft.sender for each in receipts} - {OWNER_NAME}
-        named = {key for each in receipts for key in each.result.audience or ()}
-        headings = {each.seq: each.result.heading(each.draft) for each in receipts}.values()
-        addressed = [each for each in headings if each["audience"]]
-        for_all = [each for each in headings if each["project"] and not each["audience"]]
-        await self._presence.flush_reading_of(account_id, senders | named)
-        found = await _addressees(self._db, account_id, addressed) if addressed else []
-        not_woken = await _not_woken(self._db, account_id, for_all) if for_all else {}
-        unread = await self._counter.count(account_id, senders, receipts[0].latest_seq, got)
-        return [
-            Receipt(
-                each.draft,
-                each.result,
-                each.latest_seq,
-                [addressee for addressee in found if addressee.seq == each.seq],
-                unread.get(each.draft.sender, NOTHING),
-                not_woken.get(each.seq, 0),
-            )
-            for each in receipts
-        ]
-
-
-async def _addressees(db: Database, account_id: int, messages: Sequence[Json]) -> list[Addressee]:
-    """Each message's, in the order of its `to`. A message is some of the columns of its row."""
-    rows = await db.fetch(
-        """
-        WITH sent AS (
-            SELECT message, key, number
-            FROM json_populate_recordset(NULL::messages, $2) AS message,
-                unnest(audience) WITH ORDINALITY AS named (key, number)
-        ), names AS MATERIALIZED (
-            SELECT key, recipient_of($1, key) AS recipient, standing.*, coalesce(
-                (SELECT session_name FROM given_names WHERE account_id = $1 AND name_key = key),
-                (SELECT session_name FROM readers WHERE account_id = $1 AND name_key = key),
-                key
-            ) AS spelling
-            FROM (SELECT DISTINCT key FROM sent) AS keys, standing_of($1, key) AS standing
-        )
-        SELECT (message).seq, key, spelling, bearing(recipient, message), state, reason, since
-        FROM sent JOIN names USING (key) ORDER BY number
-        """,
-        account_id,
-        to_json(messages),
-    )
-    return [
-        Addressee(seq, key, name, Standing(bearing) if bearing == "excluded" else Standing(*state))
-        for seq, key, name, bearing, *state in rows
-    ]
-
-
-async def _not_woken(db: Database, account_id: int, messages: Sequence[Json]) -> dict[int, int]:
-    """For each message for everyone, how many idle sessions it is for and does not wake."""
-    rows = await db.fetch(
-        """
-        WITH idle AS MATERIALIZED (
-            SELECT as_session($1, name_key) AS recipient FROM named_sessions
-            WHERE account_id = $1 AND state = 'idle' AND live
-        )
-        SELECT seq, count(*) FROM json_populate_recordset(NULL::messages, $2) AS message, idle
-        WHERE bearing(recipient, message) = 'quiet' GROUP BY seq
-        """,
-        account_id,
-        to_json(messages),
-    )
-    return {row["seq"]: row["count"] for row in rows}

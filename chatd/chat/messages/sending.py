@@ -5,14 +5,14 @@ next one.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from chatd.chat.batches import Batches, Queued
 from chatd.chat.messages import addressing, appending
 from chatd.chat.messages.appending import Send
-from chatd.chat.messages.receipts import Clerk, Receipt
+from chatd.chat.messages.receipts import Receipt
 from chatd.chat.model import Draft
 from chatd.chat.snapshot import Snapshot
 from chatd.common import metrics
@@ -42,10 +42,15 @@ class Post(NamedTuple):
 
 
 class Writer:
-    def __init__(self, db: Database, waiters: Callable[[int], Waiters], clerk: Clerk) -> None:
+    def __init__(
+        self,
+        db: Database,
+        waiters: Callable[[int], Waiters],
+        fill_in: Callable[[int, Sequence[Receipt]], Awaitable[list[Receipt]]],
+    ) -> None:
         self._db = db
         self._waiters = waiters
-        self._clerk = clerk
+        self._fill_in = fill_in
         self._batches = Batches(self._commit, MAX_BATCH)
 
     async def send(self, caller: Caller, draft: Draft) -> Receipt:
@@ -79,6 +84,6 @@ class Writer:
                 queued.settle(refusal)
         # The messages are stored, so if this fails their receipts only say less.
         with suppress(ChatError):
-            receipts = receipts and await self._clerk.fill_in(account_id, receipts)
+            receipts = receipts and await self._fill_in(account_id, receipts)
         for queued, receipt in zip(accepted, receipts, strict=True):
             queued.settle(receipt)

@@ -1,1 +1,1 @@
-"""Who is in the chat: joining, how far each has come, and the states."""
+"""Who is in the chat: names, joining, and liveness."""

@@ -13,19 +13,11 @@ ABSENT = """NOT EXISTS (
     SELECT FROM live_attendance AS live
     WHERE live.account_id = doomed.account_id AND live.name_key = doomed.name_key
 )"""
-# Its session has been silent too. One may run for longer than the retention without a call.
-LONG_GONE = """NOT EXISTS (
-    SELECT FROM given_names AS given JOIN hooked_sessions USING (account_id, holder, name_key)
-    WHERE account_id = doomed.account_id AND name_key = doomed.name_key AND touched_at >= $1
-)"""
-# A session's row says whose its names are, so it stays for as long as one of them is kept.
+# A name stays while it has claims, or messages that are addressed to it.
+UNWANTED = "NOT is_wanted(doomed)"
+# A session's row says whose its names are, so it stays for as long as one of them does.
 UNNEEDED = """NOT EXISTS (
-    SELECT FROM live_attendance AS live
-    WHERE live.account_id = doomed.account_id AND live.holder = doomed.holder
-) AND NOT EXISTS (
-    SELECT FROM given_names AS given
-    WHERE given.account_id = doomed.account_id AND given.holder = doomed.holder
-        AND is_kept(given.account_id, given.name_key)
+    SELECT FROM known_names WHERE account_id = doomed.account_id AND holder = doomed.holder
 )"""
 
 
@@ -53,16 +45,16 @@ async def forget_name(access: Access, name: str) -> None:
             """
             DELETE FROM hooked_sessions AS own WHERE account_id = $1 AND (
                 name_key = $2
-                OR holder = (SELECT holder FROM given_names WHERE account_id = $1 AND name_key = $2)
+                OR holder = (SELECT holder FROM known_names WHERE account_id = $1 AND name_key = $2)
             ) AND NOT EXISTS (
-                SELECT FROM given_names
+                SELECT FROM known_names
                 WHERE account_id = $1 AND holder = own.holder AND name_key <> $2
             )
             """,
             account_id,
             key,
         )
-        for table in ("given_names", "readers", "presence", "claims", "addressed"):
+        for table in ("known_names", "presence", "claims", "addressed"):
             await connection.execute(
                 f"DELETE FROM {table} WHERE account_id = $1 AND name_key = $2", account_id, key
             )
@@ -71,7 +63,7 @@ async def forget_name(access: Access, name: str) -> None:
 
 async def forget_sessions(db: Database, cutoff: datetime) -> None:
     await _delete(db, "presence", f"last_seen < $1 AND {ABSENT}", cutoff)
-    await _delete(db, "readers", f"touched_at < $1 AND {ABSENT} AND {LONG_GONE}", cutoff)
+    await _delete(db, "known_names", f"touched_at < $1 AND {ABSENT} AND {UNWANTED}", cutoff)
     for table in ("claims", "leases"):
         await _delete(db, table, "expires_at < now()")
     await _delete(db, "hooked_sessions", f"touched_at < $1 AND {UNNEEDED}", cutoff)

@@ -1,6 +1,7 @@
 """A name for an agent that has none."""
 
 import random
+from itertools import chain
 
 from chatd.chat.access import Access
 from chatd.chat.sessions.naming import numbered
@@ -18,15 +19,7 @@ ANIMALS = (
 async def free_name(access: Access) -> str:
     """A short, random, readable name that nobody has."""
     chosen = f"{random.choice(QUALITIES.split())}-{random.choice(ANIMALS.split())}"
-    rows = await access.fetch(
-        """
-        SELECT name_key FROM (
-            SELECT account_id, name_key FROM readers
-            UNION ALL SELECT account_id, name_key FROM attendance
-            UNION ALL SELECT account_id, name_key FROM given_names
-        ) AS known WHERE account_id = $1 AND name_key >= $2 AND name_key < $2 || '.'
-        """,
-        chosen,
-    )
-    taken = {row["name_key"] for row in rows}
-    return next(name for name in numbered(chosen) if name not in taken)
+    for name in chain([chosen], numbered(chosen)):
+        if await access.fetch("SELECT WHERE state_of($1, $2) = 'unknown'", name):
+            break
+    return name

@@ -1,16 +1,17 @@
 """Which name a session gets. Nothing here does I/O."""
 
-from collections.abc import Iterator, Sequence
+import random
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from itertools import chain, count, islice, repeat
+from itertools import chain, count
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from chatd.chat.names import MAX_NAME_LENGTH, is_reserved
 from chatd.common.names import EVERYONE, LONGEST_PLAIN_NAME, is_form_of, name_key, plain
 
-# A number may replace the end of a long name, but never this much of it.
-PREFIX_LENGTH = 80
+# Past this, numbers are drawn at random, so that a free one costs the same among any number.
+LAST_IN_ORDER = 99
 
 
 class Source(StrEnum):
@@ -22,7 +23,7 @@ class Source(StrEnum):
     INHERITED = "inherited"
     # Its agent passed this name to a tool.
     PASSED = "passed"
-    # It had this name, which matters only if the server has no record of it.
+    # It had this name. After a restore, the server may know it by an earlier one.
     REMEMBERED = "remembered"
 
 
@@ -31,98 +32,109 @@ class Place(NamedTuple):
     folder: str
 
 
-class Asker(NamedTuple):
-    holder: str
-    place: Place
-    # Empty for its folder's.
-    name: str
-    source: Source
-
-
 class Use(NamedTuple):
-    """A name that someone has. Without a holder, that is a wait or a watcher."""
+    """Who has a name. Without a holder, no session has had it."""
 
     name: str
     holder: str | None
     place: Place | None
-    is_kept: bool
+    client: str | None
+    # That session is running.
     is_live: bool
+    is_kept: bool
+    has_claims: bool
+    # A wait or a watcher is open for it.
+    is_followed: bool
 
 
-class Keys(NamedTuple):
-    """The keys of the names that are in the way, by how much."""
+class Asker(NamedTuple):
+    holder: str
+    place: Place
+    client: str | None
+    # Empty for its folder's.
+    name: str
+    source: Source
+    # The name that it had when it last joined.
+    own: str | None = None
 
-    # Given to the asker's own place.
-    here: set[str]
-    # Another session has it now.
-    live: set[str]
-    # It is live, or another place keeps it.
-    taken: set[str]
-    # It is taken, or a wait or a watcher has it. Under a name that it knows, that may be its own.
-    busy: set[str]
+    def can_take(self, use: Use) -> bool:
+        """As a name that its user has chosen."""
+        is_special = name_key(use.name) == EVERYONE or is_reserved(use.name)
+        return not is_special and (use.holder == self.holder or not use.is_live)
 
+    def can_have(self, use: Use) -> bool:
+        """As a name that it knows, under which a wait or a watcher may be its own."""
+        is_elsewhere = use.is_kept and use.place not in (None, self.place)
+        is_claimed = use.has_claims and self.is_another_clients(use)
+        return self.can_take(use) and not (is_elsewhere or is_claimed)
 
-# A name, and the keys that rule it out.
-Choice = tuple[str, set[str]]
+    def can_get(self, use: Use) -> bool:
+        """As a name that is new to it."""
+        return self.can_have(use) and (use.place == self.place or not use.is_followed)
 
+    def can_get_instead(self, use: Use) -> bool:
+        """In place of its folder's name. No other client's messages come with it."""
+        return self.can_get(use) and not (use.is_kept and self.is_another_clients(use))
 
-def prefixes(asker: Asker, own: str | None) -> list[str]:
-    """How the key of every name that `choose` may consider begins."""
-    names = [asker.name, own, *_folder_names(asker.place)]
-    return [name_key(name[:PREFIX_LENGTH]) for name in names if name]
-
-
-def choose(asker: Asker, own: str | None, uses: Sequence[Use]) -> str:
-    """`own` is the name that the session had when it last joined."""
-    others = [use for use in uses if use.holder != asker.holder]
-    here = {name_key(use.name) for use in uses if use.place and use.place == asker.place}
-    live = {name_key(use.name) for use in others if use.holder and use.is_live}
-    taken = live | {name_key(use.name) for use in uses if use.is_kept} - here
-    busy = taken | {name_key(use.name) for use in others if use.is_live} - here
-    keys = Keys(here, live, taken, busy)
-    choices = chain(_asked_for(asker, own, keys), _of_folder(asker.place, uses, keys))
-    return next(
-        name
-        for name, ruled_out in choices
-        if name_key(name) not in ruled_out and name_key(name) != EVERYONE and not is_reserved(name)
-    )
+    def is_another_clients(self, use: Use) -> bool:
+        return bool(use.client and self.client) and use.client != self.client
 
 
-def _asked_for(asker: Asker, own: str | None, keys: Keys) -> Iterator[Choice]:
-    if asker.source is Source.CHOSEN:
-        if own and is_form_of(own, asker.name):
-            yield own, keys.taken
-        yield asker.name, keys.live
-    if asker.source is Source.PASSED:
-        yield asker.name, keys.taken
-    if former := own or (asker.source is Source.REMEMBERED and asker.name):
-        yield former, keys.taken
-    if asker.source in (Source.CHOSEN, Source.INHERITED):
-        yield from zip(islice(numbered(asker.name), 1, None), repeat(keys.busy))
+def considered(asker: Asker) -> list[str]:
+    """The names whose uses `choose` needs, besides those that were given in the place."""
+    return [name for name in (asker.name, asker.own, *_folder_forms(asker)) if name]
 
 
-def _of_folder(place: Place, uses: Sequence[Use], keys: Keys) -> Iterator[Choice]:
-    """First a name that has something waiting here, and then the place's own form, numbered."""
-    short, long = _folder_names(place)
-    kept = [use.name for use in uses if use.is_kept and use.place == place]
-    for name in sorted(kept, key=lambda name: (len(name), name)):
-        if is_form_of(name, short) or is_form_of(name, long):
-            yield name, keys.live
-    is_free = name_key(short) not in keys.busy and name_key(long) not in keys.here
-    base = short if is_free or name_key(short) in keys.here else long
-    yield from zip(numbered(base), repeat(keys.busy))
+def choose(asker: Asker, uses: Mapping[str, Use]) -> tuple[str, bool]:
+    """Return a name, and whether it is taken and so needs a number. `uses` is by key."""
+
+    def use(name: str) -> Use:
+        return uses[name_key(name)]
+
+    name, own, source = asker.name, asker.own, asker.source
+    if source is Source.CHOSEN:
+        if own and is_form_of(own, name) and asker.can_have(use(own)):
+            return own, False
+        if asker.can_take(use(name)):
+            return name, False
+    for known in (name if source in (Source.PASSED, Source.REMEMBERED) else None, own):
+        if known and asker.can_have(use(known)):
+            return known, False
+    if name and source in (Source.CHOSEN, Source.INHERITED):
+        return name, True
+
+    forms = short, long, *_ = _folder_forms(asker)
+    for had in sorted(uses.values(), key=lambda use: (len(use.name), use.name)):
+        is_its_own = had.is_kept and had.place == asker.place and asker.can_get_instead(had)
+        if is_its_own and any(is_form_of(had.name, form) for form in forms):
+            return had.name, False
+    is_short = asker.can_get(use(short)) and use(long).place != asker.place
+    folders = short if is_short or use(short).place == asker.place else long
+    if asker.can_get(use(folders)):
+        return folders, False
+    clients = _with_client(folders, asker)
+    if asker.is_another_clients(use(folders)) and asker.can_get_instead(use(clients)):
+        return clients, False
+    return folders, True
 
 
 def numbered(name: str) -> Iterator[str]:
-    """shop, shop-2, shop-3…"""
-    yield name
-    for number in count(2):
+    """shop-2, shop-3…"""
+    at_random = (random.randrange(100_000, 1_000_000) for _ in count())
+    for number in chain(range(2, LAST_IN_ORDER + 1), at_random):
         yield f"{name[: MAX_NAME_LENGTH - len(f'-{number}')]}-{number}"
 
 
-def _folder_names(place: Place) -> tuple[str, str]:
-    """`api` and `blog-api` for ~/blog/api."""
-    folder = PurePosixPath(place.folder)
-    name = plain(folder.name) or "agent"
-    parent = plain(folder.parent.name)[: max(0, LONGEST_PLAIN_NAME - len(f"-{name}"))]
-    return name, plain(f"{parent} {name}")
+def _folder_forms(asker: Asker) -> list[str]:
+    """`api`, `blog-api`, `api-codex` and `blog-api-codex`, for Codex in ~/blog/api."""
+    folder = PurePosixPath(asker.place.folder)
+    short = plain(folder.name) or "agent"
+    parent = plain(folder.parent.name)[: max(0, LONGEST_PLAIN_NAME - len(f"-{short}"))]
+    long = plain(f"{parent} {short}")
+    return [short, long, _with_client(short, asker), _with_client(long, asker)]
+
+
+def _with_client(name: str, asker: Asker) -> str:
+    """A client goes by the first word of its title, which is its command too."""
+    client = plain((asker.client or "").partition(" ")[0]).lower()
+    return plain(f"{name[: max(1, LONGEST_PLAIN_NAME - len(f'-{client}'))]} {client}")

@@ -78,9 +78,10 @@ async def sessions(access: Access) -> list[Session]:
         )
         SELECT session_name, connection_id,
             CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
-            waiting, read_through, coalesce(standing.state, listed.state::text) AS state,
+            waiting, (record_of($1, name_key)).read_through,
+            coalesce(standing.state, listed.state::text) AS state,
             reason, since, client, host, folder, project
-        FROM listed CROSS JOIN place_of($1, name_key) LEFT JOIN LATERAL (
+        FROM listed LEFT JOIN LATERAL (
             SELECT * FROM standing_of($1, name_key)
             WHERE may_be_blocked IS NOT FALSE OFFSET 0
         ) AS standing ON true

@@ -1,4 +1,4 @@
-"""Gathers who is here and how far each name has read, and writes it down a moment later.
+"""Gathers who is here and what each name has read, and writes it down a moment later.
 
 So neither a send nor a wake waits for it. A crash forgets that moment, which can only make a name
 hear of a message again.
@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 
 from chatd.chat.model import Query
 from chatd.chat.paging import Page
-from chatd.chat.sessions import attendance, progress
+from chatd.chat.sessions import attendance, calls
 from chatd.chat.sessions.attendance import Attendance, Entry
-from chatd.chat.sessions.progress import Key, Progress
+from chatd.chat.sessions.calls import Calls, Key
 from chatd.common.caller import Caller
 from chatd.common.names import name_key
 from chatd.db.pool import Database
@@ -27,32 +27,32 @@ class Presence:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._attendance = Attendance(db)
-        # A report stays until it has been written with no change meanwhile.
-        self._reports: dict[Key, Progress] = {}
+        # A name's calls stay until they have been written with no other meanwhile.
+        self._calls: dict[Key, Calls] = {}
         self._changed_since_write: set[Key] = set()
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
 
-    def used(self, caller: Caller, session_name: str) -> Progress:
-        """Note that a caller has acted under a name."""
-        report = self.progress(caller, session_name)
-        report.connections[caller.connection_id] = session_name
-        return report
-
-    def handed(self, caller: Caller, query: Query, page: Page, *, seen: bool) -> None:
-        if query.session_name:
-            report = self.used(caller, query.session_name)
-            report.advance(page.next_after_seq, seen=seen, for_me=query.for_me)
-            report.take_query(query)
-
-    def progress(self, caller: Caller, session_name: str) -> Progress:
-        """The name's report, to be changed. That alone does not show the name in the overview."""
+    def appeared(self, caller: Caller, session_name: str, latest_seq: int) -> Calls:
+        """Messages for everyone are for it from now on. That does not show it in the overview."""
         key = (caller.account_id, name_key(session_name))
         self._changed_since_write.add(key)
         self._changed.set()
-        if key not in self._reports:
-            self._reports[key] = Progress(session_name)
-        return self._reports[key]
+        if key not in self._calls:
+            self._calls[key] = Calls(session_name, latest_seq)
+        return self._calls[key]
+
+    def used(self, caller: Caller, session_name: str, latest_seq: int) -> Calls:
+        """Note that a caller has acted under a name."""
+        noted = self.appeared(caller, session_name, latest_seq)
+        noted.connections[caller.connection_id] = session_name
+        return noted
+
+    def handed(self, caller: Caller, query: Query, page: Page, *, after_a_wait: bool) -> None:
+        if query.session_name:
+            seqs = [message.seq for message in page.messages]
+            noted = self.used(caller, query.session_name, page.latest_seq)
+            noted.add_page(query, seqs, page.next_after_seq, after_a_wait=after_a_wait)
 
     @contextmanager
     def showing(self, entry: Entry) -> Iterator[None]:
@@ -81,8 +81,8 @@ class Presence:
 
     async def flush_reading_of(self, account_id: int, keys: Collection[str]) -> None:
         """As `flush`, but only if one of these names has read or waited since the last write."""
-        reports = (self._reports.get((account_id, key)) for key in keys)
-        if any(report and report.has_moved for report in reports):
+        noted = (self._calls.get((account_id, key)) for key in keys)
+        if any(each and each.pages for each in noted):
             await self.flush()
 
     async def _write(self) -> None:
@@ -92,12 +92,15 @@ class Presence:
                     await self._attendance.write()
             # In an outage, what has gathered stays for the next try.
             with suppress(*TEMPORARY):
-                if self._reports:
-                    await self._write_reports()
+                if self._calls:
+                    await self._write_calls()
 
-    async def _write_reports(self) -> None:
+    async def _write_calls(self) -> None:
         self._changed_since_write.clear()
-        # A bug has been logged, and would only meet the same reports again.
+        written = [(each.pages, len(each.pages)) for each in self._calls.values()]
+        # A bug has been logged, and would only meet the same calls again.
         with suppress(InternalError):
-            await progress.write(self._db, self._reports)
-        self._reports = {key: self._reports[key] for key in self._changed_since_write}
+            await calls.store(self._db, self._calls)
+        for pages, count in written:
+            del pages[:count]
+        self._calls = {key: self._calls[key] for key in self._changed_since_write}

@@ -1,6 +1,10 @@
-"""What a keeper reports of its session, and the acknowledging of messages."""
+"""What a keeper reports of its session.
 
-from collections.abc import Mapping, Sequence
+`POST /chat/session` takes the fields of `Report`. One whose `revision` is below the last one's is
+ignored, and a join sets that back to 0.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -10,13 +14,15 @@ from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
 from chatd.chat.names import folder_key
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
-from chatd.chat.sessions.mail import MAX_TEXTS
 from chatd.chat.sessions.standing import read_state
+from chatd.db.listener import CHANNEL
 from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
-    *("holder", "revision", "state", "reason", "folder", "active", "messages", "shown", "ended"),
+    *("holder", "revision", "state", "reason", "folder", "messages", "shown", "ended"),
     *("in_turn", "greets", "exclude_topics", "exclude_sessions"),
+    # A keeper of 0.3.0 sends this too.
+    "active",
 )
 # About what fits in a request's body.
 MAX_ACKNOWLEDGED = 10_000
@@ -28,10 +34,9 @@ class Report:
     revision: int
     state: str
     reason: str | None
+    # Its turn has not been seen to end, whatever its state.
     in_turn: bool
     folder: str | None
-    # It has itself sent, read or waited.
-    active: bool
     # What its model last excluded. None leaves that as it is.
     exclusions: Query | None
     # The messages that its model has got.
@@ -56,10 +61,9 @@ class Report:
             *read_state(arguments, "offline"),
             arguments.flag("in_turn"),
             arguments.line("folder", MAX_FOLDER_LENGTH),
-            arguments.flag("active"),
             exclusions,
             read_messages(arguments),
-            arguments.integers("shown", most=MAX_TEXTS),
+            arguments.integers("shown", most=MAX_ACKNOWLEDGED),
             arguments.flag("greets"),
             arguments.flag("ended"),
         )
@@ -70,73 +74,44 @@ def read_messages(arguments: Arguments) -> list[int]:
 
 
 async def store(access: Access, report: Report) -> str | None:
-    """Return the session's name, unless it has lost that or a later report has overtaken this."""
+    """Return the session's key, unless it has lost its name or a later report came first."""
     exclusions = report.exclusions
     rows = await access.fetch(
         """
         WITH reported AS (
             UPDATE hooked_sessions AS own SET
-                revision = $3, state = $4, reason = $11, shown = $12, greets = $13, in_turn = $14,
-                since = CASE WHEN state = $4 AND reason IS NOT DISTINCT FROM $11
+                revision = $3, state = $4, reason = $5, in_turn = $6, shown = $7, greets = $8,
+                since = CASE WHEN state = $4 AND reason IS NOT DISTINCT FROM $5
                     THEN since ELSE now() END,
                 reserved_until = CASE WHEN $4 <> 'ended' THEN reserved_until END,
-                touched_at = now(),
-                folder = coalesce($5, folder), folder_key = coalesce($6, folder_key),
-                exclude_topics = coalesce($8, exclude_topics),
-                exclude_sessions = coalesce($9, exclude_sessions)
-            WHERE account_id = $1 AND holder = $2 AND revision <= $3 AND holder = (
-                SELECT holder FROM given_names WHERE account_id = $1 AND name_key = own.name_key
-            )
-            RETURNING name_key, session_name
+                touched_at = now(), folder = coalesce($9, folder),
+                folder_key = coalesce($10, folder_key)
+            WHERE account_id = $1 AND holder = $2 AND revision <= $3
+                AND holder = (record_of($1, name_key)).holder
+            RETURNING name_key
+        ), excluding AS (
+            UPDATE known_names SET
+                exclude_topics = coalesce($11, exclude_topics),
+                exclude_sessions = coalesce($12, exclude_sessions)
+            WHERE account_id = $1 AND name_key = (TABLE reported) AND holder = $2 RETURNING name_key
         )
-        SELECT session_name, acknowledge($1, name_key, $10, $7) FROM reported
+        SELECT name_key, receive_messages($1, name_key, $13, true),
+            pg_notify($14, $1 || ' reader ' || name_key)
+        FROM excluding
         """,
-        report.holder,
-        report.revision,
-        "ended" if report.ended else report.state,
-        report.folder,
-        report.folder and folder_key(report.folder),
-        report.active,
-        exclusions and exclusions.exclude_topics,
-        exclusions and exclusions.exclude_sessions,
-        report.messages,
-        report.reason,
-        report.shown,
-        report.greets,
-        report.in_turn,
+        *(report.holder, report.revision, "ended" if report.ended else report.state),
+        *(report.reason, report.in_turn, report.shown, report.greets),
+        *(report.folder, report.folder and folder_key(report.folder)),
+        *(exclusions and exclusions.exclude_topics, exclusions and exclusions.exclude_sessions),
+        *(report.messages, CHANNEL),
     )
-    return rows[0]["session_name"] if rows else None
-
-
-async def acknowledge(access: Access, key: str, messages: Sequence[int]) -> None:
-    await access.fetch("SELECT acknowledge($1, $2, $3, true)", key, messages)
+    return rows[0]["name_key"] if rows else None
 
 
 async def end(access: Access, holder: str) -> None:
-    """A session that never used the chat and was sent nothing keeps no name."""
+    """A session that never used the chat and has nothing waiting for it keeps no name."""
     await access.fetch(
-        "DELETE FROM given_names WHERE account_id = $1 AND holder = $2 "
-        "AND NOT is_kept($1, name_key)",
+        "DELETE FROM known_names AS who WHERE account_id = $1 AND holder = $2 AND NOT is_kept(who)",
         holder,
     )
-
-
-async def read_through(access: Access, key: str, messages: Sequence[int]) -> int | None:
-    """How far a name has read once it has got these: up to the first message that it lacks."""
-    [(seq,)] = await access.fetch(
-        """
-        SELECT (
-            SELECT max(got) FROM unnest($3::bigint[]) AS got
-            WHERE got > seen AND got <= least($4, lacking - 1)
-        )
-        FROM place_of($1, $2), LATERAL (
-            SELECT min(seq) AS lacking FROM messages
-            WHERE account_id = $1 AND seq > seen AND seq <> ALL ($3) AND sender <> $2
-                AND topic <> ALL (exclude_topics) AND session_name <> ALL (exclude_sessions)
-        ) AS gap
-        """,
-        key,
-        messages,
-        access.latest_seq,
-    )
-    return int(seq) if seq else None
+    await access.fetch("SELECT hide_if_nameless($1, $2)", holder)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from chatd.chat.access import Access
-from chatd.chat.sessions.backlog import MAX_COUNT
+from chatd.chat.model import MAX_COUNT
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
 from chatd.common.caller import OWNER_NAME
 
@@ -44,7 +44,7 @@ class Member:
     host: str | None
     folder: str | None
     project: str | None
-    unread: int
+    inbox: int
     claim_count: int
     # The key, project, note and expiry of those that are shown.
     claims: list[tuple[str, str, str | None, datetime]]
@@ -82,7 +82,7 @@ async def roster(access: Access, folds: Folds) -> Roster:
                 SELECT name_key, session_name, (
                     SELECT touched_at FROM hooked_sessions
                     WHERE account_id = $1 AND holder = given.holder
-                ), 'given' FROM given_names AS given WHERE account_id = $1
+                ), 'given' FROM known_names AS given WHERE account_id = $1 AND holder IS NOT NULL
                 UNION ALL
                 SELECT name_key, session_name, NULL, 'claim' FROM claims
                 WHERE account_id = $1 AND expires_at > now()
@@ -112,9 +112,7 @@ async def roster(access: Access, folds: Folds) -> Roster:
                 coalesce(live.client, own.client), coalesce(live.host, own.host),
                 right(coalesce(live.folder, own.folder), {MAX_DETAIL_LENGTH}),
                 coalesce(live.project, own.project),
-                count_unread(
-                    $1, name_key, handed, $2, exclude_topics, exclude_sessions, {MAX_COUNT}
-                ),
+                (SELECT count(*) FROM inbox_of(record_of($1, name_key), 0, $2, {MAX_COUNT})),
                 claim_count, ARRAY(
                     SELECT (key::text, project::text, note, expires_at) FROM claims
                     WHERE account_id = $1 AND name_key = listed.name_key AND claim_count > 0
@@ -128,7 +126,7 @@ async def roster(access: Access, folds: Folds) -> Roster:
                 SELECT client, host, folder, project FROM named_sessions
                 WHERE account_id = $1 AND name_key = listed.name_key AND NOT listed.live OFFSET 0
             ) AS own ON true
-            CROSS JOIN place_of($1, name_key) CROSS JOIN standing_of($1, name_key) AS standing
+            CROSS JOIN standing_of($1, name_key) AS standing
         ) AS members ON true
         ORDER BY gone, last_seen DESC NULLS LAST, name_key
         """,
@@ -143,12 +141,11 @@ async def version(access: Access) -> str:
     """Changes with the roster and the topics, and costs far less than they do.
 
     A row's `xmin` changes whenever the row does, and every call under a name writes its row in
-    `readers`. The minute stands for what changes by age alone.
+    `known_names`. The minute stands for what changes by age alone.
     """
     tables = {
-        "readers": "true",
         "hooked_sessions": "true",
-        "given_names": "true",
+        "known_names": "true",
         "claims": "expires_at > now()",
         "attendance": "lease IN (SELECT id FROM leases WHERE expires_at > now())",
     }

@@ -40,7 +40,10 @@ class Wait(Seat):
     async def first_page(self) -> Page:
         """Check access, and return what is there already. It may be nothing."""
         self._hold(await reading.read(self._gate, self.caller, self._query))
-        self._presence.handed(self.caller, self._query, self._page, seen=True)
+        self._presence.handed(self.caller, self._query, self._page, after_a_wait=False)
+        if self._query.for_me:
+            # A message for everyone is only for a name that has appeared.
+            await self._presence.flush()
         return self._page
 
     async def next_page(self) -> Page:
@@ -61,7 +64,7 @@ class Wait(Seat):
             if not (self._page.messages or self.ended):
                 await self._catch_up()
         # Nobody may be there any more to get this page, so its messages are unconfirmed.
-        self._presence.handed(self.caller, self._query, self._page, seen=False)
+        self._presence.handed(self.caller, self._query, self._page, after_a_wait=True)
         return self._page
 
     def _take(self, state: Snapshot, cursor: int) -> None:

@@ -8,7 +8,10 @@ import hashlib
 from importlib.resources import files
 
 # Each may use what those before it define.
-SUBJECTS = ("access", "numbering", "sessions", "inbox", "sending", "claims", "alerts")
+SUBJECTS = (
+    *("access", "numbering", "sessions", "reading", "inbox", "naming"),
+    *("sending", "claims", "alerts"),
+)
 
 
 def script() -> str:

@@ -13,14 +13,19 @@ CREATE OR REPLACE FUNCTION take_claims(
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     moment timestamptz;
+    latest bigint;
     renewed int;
 BEGIN
-    PERFORM FROM accounts WHERE id = account AND chat_enabled FOR NO KEY UPDATE;
+    SELECT latest_seq INTO latest FROM accounts WHERE id = account AND chat_enabled
+    FOR NO KEY UPDATE;
     allowed := FOUND AND EXISTS (
         SELECT FROM live_credentials WHERE account_id = account AND id = credential
     );
     IF NOT allowed THEN
         RETURN;
+    END IF;
+    IF (record_of(account, name)).is_used IS NOT TRUE THEN
+        PERFORM note_use(account, name, spelling, latest);
     END IF;
     moment := clock_timestamp();
     DELETE FROM claims WHERE account_id = account AND expires_at <= moment;

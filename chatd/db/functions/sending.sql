@@ -39,11 +39,12 @@ DECLARE
     its_topic text;
     its_recipients text[];
     its_audience text[];
-    its_name text;
-    its_session record;
+    its_sender text;
+    its_named text[];
+    known record;
     its_project text;
     reports json[];
-    newcomers boolean := false;
+    newcomers text[];
     wanted int := json_array_length(drafts);
     earlier bigint;
 BEGIN
@@ -58,15 +59,29 @@ BEGIN
 
     FOR draft IN SELECT * FROM json_to_recordset(drafts) AS (
         credential text, connection_id text, session_name text, sender text, topic text,
-        reply_to bigint, recipients text[], audience text[], idempotency_key text, body text,
-        folded_body text, is_ambiguous boolean, beside_all text[]
+        reply_to bigint, recipients text[], is_for_all boolean, idempotency_key text, body text,
+        folded_body text, is_refused boolean, named text[], project text
     ) LOOP
         outcome := 'stored';
         its_seq := latest + 1;
         its_thread := its_seq;
         its_topic := draft.topic;
         its_recipients := draft.recipients;
-        its_audience := draft.audience;
+        its_audience := CASE WHEN NOT draft.is_for_all THEN draft.named END;
+        its_named := draft.named;
+
+        SELECT holder, is_used, is_former INTO known FROM known_names
+        WHERE account_id = account AND name_key = draft.sender;
+        its_sender := draft.sender;
+        its_project := draft.project;
+        IF known.is_former THEN
+            its_sender := (current_names(account, ARRAY[its_sender]))[1];
+        END IF;
+        -- Once a session has ended, whoever sends under its name is someone else.
+        IF its_project IS NULL AND known.holder IS NOT NULL THEN
+            SELECT project INTO its_project FROM named_sessions
+            WHERE account_id = account AND name_key = its_sender AND state <> 'ended';
+        END IF;
 
         IF enabled IS NOT TRUE OR draft.credential <> ALL (live) THEN
             outcome := 'denied';
@@ -95,8 +110,8 @@ BEGIN
             END IF;
         END IF;
 
-        IF outcome = 'stored' AND draft.is_ambiguous THEN
-            outcome := 'ambiguous';
+        IF outcome = 'stored' AND draft.is_refused THEN
+            outcome := 'refused';
         ELSIF outcome = 'stored' AND draft.reply_to IS NOT NULL THEN
             SELECT * INTO other FROM messages WHERE account_id = account AND seq = draft.reply_to;
             IF NOT FOUND THEN
@@ -105,72 +120,58 @@ BEGIN
                 its_topic := other.topic;
                 its_thread := other.thread;
                 IF draft.recipients IS NULL THEN
-                    IF current_names(account, ARRAY[other.sender]) = ARRAY[draft.sender] THEN
-                        other.sender := draft.sender;
+                    other.sender := (current_names(account, ARRAY[other.sender]))[1];
+                    its_recipients := reply_recipients(other, its_sender);
+                    its_audience := reply_audience(other.sender, other.audience, its_sender);
+                    its_named := its_audience;
+                    -- A follow-up to everyone is for those whom the first message was for.
+                    IF its_audience IS NULL THEN
+                        its_project := other.project;
+                        its_named := ARRAY(
+                            SELECT name_key FROM addressed
+                            WHERE account_id = account AND seq = other.seq
+                        );
                     END IF;
-                    its_recipients := reply_recipients(other, draft.sender);
-                    its_audience := reply_audience(other.sender, other.audience, draft.sender);
                 END IF;
             END IF;
         END IF;
 
         IF outcome = 'stored' THEN
             latest := its_seq;
-            IF its_audience IS NOT NULL THEN
-                its_audience := current_names(account, its_audience);
-            END IF;
-            -- Once a session has ended, whoever sends under its name is someone else.
-            its_name := (current_names(account, ARRAY[draft.sender]))[1];
-            SELECT holder, project, hears_after INTO its_session FROM named_sessions
-            WHERE account_id = account AND name_key = its_name AND state <> 'ended';
-            its_project := its_session.project;
-            -- No hook sees a send from the command line.
-            IF FOUND AND its_session.hears_after IS NULL THEN
-                UPDATE hooked_sessions
-                SET hears_after = coalesce((as_session(account, name_key)).hears_after, its_seq)
-                WHERE account_id = account AND holder = its_session.holder;
-                PERFORM pg_notify('chatd', account || ' reader ' || its_name);
+            IF its_named <> '{}' THEN
+                its_named := current_names(account, its_named);
+                its_audience := CASE WHEN its_audience IS NOT NULL THEN its_named END;
             END IF;
             INSERT INTO messages VALUES (
                 account, its_seq, draft.reply_to, its_thread, stored_at, its_topic,
                 draft.session_name, draft.connection_id, draft.idempotency_key, draft.body,
-                draft.folded_body, draft.sender, its_recipients, its_audience, its_project
+                draft.folded_body, its_sender, its_recipients, its_audience, its_project
             );
-            IF its_audience || draft.beside_all <> '{}' THEN
-                INSERT INTO addressed SELECT account, its_seq,
-                    unnest(coalesce(its_audience, current_names(account, draft.beside_all)));
+            IF its_named <> '{}' THEN
+                INSERT INTO addressed SELECT account, its_seq, unnest(its_named);
             END IF;
-            newcomers := newcomers OR draft.sender <> 'owner' AND NOT EXISTS (
-                SELECT FROM readers
-                WHERE account_id = account AND name_key = draft.sender AND active
-            );
+            IF known.is_used IS NOT TRUE AND its_sender <> 'owner' THEN
+                newcomers := newcomers || its_sender;
+            END IF;
         END IF;
 
         reports := reports || json_build_object(
             'outcome', outcome, 'seq', its_seq, 'thread', its_thread, 'topic', its_topic,
-            'recipients', its_recipients, 'audience', its_audience, 'project', its_project
+            'sender', its_sender, 'recipients', its_recipients, 'audience', its_audience,
+            'project', its_project
         );
     END LOOP;
     results := array_to_json(reports);
 
     -- In this commit, so that the very next message for everyone is for a new sender too.
-    IF newcomers THEN
+    IF newcomers IS NOT NULL THEN
         FOR newcomer IN
             SELECT sender, min(session_name) AS session_name, min(seq) - 1 AS after FROM messages
-            WHERE account_id = account AND seq > earlier AND sender <> 'owner'
-            -- Every writer of readers goes in this order, so none can deadlock with another.
+            WHERE account_id = account AND seq > earlier AND sender = ANY (newcomers)
+            -- Every writer of several names goes in this order, so none can deadlock with another.
             GROUP BY sender ORDER BY sender
         LOOP
-            INSERT INTO readers AS old VALUES (
-                account, newcomer.sender, newcomer.session_name, stored_at, true,
-                least(newcomer.after, (
-                    SELECT min(began_after)
-                    FROM live_attendance JOIN hooked_sessions USING (account_id, name_key, holder)
-                    WHERE account_id = account AND name_key = newcomer.sender
-                ))
-            ) ON CONFLICT (account_id, name_key) DO UPDATE SET
-                active = true, appeared_after = least(old.appeared_after, excluded.appeared_after);
-            PERFORM pg_notify('chatd', account || ' reader ' || newcomer.sender);
+            PERFORM note_use(account, newcomer.sender, newcomer.session_name, newcomer.after);
         END LOOP;
     END IF;
     IF latest < earlier + wanted THEN

@@ -1,4 +1,7 @@
--- Names, their sessions, and their states.
+-- Sessions, and the states of names.
+--
+-- The subqueries in the views fix the order of the look-ups. A join that was planned while the
+-- tables were nearly empty would pass every session of an account.
 
 -- `shop` and `acme/shop` are the same. It is null where either is.
 CREATE OR REPLACE FUNCTION same_project(one text, other text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
@@ -8,21 +11,31 @@ $$;
 
 -- The sessions that have their name. One is `live` while its stream is open.
 CREATE OR REPLACE VIEW named_sessions AS
-    SELECT given.account_id, given.name_key, given.session_name, given.holder, acknowledged,
-        skipped, own.*, EXISTS (
+    SELECT given.account_id, given.name_key, given.session_name, given.holder, own.*, EXISTS (
             SELECT FROM attendance AS open
             WHERE open.account_id = given.account_id AND open.name_key = given.name_key
                 AND open.holder = given.holder
                 AND (SELECT expires_at FROM leases WHERE id = lease) > now()
             OFFSET 0
         ) AS live
-    FROM given_names AS given, LATERAL (
-        SELECT machine, home, project, client, host, folder, state, reason, since, shown, greets,
-            revision, began_after, began_at, hears_after, exclude_topics, exclude_sessions, carried
+    FROM known_names AS given, LATERAL (
+        SELECT machine, home, project, client, host, folder, state, reason, since, in_turn, shown,
+            greets, revision, began_after
         FROM hooked_sessions
         WHERE account_id = given.account_id AND holder = given.holder AND name_key = given.name_key
         OFFSET 0
     ) AS own;
+
+-- Whether a live hooked session has the name.
+CREATE OR REPLACE FUNCTION is_hooked(account bigint, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM named_sessions
+        WHERE account_id = account AND name_key = name AND live AND state <> 'ended'
+    );
+END
+$$;
 
 -- What is open now. A session's stream shows what the session last reported.
 CREATE OR REPLACE VIEW live_attendance AS
@@ -53,7 +66,7 @@ BEGIN
         WHERE folder_key >= ending AND folder_key < beyond OFFSET 0)
     ) AS own
     WHERE account_id = account AND holder = (
-        SELECT holder FROM given_names WHERE account_id = account AND name_key = own.name_key
+        SELECT holder FROM known_names WHERE account_id = account AND name_key = own.name_key
     );
 END
 $$;
@@ -66,7 +79,7 @@ DECLARE
     renamed record;
 BEGIN
     FOR renamed IN
-        SELECT name_key, holder FROM given_names
+        SELECT name_key, holder FROM known_names
         WHERE account_id = account AND name_key = ANY (names) AND is_former
     LOOP
         names := array_replace(names, renamed.name_key::text, coalesce((
@@ -88,16 +101,6 @@ BEGIN
 END
 $$;
 
--- Whether a name has anything that must stay with its place.
-CREATE OR REPLACE FUNCTION is_kept(account bigint, name text) RETURNS boolean LANGUAGE plpgsql STABLE
-SET enable_seqscan = off AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM readers WHERE account_id = account AND name_key = name)
-        OR EXISTS (SELECT FROM addressed WHERE account_id = account AND name_key = name)
-        OR EXISTS (SELECT FROM claims WHERE account_id = account AND name_key = name);
-END
-$$;
-
 CREATE OR REPLACE FUNCTION state_of(account bigint, name text) RETURNS text
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -111,9 +114,7 @@ BEGIN
             WHERE account_id = account AND name_key = name AND state = 'ended' AND since >= ALL (
                 SELECT last_seen FROM presence WHERE account_id = account AND name_key = name
             )),
-        (SELECT 'offline' FROM readers WHERE account_id = account AND name_key = name AND active),
-        (SELECT 'offline' FROM presence WHERE account_id = account AND name_key = name LIMIT 1),
-        (SELECT 'offline' FROM given_names WHERE account_id = account AND name_key = name),
+        (SELECT 'offline' FROM known_names WHERE account_id = account AND name_key = name),
         CASE name WHEN 'owner' THEN 'offline' ELSE 'unknown' END
     );
 END

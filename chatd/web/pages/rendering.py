@@ -2,7 +2,7 @@
 
 import jinja2
 
-from chatd.chat.sessions.backlog import MAX_COUNT
+from chatd.chat.model import MAX_COUNT
 from chatd.common.formats import timestamp
 from chatd.web.pages import hits, markdown
 from chatd.web.pages.addresses import link

@@ -1,9 +1,10 @@
-"""Counts what a sender has not read, and how much of that is for it."""
+"""Counts what a sender has not read, and what is in its inbox."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
-from chatd.chat.sessions.backlog import MAX_COUNT
+from chatd.chat.messages.receipts import Unread
+from chatd.chat.model import MAX_COUNT
 from chatd.common.formats import to_json
 from chatd.db.pool import Database
 
@@ -11,18 +12,10 @@ from chatd.db.pool import Database
 MAX_TALLIES = 10_000
 
 
-class Unread(NamedTuple):
-    unread: int = 0
-    for_you: int = 0
-
-
-NOTHING = Unread()
-
-
 class Tally(NamedTuple):
-    """The counts up to `through`. They hold while the name stays at `place`."""
+    """The counts up to `through`. They hold while the name's record has the same `digest`."""
 
-    place: str = ""
+    digest: int = 0
     through: int = 0
     unread: int = 0
     for_you: int = 0
@@ -41,41 +34,36 @@ class Counter:
     async def count(
         self, account_id: int, keys: Collection[str], through: int, got: Collection[int]
     ) -> dict[str, Unread]:
-        """Neither `got` counts, nor what a session's model is answering with this send."""
+        """Neither `got` counts, nor what the sender is most likely answering with this send."""
         known = {key: self._tallies.get((account_id, key), Tally())._asdict() for key in keys}
         rows = await self._db.fetch(
             f"""
             WITH senders AS MATERIALIZED (
-                SELECT name, tally, handed, mail_handed, exclude_topics, exclude_sessions, reason,
-                    $4::bigint[] || shown AS got, as_caller($1, name) AS caller
+                SELECT name, tally, who, reason, read_position(who, $3) AS last_read,
+                    $4::bigint[] || coalesce(shown, handed) AS got
                 FROM json_each($2) AS known (name, tally)
-                CROSS JOIN place_of($1, name) LEFT JOIN LATERAL (
+                CROSS JOIN record_of($1, name) AS who LEFT JOIN LATERAL (
                     SELECT shown, reason FROM named_sessions
-                    WHERE account_id = $1 AND name_key = name AND live OFFSET 0
+                    WHERE who.holder IS NOT NULL AND account_id = $1 AND name_key = name AND live
+                    OFFSET 0
                 ) AS own ON true
             )
-            SELECT name, reason, now_at,
-                unread + count_unread(
-                    $1, name, after, $3, exclude_topics, exclude_sessions,
-                    {MAX_COUNT} - unread + cardinality(got)
-                ) - (SELECT count(DISTINCT seq) FROM unnest(got) AS seq WHERE seq > after),
+            SELECT name, reason, digest,
+                unread + count_unread(who, after, $3, {MAX_COUNT} - unread + cardinality(got))
+                    - (SELECT count(DISTINCT seq) FROM unnest(got) AS seq WHERE seq > after),
                 for_you + (
                     SELECT count(*) FILTER (WHERE seq <> ALL (got))
-                    FROM pending($1, past(caller, mail_after), $3, {MAX_COUNT} - for_you)
+                    FROM inbox_of(who, through, $3, {MAX_COUNT} - for_you + cardinality(got))
                 )
-            FROM senders
-            CROSS JOIN md5(
-                (handed, mail_handed, exclude_topics, exclude_sessions, caller, got)::text
-            ) AS now_at
+            FROM senders CROSS JOIN hashtextextended((
+                last_read, got, (who).inbox, (who).appeared_after, (who).project,
+                (who).exclude_topics, (who).exclude_sessions,
+                (SELECT expired_through FROM accounts WHERE id = $1)
+            )::text, 0) AS digest
             CROSS JOIN json_to_record(
-                CASE tally ->> 'place' WHEN now_at THEN tally ELSE $5 END
+                CASE (tally ->> 'digest')::bigint WHEN digest THEN tally ELSE $5 END
             ) AS last (through bigint, unread int, for_you int)
-            CROSS JOIN LATERAL (
-                SELECT greatest(through, handed) AS after,
-                    -- A session goes by what its model has got, and not by what was handed out.
-                    greatest(through, CASE WHEN NOT (caller).is_session THEN mail_handed END)
-                        AS mail_after
-            ) AS start
+            CROSS JOIN greatest(through, last_read) AS after
             """,
             account_id,
             to_json(known),
@@ -86,9 +74,9 @@ class Counter:
         if len(self._tallies) >= MAX_TALLIES:
             self._tallies.clear()
         counts = {}
-        for key, reason, place, *found in rows:
+        for key, reason, digest, *found in rows:
             unread, for_you = (max(0, min(count, MAX_COUNT)) for count in found)
-            self._tallies[account_id, key] = Tally(place, through, unread, for_you)
+            self._tallies[account_id, key] = Tally(digest, through, unread, for_you)
             # An agent that read whenever this said so would keep a loop going through its pause.
             counts[key] = Unread(unread, 0 if reason == "paused" else for_you)
         return counts

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from chatd.chat.access import Access, Gate
+from chatd.chat.inbox.audience import Clerk
 from chatd.chat.message import COLUMN_NAMES, COLUMNS, Message
-from chatd.chat.messages.receipts import Clerk, Receipt
-from chatd.chat.model import MAX_LIMIT
+from chatd.chat.messages.receipts import Receipt
+from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import fit
 from chatd.chat.sessions.attendance import Entry
 from chatd.chat.sessions.presence import Presence
@@ -42,7 +43,7 @@ class Ask(Seat):
         caller: Caller,
         receipt: Receipt,
     ) -> None:
-        others = [key for key in receipt.result.audience or () if key != receipt.draft.sender]
+        others = [key for key in receipt.result.audience or () if key != receipt.result.sender]
         super().__init__(hub, caller, *map(rooms.reader, others))
         self._receipt = replace(receipt, replies=(), still_awaited=others)
         self._gate, self._presence, self._clerk = gate, presence, clerk
@@ -77,7 +78,7 @@ class Ask(Seat):
         return self._receipt
 
     def _take(self, state: Snapshot, cursor: int) -> None:
-        seq, sender = self._receipt.seq, self._receipt.draft.sender
+        seq, sender = self._receipt.seq, self._receipt.result.sender
         news = (message for message in state.messages if message.seq > cursor)
         if not state.complete or any(
             m.reply_to == seq or sender in (m.audience or ()) for m in news
@@ -103,32 +104,30 @@ class Ask(Seat):
             )
             SELECT latest_seq,
                 EXISTS (
-                    SELECT FROM as_caller($1, $5) AS asker,
+                    SELECT FROM record_of($1, $5) AS asker,
                         addressed JOIN messages AS other USING (account_id, seq)
-                    WHERE account_id = $1 AND addressed.name_key = $5 AND seq > $6
+                    WHERE other.account_id = $1 AND addressed.name_key = $5 AND seq > $6
                         AND seq NOT IN (SELECT seq FROM replies)
-                        AND bearing(asker, other) = 'waking'
+                        AND sender <> $5 AND NOT is_excluded(asker, other)
                 ) OR EXISTS (
                     SELECT FROM named_sessions
                     WHERE account_id = $1 AND name_key = $5 AND live AND reason = 'paused'
                 ),
                 ARRAY(
                     SELECT key FROM unnest($4::text[]) AS key,
-                        recipient_of($1, key) AS addressee, standing_of($1, key), messages AS asked
+                        record_of($1, key) AS addressee, standing_of($1, key), messages AS asked
                     WHERE asked.account_id = $1 AND asked.seq = $2
                         AND key NOT IN (SELECT sender FROM replies) AND (
-                        state = 'ended' OR bearing(addressee, asked) = 'excluded'
+                        state = 'ended' OR is_excluded(addressee, asked)
                         -- After an error, this very message may be what makes it try again.
                         OR state = 'blocked' AND now() - make_interval(secs => $7) >= greatest(
                             since, CASE reason WHEN 'error' THEN asked.created_at END
                         )
                         -- It has got the message and ended its turn, which only a hook can see.
                         OR (state IN ('idle', 'offline') OR reason = 'paused')
-                        AND $2 <= acknowledged AND $2 <> ALL (skipped) AND EXISTS (
-                            SELECT FROM live_attendance
-                            LEFT JOIN hooked_sessions AS own USING (account_id, holder)
-                            WHERE account_id = $1 AND live_attendance.name_key = key
-                                AND holder IS NOT NULL AND in_turn IS NOT TRUE
+                        AND NOT asked.seq <@ inbox AND EXISTS (
+                            SELECT FROM named_sessions
+                            WHERE account_id = $1 AND name_key = key AND live AND NOT in_turn
                         )
                     ) IS NOT TRUE
                 )
@@ -137,7 +136,7 @@ class Ask(Seat):
             receipt.seq,
             receipt.result.thread,
             receipt.still_awaited,
-            receipt.draft.sender,
+            receipt.result.sender,
             self._began_after,
             STUCK_SECONDS,
         )
@@ -161,9 +160,12 @@ class Ask(Seat):
         )
         found = [Message(*row[: len(COLUMN_NAMES)]) for row in rows]
         replies, _ = fit(found, MAX_LIMIT, budget - 2 * json_size(receipt.as_dict()))
-        [receipt] = await self._clerk.fill_in(
-            self.caller.account_id, [receipt], [reply.seq for reply in replies]
-        )
+        seqs = [reply.seq for reply in replies]
+        [receipt] = await self._clerk.fill_in(self.caller.account_id, [receipt], seqs)
+        if seqs:
+            # They stay in the inbox, as a page does that comes after a wait.
+            calls = self._presence.used(self.caller, receipt.draft.session_name, access.latest_seq)
+            calls.add_page(Query(for_me=True), seqs, seqs[-1], after_a_wait=True)
         return replace(
             receipt,
             replies=replies,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from chatd.chat.access import Access, Gate
 from chatd.chat.batches import Batches, Queued
+from chatd.chat.inbox import mail
+from chatd.chat.inbox.backlog import Followed, backlogs
 from chatd.chat.model import Query
-from chatd.chat.sessions import mail
 from chatd.chat.sessions.attendance import Entry
-from chatd.chat.sessions.backlog import Followed, backlogs
 from chatd.chat.sessions.presence import Presence
 from chatd.common.formats import Json
 from chatd.errors import ChatError
@@ -31,7 +31,8 @@ class Sight(NamedTuple):
     through: int
     # Which messages call for another look.
     unless: Query = Query()
-    hears_everyone: bool = False
+    project: str | None = None
+    has_appeared: bool = True
 
 
 class Lookout:
@@ -65,7 +66,8 @@ async def _at_names(access: Access, interests: Sequence[Interest]) -> list[Sight
             backlog.as_dict(),
             access.latest_seq,
             backlog.query(backlog.after_seq, interest.entry.session_name),
-            backlog.hears_everyone,
+            backlog.project,
+            backlog.has_appeared,
         )
         for interest, backlog in zip(interests, found, strict=True)
     ]
@@ -80,7 +82,7 @@ async def _at_sessions(access: Access, interests: Sequence[Interest]) -> list[Si
             each.as_dict(texts),
             access.latest_seq,
             Query(None, 0, tuple(each.exclude_topics), tuple(each.exclude_sessions)),
-            each.hears_everyone,
+            each.project,
         )
         for session, each in found.items()
     }

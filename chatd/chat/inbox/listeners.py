@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 
 from chatd.chat import names
 from chatd.chat.arguments import Arguments
-from chatd.chat.message import Message
+from chatd.chat.inbox.backlog import Followed
+from chatd.chat.inbox.lookout import Interest, Lookout, Sight
 from chatd.chat.sessions.attendance import Entry
-from chatd.chat.sessions.backlog import Followed
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH, read_holder
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.standing import read_state
 from chatd.chat.snapshot import Snapshot
-from chatd.chat.waiting.lookout import Interest, Lookout, Sight
 from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub, reader
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
@@ -52,9 +51,11 @@ class Listener(Seat):
         super().__init__(hub, interest.entry.caller, reader(interest.entry.key))
         self._lookout, self._presence, self._interest = lookout, presence, interest
         self._next_look_at = 0.0
+        self._opened_after = 0
 
     async def first(self, latest_seq: int) -> Json | None:
         """Show the listener to everyone, and return its first event."""
+        self._opened_after = latest_seq
         if followed := self._interest.followed:
             # A floor past the end is from another database, and would hide all that comes.
             followed = followed._replace(floor=min(followed.floor, latest_seq))
@@ -80,20 +81,22 @@ class Listener(Seat):
 
     async def _look(self) -> None:
         self._sight = await self._lookout.look(self._interest)
+        if not self._sight.has_appeared:
+            # Listening is a call under the name. A restore may have undone that.
+            entry = self._interest.entry
+            self._presence.appeared(entry.caller, entry.session_name, self._opened_after)
+            await self._presence.flush()
+            self._sight = await self._lookout.look(self._interest)
         self._through = self._sight.through
 
     def _take(self, state: Snapshot, cursor: int) -> None:
-        if not state.complete or any(
-            map(self._may_concern, state.wanted(self._sight.unless, cursor))
-        ):
+        key, project = self._interest.entry.key, self._sight.project
+        news = state.wanted(self._sight.unless, cursor)
+        if not state.complete or any(message.may_be_for(key, project) for message in news):
             self._next_look_at = max(time.monotonic(), self._next_look_at + PACE_SECONDS)
             self.nudge()
         else:
             self._through = state.latest_seq
-
-    def _may_concern(self, message: Message) -> bool:
-        hears = message.audience or message.recipients or self._sight.hears_everyone
-        return bool(hears) and message.may_be_for(self._interest.entry.key)
 
 
 def _gist(sight: Sight) -> Json | None:

@@ -1,0 +1,1 @@
+"""What is for a name: how its hooks, its watcher and its senders learn of that."""

@@ -1,3 +1,0 @@
--- From here on, functions and views are defined in chatd/db/functions/.
--- depends: 0014_follow_ups
--- functions: 8ddf637ac4dd30bb

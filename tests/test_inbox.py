@@ -1,0 +1,269 @@
+"""A message stays in the inbox of each name that it is for, until that agent has its text."""
+
+import asyncio
+import json
+import shutil
+
+import pytest
+
+from chatd.db.pool import Database
+from tests.support.agents import seqs
+from tests.support.hooks import FakeClaude
+from tests.support.owners import new_agent
+from tests.support.processes import Shell, eventually
+from tests.support.watchers import Watch
+from tests.test_addressing import send
+from tests.test_for_me import mine
+from tests.test_promise_10 import bodies, name_in, started
+
+
+async def inbox(agent, name):
+    """How many messages it holds."""
+    backlog = await agent.backlog(name)
+    return backlog["for_you"] + backlog["unconfirmed"]
+
+
+async def panel_of(owner):
+    return json.loads((await owner.get("/owner/panel")).text)["panel"]
+
+
+@pytest.mark.parametrize("to", [[], ["all"]])
+async def test_a_session_that_has_not_used_the_chat_hears_and_the_sender_sees_that(
+    keepers, agent, owner, to
+):
+    await keepers.start("shop/main")
+    other = await keepers.start("shop/fix")
+    assert (await send(agent, "main", to=to))["to"] == {"fix": "idle"}
+    assert await other.told() == ["hello"]
+    assert "1 in its inbox" in await panel_of(owner)
+
+
+@pytest.mark.parametrize(("to", "project"), [(["all"], "acme/shop"), ([], "acme/blog")])
+async def test_a_fresh_conversation_gets_what_its_watcher_was_told(keepers, agent, to, project):
+    """Its project is known only once it has joined."""
+    await keepers.start("shop/web")
+    async with agent.listen("bot") as watcher:
+        await send(agent, "web", to=to)
+        cursor = (await watcher.backlog(for_you=1))["for_you_after_seq"]
+        bot = await keepers.start("bot", session_name="bot", source="chosen", project=project)
+        assert seqs(await mine(agent, "bot", after_seq=cursor)) == [1]
+        assert (await bot.report()).items() >= {"for_you": 0, "earlier": 1}.items()
+
+
+@pytest.mark.parametrize("way", ["wait", "read", "for_me", "command line"])
+async def test_passing_a_later_cursor_takes_nothing_out(agent, reader, way):
+    await agent.read(session_name="bot")
+    await agent.send("Passed over.", to="bot")
+    own = await agent.send(session_name="bot", to="writer")
+    await agent.send("Read.", to="bot")
+    await {
+        "wait": lambda: agent.call("wait_for_messages", session_name="bot", after_seq=own),
+        "read": lambda: agent.read(session_name="bot", after_seq=own),
+        "for_me": lambda: mine(agent, "bot", after_seq=own),
+        "command line": lambda: reader.ok("wait", "--session", "bot", "--after", own),
+    }[way]()
+    watcher = await Watch(reader).start("bot")
+    assert "1 unread message. Call read_messages" in await watcher.notice(1)
+    assert (await send(agent, "bot"))["for_you"] == 1
+    assert seqs(await mine(agent, "bot")) == [1]
+    assert await inbox(agent, "bot") == 0
+
+
+async def test_a_cursor_from_its_own_send_confirms_no_page_that_was_lost(agent):
+    wait = await agent.start_wait(0, "bot")
+    await agent.send("Lost with its page.", to="bot")
+    await wait
+    wait = await agent.start_wait(await agent.send(session_name="bot"), "bot")
+    await agent.send("Got.", to="bot")
+    await agent.read(session_name="bot", after_seq=(await wait)["next_after_seq"])
+    assert seqs(await mine(agent, "bot")) == [1]
+
+
+async def test_no_number_of_skipped_messages_is_too_many(keepers, agent):
+    api = await keepers.start("shop/api")
+    await agent.send_many(1100, to="api")
+    await api.report(messages=[1100])
+    assert (await api.report(messages=[*range(2, 1100)]))["last_for_you"] == 1
+
+
+async def test_an_exclusion_only_holds_an_addressed_message_back_without_hooks_too(agent):
+    await agent.send(to="bot", topic="ci")
+    await agent.read(session_name="bot", exclude_topics="ci")
+    assert await inbox(agent, "bot") == 0
+    await agent.read(session_name="bot", after_seq=1)
+    assert await inbox(agent, "bot") == 1
+
+
+@pytest.mark.parametrize(
+    "command", [["read"], ["read", "--for-me"], ["wait"], ["read", "--exclude-topic", "general"]]
+)
+async def test_a_bystanders_read_uses_nothing_up_while_the_session_is_live(
+    keepers, agent, reader, command
+):
+    api = await keepers.start("shop/api", state="working")
+    await agent.send("An order.", to="api")
+    await reader.ok(*command, "--session", "api")
+    assert await api.told() == ["An order."]
+    await api.end()
+    assert await inbox(agent, "api") == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+async def test_what_the_models_own_shell_has_printed_is_received(claude, agent, chatd, flags):
+    client = await started(claude, agent, "shop")
+    await client.prompt()
+    for body in ("Whole.", "Cut\nshort."):
+        await agent.send(body, to="shop")
+    command = ["read", "--session", "shop", "--url", agent.url, *flags]
+    printed = await chatd.ok(*command, CHATD_TOKEN=agent.token)
+    for line in ("cat yesterday.log", f"chatd {' '.join(command)} | head"):
+        assert await inbox(agent, "shop") == 2
+        output = {"stdout": printed.partition("short.")[0], "stderr": ""}
+        await client.works(tool_name="Bash", tool_input={"command": line}, tool_response=output)
+
+    async def holds_one():
+        return await inbox(agent, "shop") == 1
+
+    await eventually(holds_one)
+    assert seqs(await mine(agent, "shop")) == [2]
+
+
+async def test_the_panel_shows_what_is_in_the_inbox(keepers, agent, owner):
+    api = await keepers.start("shop/api")
+    for _ in range(21):
+        await agent.send(to="another")
+        await agent.send(to="api")
+    await api.report(messages=[*range(2, 38, 2)])
+    assert "3 in its inbox" in await panel_of(owner)
+
+
+async def test_each_client_gets_its_own_name_back_in_any_order(keepers, agent):
+    names = {"Claude Code": "shop", "Codex": "shop-codex", "OpenCode": "shop-opencode"}
+    for order in (list(names), list(names)[::-1]):
+        sessions = [await keepers.start("shop", client=client) for client in order]
+        assert [session.name for session in sessions] == [names[client] for client in order]
+        for session in sessions:
+            assert (await agent.claim(session.name, session.name))["granted"]
+            await session.end()
+
+
+async def test_another_client_takes_the_folders_name_only_if_that_has_no_claims(keepers, agent):
+    claude = await keepers.start("shop", client="Claude Code")
+    await agent.claim("shop", "src/")
+    await claude.end()
+    await (codex := await keepers.start("shop", client="Codex")).end()
+    await agent.call("release", session_name="shop")
+    await (pi := await keepers.start("shop", client="Pi")).report()
+    assert (codex.name, pi.name) == ("shop-codex", "shop")
+    await agent.claim("shop", "docs/")
+    await pi.end()
+    assert await claude.join(session_name="shop") == "shop-claude"
+
+
+@pytest.mark.parametrize("conversation", ["one", "two"], ids=["resumed", "new"])
+async def test_a_session_on_a_copy_of_the_machine_gets_another_name(
+    claude, home, agent, db, account, conversation
+):
+    first = await started(claude, agent, "shop", session_id="one")
+    copy = Shell(home.home / "copy", PATH=home.env["PATH"])
+    for part in (".claude", ".config", ".local"):
+        shutil.copytree(home.home / part, copy.home / part, ignore=lambda *_: _sockets(home))
+    with FakeClaude(copy, session_id=conversation) as second:
+        assert name_in(await second.start("resume")) == "shop-2"
+        await agent.until_state("shop-2", "idle")
+        for name, client in (("shop", first), ("shop-2", second)):
+            await agent.send(name, to=name)
+            assert bodies(await client.wake()) == [name]
+        third = await started(lambda: FakeClaude(copy), agent, "shop-3")
+        third.quit()
+    await agent.until_closed("shop-2")
+    reports = "SELECT max(revision) FROM hooked_sessions WHERE account_id = $1"
+    assert await db.fetchval(reports, account.id) < 20
+
+
+def _sockets(home):
+    return [path.name for path in home.home.rglob("*.socket")]
+
+
+@pytest.mark.parametrize("to", [["blog/cms"], ["all", "blog/cms"], ["api", "blog/cms"]])
+async def test_a_folder_that_is_not_known_is_refused_with_the_live_names(
+    keepers, agent, reader, to
+):
+    await keepers.start("shop/api")
+    flags = [word for entry in to for word in ("--to", entry)]
+    line = await reader.fails("send", "--session", "ci", *flags, "Hello.")
+    assert ("'blog/cms'" in line, "'api'" in line, await agent.history()) == (True, True, [])
+    await agent.read(session_name="blog/cms")
+    assert "blog/cms" not in (await send(agent, "ci", to=to)).get("message", "")
+
+
+@pytest.mark.parametrize("tool", ["Bash", "Read"])
+async def test_agents_that_answer_each_other_are_paused_whatever_they_call(home, agent, tool):
+    await home.ok("connect", "claude", "--max-wakes-per-hour", 3)
+    with FakeClaude(home) as client:
+        await client.start()
+        await client.prompt()
+        for _ in range(3):
+            await agent.send(to="shop")
+            notice = await client.wake()
+            await client.works(tool_name=tool)
+            await client.prompt(notice)
+            await client.use(agent, "read_messages", session_name="shop", for_me=True)
+            await client.works(tool_name=tool)
+        await client.stop()
+        await agent.until_state("shop", "blocked")
+        assert (await agent.session("shop"))["reason"] == "paused"
+
+
+async def test_a_renamed_session_keeps_its_name_through_a_restore(serve, postgres, http, home):
+    url = home.env["CHATD_DATABASE_URL"] = postgres.new_database()
+    server = await serve(database_url=url)
+    async with Database(url) as db:
+        agent = await new_agent(http, db, server)
+    await home.ok("connect", "claude", "--url", server.url, CHATD_TOKEN=agent.token)
+    with FakeClaude(home) as client:
+        await client.start()
+        await client.use(agent, "claim", session_name="shop", keys=["src/"])
+        await home.ok("backup", "saved")
+        await client.fire("UserPromptSubmit", prompt="Go on.", session_title="cart")
+        await agent.until_state("cart", "working")
+        await client.stop()
+        await home.ok("restore", "saved", "--replace")
+
+        async def holds_it():
+            claims = (await agent.call("chat_overview")).get("claims", ())
+            return [(claim["session_name"], claim["state"]) for claim in claims] == [
+                ("cart", "idle")
+            ]
+
+        await eventually(holds_it)
+        await agent.send("Still there?", to="cart")
+        assert bodies(await client.wake()) == ["Still there?"]
+
+
+async def test_a_send_says_whom_a_message_for_everyone_reaches(keepers, agent):
+    for folder in ("shop/web", "shop/api", "blog/cms"):
+        await keepers.start(folder)
+    await keepers.start("blog/docs", state="working")
+    await (await keepers.start("shop/gone")).crash()
+    async with agent.listen("bot"):
+        near, everyone = await send(agent, "web"), await send(agent, "web", to="all")
+    assert (near["to"], near["other_projects"]) == ({"api": "idle", "bot": "idle"}, 2)
+    assert everyone["to"] == near["to"] | {"cms": "idle", "docs": "working"}
+    assert everyone["elsewhere"] == {"cms": "acme/blog", "docs": "acme/blog"}
+    assert (await send(agent, "web", to=["api", "CMS"]))["elsewhere"] == {"CMS": "acme/blog"}
+    assert [await inbox(agent, name) for name in ("gone", "cms", "bot")] == [2, 2, 2]
+    await asyncio.gather(*(keepers.start(f"shop/n{number}") for number in range(22)))
+    assert len((await send(agent, "web"))["to"]) == 20
+
+
+async def test_a_script_sends_in_the_project_of_its_folder(keepers, agent, reader):
+    await keepers.start("shop/api"), await keepers.start("blog/cms")
+    command = "send", "--session", "ci", "--json", "Hello."
+    assert list(json.loads(await reader.ok(*command))["to"]) == ["api", "cms"]
+    assert list(json.loads(await reader.ok(*command, "--project", "blog"))["to"]) == ["cms"]
+    (shop := reader.home / "acme/shop").joinpath(".git").mkdir(parents=True)
+    reader.home = shop
+    assert list(json.loads(await reader.ok(*command))["to"]) == ["api"]
+    follow_up = await agent.post(session_name="ci", body="And.", reply_to=3, project="blog")
+    assert list(follow_up.json["to"]) == ["api"]
