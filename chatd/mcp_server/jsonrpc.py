@@ -26,6 +26,11 @@ class Body(NamedTuple):
     messages: list[Json]
     is_batch: bool
 
+    @property
+    def calls_only_tools(self) -> bool:
+        """A tool checks its caller's access itself."""
+        return all(message.get("method") == "tools/call" for message in self.messages)
+
     def reply(self, replies: list[Json]) -> Json | list[Json]:
         return replies if self.is_batch else replies[0]
 

@@ -77,10 +77,13 @@ class SseTransport:
         return events
 
     async def post(self, request: web.Request) -> web.StreamResponse:
-        caller = await self._bearers.verify(request.headers.get(hdrs.AUTHORIZATION))
+        authorization = request.headers.get(hdrs.AUTHORIZATION)
+        caller = await self._bearers.identify(authorization)
         content = await request.read()
         stream = self._streams.get(request.query.get("session_id", ""))
         if not stream or stream.caller != caller:
+            # A revocation ends the stream, and only a 401 makes a client sign in again.
+            await self._bearers.verify(authorization)
             raise MessageNotFound(
                 "This connection has no such stream on this server. Open /sse again, and post to "
                 "the endpoint that it names."
@@ -91,6 +94,8 @@ class SseTransport:
             body = jsonrpc.parse(content, stream.version)
         except jsonrpc.Malformed as malformed:
             return json_response(to_json(malformed.reply), 400)
+        if not body.calls_only_tools:
+            await self._bearers.verify(authorization)
         for message in body.messages:
             if not jsonrpc.is_request(message):
                 self._dispatcher.take_notice(stream.id, message)

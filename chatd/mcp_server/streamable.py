@@ -55,7 +55,7 @@ class StreamableTransport:
             body = jsonrpc.parse(await request.read(), version)
         except jsonrpc.Malformed as malformed:
             return json_response(to_json(malformed.reply), 400)
-        if any(message.get("method") != "tools/call" for message in body.messages):
+        if not body.calls_only_tools:
             await self._bearers.verify(authorization)
 
         scope = f"{caller.connection_id} {request.headers.get(SESSION_HEADER, '')}"
