@@ -11,6 +11,7 @@ from bench.ceiling import ceiling
 from bench.drawing import logs
 from bench.fair_shares import long_search, shares
 from bench.front_ends import page, reader
+from bench.inboxes import inbox, joins
 from bench.owner import panel, push
 from bench.rig import Rig
 from bench.sessions import sessions
@@ -23,7 +24,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(for_me, asks, team, reader, page, logs, panel, push, ceiling),
+        *(joins, inbox, for_me, asks, team, reader, page, logs, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.

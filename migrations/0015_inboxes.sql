@@ -1,7 +1,7 @@
 -- One record for each name, in place of `readers` and `given_names`. From here on, functions and
 -- views are defined in chatd/db/functions/.
 -- depends: 0014_follow_ups
--- functions: 95a6863dcd47412d
+-- functions: 6838ff8b1939ad73
 
 CREATE TABLE known_names (
     account_id bigint NOT NULL REFERENCES accounts ON DELETE CASCADE,
@@ -129,6 +129,8 @@ ALTER TABLE hooked_sessions DROP began_at, DROP hears_after, DROP carried, DROP 
     DROP exclude_sessions,
     -- Stands for the locks by which its keeper knows what runs. A copy of its machine has others.
     ADD locks text;
+DROP INDEX hooked_sessions_home_key_idx;
+CREATE INDEX ON hooked_sessions (home_key, account_id);
 -- A session that has no name left is not found by its folder.
 UPDATE hooked_sessions AS own SET home_key = NULL, folder_key = NULL WHERE NOT EXISTS (
     SELECT FROM known_names WHERE account_id = own.account_id AND holder = own.holder

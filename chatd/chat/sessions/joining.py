@@ -34,8 +34,8 @@ MAX_DETAIL_LENGTH = 200
 MAX_FOLDER_LENGTH = 4096
 # Far more sessions than one machine runs.
 MAX_RUNNING = 5000
-# The names that one query looks up: more than a folder usually has had.
-NAMES_AT_ONCE = 50
+# So that one query most often finds a free number.
+NAMES_AT_ONCE = 2 * naming.FEW
 
 
 @dataclass(frozen=True)
@@ -155,13 +155,13 @@ async def _recognise(connection: Connection, account_id: int, joiner: Joiner) ->
 async def _choose(connection: Connection, account_id: int, joiner: Joiner) -> str:
     async def uses_of(wanted: Iterable[str], and_folders: str | None = None) -> dict[str, Use]:
         rows = await connection.fetch(
-            f"""
+            """
             SELECT * FROM uses_of_names(
-                $1, $2 || ARRAY(SELECT names_given_in($1, $3, {NAMES_AT_ONCE})), $4, $5, $6, $7, $8
+                $1, $2 || ARRAY(SELECT names_given_in($1, $3, $9)), $4, $5, $6, $7, $8
             )
             """,
             *(account_id, [*map(name_key, wanted)], and_folders, asker.place.machine),
-            *(joiner.host, joiner.locks, joiner.running, joiner.listed_at),
+            *(joiner.host, joiner.locks, joiner.running, joiner.listed_at, NAMES_AT_ONCE),
         )
         return {
             key: Use(name, holder, machine and Place(machine, home), *rest)
@@ -171,7 +171,7 @@ async def _choose(connection: Connection, account_id: int, joiner: Joiner) -> st
     asker = joiner.asker
     uses = await uses_of(naming.considered(asker), names.folder_key(asker.place.folder))
     name, needs_number = naming.choose(asker, uses)
-    numbered = naming.numbered(name)
+    numbered = naming.numbered(name, len(joiner.running))
     while needs_number:
         uses = await uses_of(some := list(islice(numbered, NAMES_AT_ONCE)))
         if free := [each for each in some if asker.can_get_instead(uses[name_key(each)])]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from chatd.chat.names import MAX_NAME_LENGTH, is_reserved
 from chatd.common.names import EVERYONE, LONGEST_PLAIN_NAME, is_form_of, name_key, plain
 
-# Past this, numbers are drawn at random, so that a free one costs the same among any number.
-LAST_IN_ORDER = 99
+# More names than a folder has usually had, besides those of its running sessions.
+FEW = 12
 
 
 class Source(StrEnum):
@@ -118,10 +118,10 @@ def choose(asker: Asker, uses: Mapping[str, Use]) -> tuple[str, bool]:
     return folders, True
 
 
-def numbered(name: str) -> Iterator[str]:
-    """shop-2, shop-3…"""
+def numbered(name: str, running: int = 0) -> Iterator[str]:
+    """shop-2, shop-3… and then numbers at random, so that no crowd of old names slows a join."""
     at_random = (random.randrange(100_000, 1_000_000) for _ in count())
-    for number in chain(range(2, LAST_IN_ORDER + 1), at_random):
+    for number in chain(range(2, 2 + FEW + running), at_random):
         yield f"{name[: MAX_NAME_LENGTH - len(f'-{number}')]}-{number}"
 
 

@@ -27,8 +27,14 @@ CREATE OR REPLACE FUNCTION names_given_in(account bigint, folder text, most int)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY SELECT name_key::text COLLATE "default"
-    FROM (SELECT account_id, holder FROM hooked_sessions WHERE home_key = $2 OFFSET 0) AS own,
-        LATERAL (SELECT name_key FROM known_names WHERE holder = own.holder OFFSET 0) AS given
+    FROM (
+        -- Spelled so that no plan goes through all of the account's sessions.
+        SELECT holder FROM hooked_sessions
+        WHERE home_key = $2 AND account_id BETWEEN account AND account
+        ORDER BY home_key, account_id OFFSET 0
+    ) AS own, LATERAL (
+        SELECT account_id, name_key FROM known_names WHERE holder = own.holder OFFSET 0
+    ) AS given
     WHERE account_id = account LIMIT most;
 END
 $$;
