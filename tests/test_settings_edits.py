@@ -247,13 +247,13 @@ def test_promise_11_a_change_in_a_list_leaves_the_other_items_as_they_are_spelle
 REFUSED = {
     "deep JSON": (GEMINI, '{"a": %s}' % ("[" * 600 + "]" * 600), "nested too deeply"),
     "deeper JSON": (GEMINI, "[" * 100_000, "nested too deeply"),
-    "deep TOML": (CODEX, "a = " + "[" * 2000 + "]" * 2000, "nested"),
+    "deep TOML": (CODEX, "a = " + "[" * 2000 + "]" * 2000, "nesting"),
     "NaN": (GEMINI, '{"a": NaN}', "NaN"),
     "an open comment": (GEMINI, '{"a": 1 /* ', "line 1"),
     "Latin-1": (CODEX, "# Gr\udcf6\udcdfe\n", "not in UTF-8"),
     "UTF-16": (GEMINI, "\udcff\udcfe{\0}\0", "not in UTF-8"),
-    "TOML with CR": (CODEX, "a = 1\rb = 2\r", "CR alone"),
-    "a table twice": (CODEX, "[a]\n[a]\n", "already exists"),
+    "TOML with CR": (CODEX, "a = 1\rb = 2\r", "line 1, column 6"),
+    "a table twice": (CODEX, "[a]\n[a]\n", "redefinition"),
 }
 
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
-import tomlkit
+import tomlrt
 
 from chatd import config
 from chatd.agents.install.documents import read_bytes
@@ -47,7 +47,7 @@ def with_this_shells(flags: Mapping[str, str | None], file: Path | None) -> Save
             f"{settings.data_dir} is for the whole machine's server. Pass another --data-dir, or "
             "see docs/server.md."
         )
-    document = tomlkit.parse((read_bytes(config.user_file()) or b"").decode("utf-8-sig") or HEADING)
+    document = tomlrt.loads((read_bytes(config.user_file()) or b"").decode("utf-8-sig") or HEADING)
     values = {name: _in_toml(getattr(settings, name)) for name in sorted({*chosen, "data_dir"})}
     changed = {name: value for name, value in values.items() if document.get(name) != value}
     for name, value in changed.items():
@@ -57,7 +57,7 @@ def with_this_shells(flags: Mapping[str, str | None], file: Path | None) -> Save
     removed = sorted(unset.intersection(document).difference(values))
     for name in removed:
         del document[name]
-    return Saved(settings, document.as_string().encode(), list(changed), removed)
+    return Saved(settings, tomlrt.dumps(document).encode(), list(changed), removed)
 
 
 def merged(flags: Mapping[str, str | None], file: Path | None) -> config.Given:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import tomlkit
+import tomlrt
 
 from chatd.agents import places
 from chatd.agents.install import edits
@@ -72,7 +72,7 @@ def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
             parent = parent.setdefault(step, {})
         parent[key] = [*parent.get(key, []), setting.value] if setting.in_list else setting.value
     texts = {
-        file: tomlkit.dumps(content) if file.suffix == ".toml" else as_text(content)
+        file: tomlrt.dumps(content) if file.suffix == ".toml" else as_text(content)
         for file, content in contents.items()
     }
     printed = {_short(file): text for file, text in (texts | client.own_files(launcher)).items()}
