@@ -92,7 +92,7 @@ async def test_the_owner_can_be_listened_for_but_not_confirmed_for(agent):
 async def test_idle_and_ignored_listeners_cause_no_query(proxy, serve, agent):
     timers = {
         "chatd.chat.waiting.rooms.POLL_SECONDS": 3600,
-        "chatd.chat.sessions.attendance.RENEW_SECONDS": 3600,
+        "chatd.chat.sessions.liveness.RENEW_SECONDS": 3600,
     }
     agent = agent.at(await serve(database_url=proxy.url, timers=timers))
     await agent.send(to="ignored")
@@ -148,7 +148,7 @@ async def test_a_named_stream_without_a_cursor_starts_at_what_the_name_has_not_s
 async def test_excluded_messages_cost_a_listener_no_query(proxy, serve, agent):
     timers = {
         "chatd.chat.waiting.rooms.POLL_SECONDS": 3600,
-        "chatd.chat.sessions.attendance.RENEW_SECONDS": 3600,
+        "chatd.chat.sessions.liveness.RENEW_SECONDS": 3600,
     }
     near = agent.at(await serve(database_url=proxy.url, timers=timers))
     await agent.read(session_name="api", exclude_topics="ci")

@@ -9,8 +9,8 @@ from tests.support.agents import seqs
 from tests.support.processes import eventually
 
 SHORT_LEASE = {
-    "chatd.chat.sessions.attendance.LEASE_SECONDS": 3,
-    "chatd.chat.sessions.attendance.RENEW_SECONDS": 0.3,
+    "chatd.chat.sessions.liveness.LEASE_SECONDS": 3,
+    "chatd.chat.sessions.liveness.RENEW_SECONDS": 0.3,
 }
 
 

@@ -15,8 +15,8 @@ from tests.test_listening import join
 
 QUIET = {
     "chatd.chat.waiting.rooms.POLL_SECONDS": 3600,
-    "chatd.chat.sessions.attendance.RENEW_SECONDS": 3600,
-    "chatd.chat.sessions.attendance.LEASE_SECONDS": 3600,
+    "chatd.chat.sessions.liveness.RENEW_SECONDS": 3600,
+    "chatd.chat.sessions.liveness.LEASE_SECONDS": 3600,
 }
 
 

@@ -8,7 +8,7 @@ from tests.support.processes import eventually
 
 QUICK_CHORES = {
     "chatd.chat.waiting.rooms.POLL_SECONDS": 0.5,
-    "chatd.chat.sessions.attendance.RENEW_SECONDS": 0.5,
+    "chatd.chat.sessions.liveness.RENEW_SECONDS": 0.5,
     "chatd.db.listener.PING_SECONDS": 0.5,
 }
 
@@ -39,7 +39,7 @@ async def test_each_waiter_gets_its_own_view_of_one_message(agent, other_server)
 async def test_idle_waiters_hold_no_connection_and_run_no_query(proxy, serve, agent):
     timers = {
         "chatd.chat.waiting.rooms.POLL_SECONDS": 3600,
-        "chatd.chat.sessions.attendance.RENEW_SECONDS": 3600,
+        "chatd.chat.sessions.liveness.RENEW_SECONDS": 3600,
         "chatd.common.responses.KEEPALIVE_SECONDS": 1,
     }
     agent = agent.at(await serve(database_url=proxy.url, timers=timers))

@@ -6,7 +6,7 @@ from tests.support.processes import eventually, finish
 from tests.support.watchers import Watch
 
 QUICK = {
-    "chatd.chat.sessions.standing.STUCK_SECONDS": 0,
+    "chatd.chat.sessions.states.STUCK_SECONDS": 0,
     "chatd.chat.waiting.alarms.LOOK_SECONDS": 0.05,
 }
 

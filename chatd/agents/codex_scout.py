@@ -9,7 +9,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.clients.codex import CLIENT
 from chatd.agents.clients.codex_daemon import Daemon, Refused, connected
 from chatd.agents.events import Kind
@@ -50,15 +50,15 @@ class Scout:
 
     def _start_afresh_in(self, folder: str) -> None:
         """A thread with no prompt yet may have replaced the one that went, and gets its name."""
-        files = places.sessions_folder()
+        files = paths.sessions_folder()
         for its_id, thread in list(self._threads.items()):
             with suppress(Refused, FileNotFoundError):
                 if thread and thread["cwd"] == folder and not self._read(its_id)["preview"]:
                     self._run_hook(Kind.END, thread)
                     del self._threads[its_id]
-                    saved = files / places.identity_file(CLIENT.name, its_id)
+                    saved = files / paths.identity_file(CLIENT.name, its_id)
                     # The file keeps its time, which is about when the thread began.
-                    saved.replace(files / places.successor_file(CLIENT.name, its_id))
+                    saved.replace(files / paths.successor_file(CLIENT.name, its_id))
 
     def _read(self, its_id: str) -> Json:
         return dict(self._daemon.call("thread/read", threadId=its_id)["thread"])
@@ -78,7 +78,7 @@ class Scout:
 def _scout(pid: int) -> None:
     """Until the daemon ends, or Codex is disconnected."""
     with suppress(OSError, CommandError):
-        if machine.is_first_with(f"scout {pid} {places.make_sessions_folder()}"):
+        if machine.is_first_with(f"scout {pid} {paths.make_sessions_folder()}"):
             with connected() as daemon:
                 scout = Scout(pid, daemon)
                 while Options.of(CLIENT.name):

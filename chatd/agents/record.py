@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 from chatd.client import files
 from chatd.client.api import NotSignedIn, Refusal, Server, sign_ins_file
 from chatd.client.waking import Limits

@@ -2,7 +2,7 @@
 
 from chatd.chat.access import Access
 from chatd.chat.model import MAX_COUNT
-from chatd.chat.sessions import standing
+from chatd.chat.sessions import states
 from chatd.common.alerts import Alert
 
 
@@ -11,7 +11,7 @@ async def current(access: Access) -> list[Alert]:
     rows = await access.fetch(
         f"SELECT tag, session_name, reason, seq FROM alerts($1, $2, {MAX_COUNT}) "
         "WHERE seq IS NULL OR seq <= $3 ORDER BY seq, since, tag",
-        standing.STUCK_SECONDS,
+        states.STUCK_SECONDS,
         access.latest_seq,
     )
     return [Alert.of(*row) for row in rows]

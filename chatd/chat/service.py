@@ -10,7 +10,6 @@ from dataclasses import replace
 from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
-from chatd.chat.desk import Desk
 from chatd.chat.inbox.asks import Ask
 from chatd.chat.inbox.audience import Clerk
 from chatd.chat.inbox.backlog import Backlog, Followed, backlogs, outstanding
@@ -22,6 +21,7 @@ from chatd.chat.messages.receipts import Receipt
 from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
 from chatd.chat.overview import Overview, overview
+from chatd.chat.owner_view import OwnerView
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
 from chatd.chat.sessions import connection_use, free_names, joining, reports
 from chatd.chat.sessions.joining import Joiner
@@ -57,7 +57,7 @@ class Chat:
         self._lookout = Lookout(self._gate, self.presence)
         self._clerk = Clerk(db, self.presence)
         self._writer = Writer(db, self.hub.waiters, self._clerk.fill_in)
-        self.desk = Desk(self.hub, self._gate, self.presence)
+        self.owner_view = OwnerView(self.hub, self._gate, self.presence)
         rate = settings.send_rate_per_minute
         self._rate = Throttle(rate, f"This connection may send or claim {rate} times a minute.")
 

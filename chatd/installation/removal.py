@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chatd import config
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.record import launcher_file, record_file
 from chatd.client.api import sign_ins_file
 from chatd.config import Settings
@@ -43,7 +43,7 @@ def of_the_server(settings: Settings, *, purge: bool) -> Iterator[str]:
 
 
 def of_the_clients() -> Iterator[str]:
-    state = (places.state_folder() / name for name in STATE)
+    state = (paths.state_folder() / name for name in STATE)
     return _delete(sign_ins_file(), record_file(), launcher_file(), *state)
 
 
@@ -60,7 +60,7 @@ def of_the_program() -> Iterator[str]:
 
 
 def of_the_folders(kept_data: Path | None) -> Iterator[str]:
-    own = (sign_ins_file().parent, launcher_file().parent, places.state_folder(), releases.folder())
+    own = (sign_ins_file().parent, launcher_file().parent, paths.state_folder(), releases.folder())
     for folder in dict.fromkeys(own):
         with suppress(OSError):
             folder.rmdir()

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
-from chatd.chat.desk import Desk
+from chatd.chat.owner_view import OwnerView
 from chatd.common.alerts import Alert, Told
 from chatd.common.caller import Caller
 from chatd.common.formats import to_bytes, to_json
@@ -27,13 +27,13 @@ MOST_IN_A_PUSH = 5
 
 
 class Pusher:
-    def __init__(self, db: Database, desk: Desk, public_url: str | None) -> None:
-        self._db, self._desk, self._public_url = db, desk, public_url
+    def __init__(self, db: Database, view: OwnerView, public_url: str | None) -> None:
+        self._db, self._view, self._public_url = db, view, public_url
         self._subscribed = asyncio.Event()
 
     async def subscribe(self, caller: Caller, subscription: Subscription) -> None:
         """The alerts that there are now are on the owner's screen, and are not pushed."""
-        told = Told(0).after(await self._desk.alerts(caller))
+        told = Told(0).after(await self._view.alerts(caller))
         await subscriptions.store(self._db, caller, subscription, told)
         self._subscribed.set()
 
@@ -63,7 +63,7 @@ class Pusher:
 
     async def _push(self, turn: Turn) -> None:
         # This also checks that the sign-in still holds.
-        alerts, account = await self._desk.alerts(turn.caller), turn.caller.account
+        alerts, account = await self._view.alerts(turn.caller), turn.caller.account
         try:
             if news := turn.told.news(alerts):
                 await posting.post(

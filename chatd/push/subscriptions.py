@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.chat.model import MAX_COUNT
-from chatd.chat.sessions import standing
+from chatd.chat.sessions import states
 from chatd.common.alerts import Told
 from chatd.common.caller import OWNER_CONNECTION, Caller
 from chatd.db.pool import Database
@@ -98,7 +98,7 @@ async def take_turns(db: Database) -> list[Turn]:
         FROM due, push_key WHERE taken.sign_in = due.sign_in
         RETURNING taken.*, id, name, private_key
         """,
-        standing.STUCK_SECONDS,
+        states.STUCK_SECONDS,
         GRACE_SECONDS,
         TURN_SECONDS,
     )

@@ -12,7 +12,7 @@ from chatd.chat.model import Query
 from chatd.chat.service import Chat
 from chatd.chat.sessions.joining import Joiner
 from chatd.chat.sessions.reports import Report, read_messages
-from chatd.chat.sessions.standing import read_state
+from chatd.chat.sessions.states import read_state
 from chatd.common.formats import Json, to_json
 from chatd.common.responses import ending_on_error, open_event_stream
 from chatd.errors import InvalidArgument
@@ -46,7 +46,7 @@ async def listen(request: web.Request) -> web.StreamResponse:
 async def alerts(request: web.Request) -> web.StreamResponse:
     chat, caller = await enter(request)
     state, reason = read_state(Arguments(request.query, ("state", "reason", "since")), "idle")
-    with chat.desk.alarm(caller, state, reason) as alarm:
+    with chat.owner_view.alarm(caller, state, reason) as alarm:
         return await _send(request, "alerts", await alarm.first(), alarm.next)
 
 

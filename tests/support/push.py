@@ -28,7 +28,7 @@ TIMERS = {
     "chatd.push.pusher.IDLE_SECONDS": 0.05,
     "chatd.push.pusher.FIRST_RETRY_SECONDS": 0.05,
     "chatd.push.subscriptions.GRACE_SECONDS": 0,
-    "chatd.chat.sessions.standing.STUCK_SECONDS": 0,
+    "chatd.chat.sessions.states.STUCK_SECONDS": 0,
 }
 
 

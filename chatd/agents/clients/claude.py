@@ -11,7 +11,7 @@ from chatd.agents.clients.evidence import messages_in
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, follow, managed_folder
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 if TYPE_CHECKING:
     from chatd.agents.install.documents import Document

@@ -12,7 +12,7 @@ from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind
 from chatd.agents.install.settings import Json, Setting, follow, hooks_in
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 if TYPE_CHECKING:
     from chatd.agents.install.documents import Document

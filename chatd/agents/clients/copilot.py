@@ -8,7 +8,7 @@ from pathlib import Path
 from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 JOBS = {
     "sessionStart": "start",

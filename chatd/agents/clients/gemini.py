@@ -8,7 +8,7 @@ from chatd.agents.clients.evidence import text_in
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, follow, managed_folder
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 SUBAGENT_TOOL = "invoke_agent"
 # Gemini CLI adds a hook's words to a tool's result, and then cuts that at 64 KiB.

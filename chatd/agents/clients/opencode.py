@@ -8,7 +8,7 @@ from chatd.agents.clients import processes
 from chatd.agents.clients.client import TOOLS, PluginClient
 from chatd.agents.events import Event
 from chatd.agents.install.settings import Json, Setting
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 TERMINAL_PLUGIN = "./chatd-tui.js"
 

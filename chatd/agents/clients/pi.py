@@ -4,7 +4,7 @@ from pathlib import Path
 
 from chatd.agents.clients.client import PluginClient
 from chatd.agents.install.settings import Json
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 
 class Pi(PluginClient):

@@ -11,7 +11,7 @@ from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, managed_folder
-from chatd.agents.places import settings_folder
+from chatd.agents.paths import settings_folder
 
 MANAGED = managed_folder("qwen-code", "QwenCode")
 MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")

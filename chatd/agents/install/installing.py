@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tomlrt
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.install import edits
 from chatd.agents.install.documents import Document, read_bytes, require_writable, write_bytes
 from chatd.agents.install.programs import chatd_command, run
@@ -144,7 +144,7 @@ def check(client: Connectable) -> None:
         raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
     # Hooks say nothing of any of these.
     run(program, "--version")
-    places.make_sessions_folder()
+    paths.make_sessions_folder()
     if os.environ.get("CHATD_HOOK") == "off":
         raise CommandError("CHATD_HOOK is off, so its hooks do nothing. Unset it.")
     if trouble := client.trouble():
@@ -207,8 +207,8 @@ def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]
 def _launcher_text() -> str:
     values = {
         "CONFIG_HOME": sign_ins_file().parents[1],
-        "STATE_HOME": places.state_home(),
-        "SESSIONS": places.sessions_folder().parent,
+        "STATE_HOME": paths.state_home(),
+        "SESSIONS": paths.sessions_folder().parent,
         "CHATD": chatd_command(),
     }
     template = Path(__file__).with_name("launcher.sh").read_text()

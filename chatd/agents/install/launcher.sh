@@ -6,7 +6,7 @@ sessions=@SESSIONS@
 chatd=@CHATD@
 [ -x "$chatd" ] || chatd=chatd
 
-# The keeper's files are described in chatd/agents/places.py.
+# The keeper's files are described in chatd/agents/paths.py.
 has_note() {
     for note in "$sessions"/*/"$PPID".*.note; do
         test "$1" "$note" && return

@@ -18,7 +18,3 @@ def start(text: str, position: int) -> int:
 def indent(text: str, position: int) -> str:
     line = text[start(text, position) : position]
     return line[: len(line) - len(line.lstrip(" \t"))]
-
-
-def without_end(text: str) -> str:
-    return text.removesuffix("\n").removesuffix("\r")

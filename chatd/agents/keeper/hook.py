@@ -10,7 +10,7 @@ from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event, Kind, Reply
 from chatd.errors import CommandError
@@ -45,7 +45,7 @@ def deliver(
     show: Callable[[Reply], None],
 ) -> None:
     """Tell the keeper, which is started if there is none. A sleeper does not return."""
-    os.chdir(places.make_sessions_folder())
+    os.chdir(paths.make_sessions_folder())
     if not (keeper := _reach(client, pid, event, is_headless)):
         return
     with keeper:
@@ -61,16 +61,16 @@ def deliver(
 
 
 def end_keepers(client: Client) -> None:
-    with suppress(FileNotFoundError), chdir(places.sessions_folder()):
-        for address in places.socket_files(client.name):
+    with suppress(FileNotFoundError), chdir(paths.sessions_folder()):
+        for address in paths.socket_files(client.name):
             _end(address)
 
 
 def _reach(
     client: Client, pid: int, event: Event, is_headless: Callable[[], bool]
 ) -> socket.socket | None:
-    address = places.socket_file(client.name, client.keeper_key(event, pid))
-    if places.successor_file(client.name, event.session).exists():
+    address = paths.socket_file(client.name, client.keeper_key(event, pid))
+    if paths.successor_file(client.name, event.session).exists():
         event = event._replace(cleared=False)
     if event.cleared and client.keeper_key(event, pid) == event.session:
         # One that was started before this hook could not know whom it succeeds.
@@ -145,7 +145,7 @@ def _end_cleared_session(client: Client, event: Event) -> str | None:
     """Where a client does not say which session was cleared, it is the folder's only one."""
     from chatd.agents.keeper.identity import Identity
 
-    sessions = [address.suffixes[0][1:] for address in places.socket_files(client.name)]
+    sessions = [address.suffixes[0][1:] for address in paths.socket_files(client.name)]
     here = [
         session
         for session in sessions
@@ -153,7 +153,7 @@ def _end_cleared_session(client: Client, event: Event) -> str | None:
     ]
     if len(here) != 1:
         return None
-    _end(places.socket_file(client.name, here[0]))
+    _end(paths.socket_file(client.name, here[0]))
     return here[0]
 
 

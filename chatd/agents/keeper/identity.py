@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Self
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.client import files
 from chatd.errors import CommandError
 
@@ -28,7 +28,7 @@ class Identity:
     @classmethod
     def load(cls, client: str, conversation: str) -> Self | None:
         """It may have been saved in another container, or by 0.2.0 under a host's name."""
-        found = Path("..").glob(f"*/{places.identity_file(client, conversation)}")
+        found = Path("..").glob(f"*/{paths.identity_file(client, conversation)}")
         with suppress(CommandError, OSError, TypeError, ValueError):
             saved = files.read(max(found, key=os.path.getmtime))
             return cls(**{f.name: saved[f.name] for f in fields(cls) if f.name in saved})
@@ -37,7 +37,7 @@ class Identity:
     def save(self, client: str, conversation: str) -> None:
         """If this is lost, a resumed session only starts afresh."""
         with suppress(OSError):
-            places.identity_file(client, conversation).write_text(json.dumps(asdict(self)))
+            paths.identity_file(client, conversation).write_text(json.dumps(asdict(self)))
 
 
 def forget_old_sessions() -> None:

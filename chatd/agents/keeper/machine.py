@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.client import files
 
 # A lock's file that was left by a crash is deleted after this long.
@@ -19,7 +19,7 @@ STALE_SECONDS = 86_400
 
 
 def machine_id() -> str:
-    with files.editing(places.state_folder() / "machine.json") as stored:
+    with files.editing(paths.state_folder() / "machine.json") as stored:
         return str(stored.setdefault("id", secrets.token_hex(8)))
 
 
@@ -86,4 +86,4 @@ def _sweep(file: Path) -> bool:
 
 def _folder() -> Path:
     """Beside the machine's id, so that all who share the id see the same locks."""
-    return places.state_folder() / "running"
+    return paths.state_folder() / "running"

@@ -8,7 +8,7 @@ import math
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper import wording
 from chatd.agents.keeper.deliveries import Deliveries, Delivery, Step
-from chatd.agents.keeper.naming import Naming
+from chatd.agents.keeper.own_name import OwnName
 from chatd.agents.keeper.signals import (
     Action,
     Answer,
@@ -43,7 +43,7 @@ class Rules:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
         self._has_waker = False
-        self._turn, self._deliveries, self._naming = Turn(), Deliveries(waker, limits), Naming()
+        self._turn, self._deliveries, self._name = Turn(), Deliveries(waker, limits), OwnName()
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
         self._mail_since, self._due_since = 0.0, math.inf
@@ -73,9 +73,9 @@ class Rules:
             case Heard(mail):
                 self._hear(mail, now)
             case Joined(name):
-                if self._naming.joined and self._naming.joined.name != name:
+                if self._name.joined and self._name.joined.name != name:
                     self._deliveries.start_over()
-                self._naming.joined = signal
+                self._name.joined = signal
             case WakerIs(is_there):
                 self._has_waker = is_there
             case WakeFailed():
@@ -108,7 +108,7 @@ class Rules:
         took_offer = self._judge_offer(event, now)
         if event.forgot_name:
             # The greeting needs the server's word of who is live now.
-            self._naming.known_as = self._mail = self._reported = None
+            self._name.known_as = self._mail = self._reported = None
         match event.kind:
             case Kind.START:
                 self._deliveries.start_over()
@@ -190,7 +190,7 @@ class Rules:
         self._report = self._report._replace(folder=event.folder or self._report.folder)
         if event.exclusions not in (None, self._report.exclusions):
             self._report, self._mail = self._report._replace(exclusions=event.exclusions), None
-        if not (rejoin := self._naming.follow(event)):
+        if not (rejoin := self._name.follow(event)):
             return []
         self._mail = None
         return [rejoin]
@@ -200,7 +200,7 @@ class Rules:
         self._due_since = math.inf
 
     def _show(self, telling: Telling, now: float) -> None:
-        self._naming.known_as = telling.greets_as or self._naming.known_as
+        self._name.known_as = telling.greets_as or self._name.known_as
         self._deliveries.show(telling, now)
         if telling.mail:
             self._due_since = math.inf
@@ -230,7 +230,7 @@ class Rules:
         if event.kind is Kind.CALLED and not is_on_its_way and self._is_due(now):
             telling = self._telling(mail, now, with_text=event.takes is Takes.TEXT)
             return Answer(telling._replace(follows_call=True))
-        return Answer(self._naming.greeting(mail))
+        return Answer(self._name.greeting(mail))
 
     def _wake(self, now: float) -> list[Action]:
         if self._gives_up_offer(now):
@@ -247,10 +247,10 @@ class Rules:
 
     def _telling(self, mail: Mail, now: float, *, with_text: bool) -> Telling:
         """Text goes only where the client marks it as not the user's own words."""
-        assert self._naming.joined
-        page = wording.page(self._naming.joined, mail.messages, now) if with_text else None
+        assert self._name.joined
+        page = wording.page(self._name.joined, mail.messages, now) if with_text else None
         seqs = tuple(message["seq"] for message in mail.messages) if page else ()
-        greeting = self._naming.greeting(mail) or Telling("")
+        greeting = self._name.greeting(mail) or Telling("")
         text = "\n".join(filter(None, [greeting.text, page or notice(mail.news)]))
         return Telling(text, greeting.greets_as, mail, seqs)
 
@@ -309,7 +309,7 @@ class Rules:
             reason=reason,
             in_turn=self._turn.is_running,
             shown=self._deliveries.seqs_shown,
-            greets=self._naming.known_as is None,
+            greets=self._name.known_as is None,
         )
         if report == self._reported:
             return []
@@ -320,7 +320,7 @@ class Rules:
         # Another hook may keep a turn going, and text must not be sent into the middle of one.
         may_go_on = self._waker.in_turns and not self._turn.is_running
         is_blocked = self._turn.dialogs or self._turn.failures
-        has_questions = self._deliveries.shown or may_go_on or self._naming.greeting(self._mail)
+        has_questions = self._deliveries.shown or may_go_on or self._name.greeting(self._mail)
         is_wanted = self._is_due(now) or is_blocked or has_questions
         return Note(bool(is_wanted), any(self._turn.dialogs))
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
@@ -168,7 +168,7 @@ class Session:
     def _began_at(self) -> float:
         """A successor has been running, so what came as the name changed hands is not old to it."""
         with suppress(OSError):
-            return places.successor_file(self._host.client.name, self.conversation).stat().st_mtime
+            return paths.successor_file(self._host.client.name, self.conversation).stat().st_mtime
         return time.time()
 
     def _first_choice(self, event: Event) -> Rejoin:

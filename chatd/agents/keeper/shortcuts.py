@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents import places
+from chatd.agents import paths
 from chatd.agents.clients import processes
 from chatd.agents.keeper.signals import Note
 from chatd.common.formats import Json
@@ -15,9 +15,9 @@ from chatd.common.formats import Json
 
 class Shortcuts:
     def __init__(self, client_pid: int) -> None:
-        self._note_file = places.note_file(client_pid)
-        self._caption_file = places.caption_file(client_pid)
-        self._inbox = places.inbox_folder(client_pid)
+        self._note_file = paths.note_file(client_pid)
+        self._caption_file = paths.caption_file(client_pid)
+        self._inbox = paths.inbox_folder(client_pid)
         self._note: Note | None = None
         self._inbox.mkdir(exist_ok=True)
 

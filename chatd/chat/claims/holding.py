@@ -6,7 +6,7 @@ from datetime import datetime
 
 from chatd.chat.access import Access, Gate
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
-from chatd.chat.sessions.standing import Standing
+from chatd.chat.sessions.states import Standing
 from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
 from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp

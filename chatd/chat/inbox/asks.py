@@ -12,9 +12,9 @@ from chatd.chat.message import COLUMN_NAMES, COLUMNS, Message
 from chatd.chat.messages.receipts import Receipt
 from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import fit
-from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
-from chatd.chat.sessions.standing import STUCK_SECONDS
+from chatd.chat.sessions.states import STUCK_SECONDS
 from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting import rooms
 from chatd.chat.waiting.seats import Seat

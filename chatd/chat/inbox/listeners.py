@@ -9,10 +9,10 @@ from chatd.chat import names
 from chatd.chat.arguments import Arguments
 from chatd.chat.inbox.backlog import Followed
 from chatd.chat.inbox.lookout import Interest, Lookout, Sight
-from chatd.chat.sessions.attendance import Entry
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH, read_holder
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
-from chatd.chat.sessions.standing import read_state
+from chatd.chat.sessions.states import read_state
 from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub, reader
 from chatd.chat.waiting.seats import Seat

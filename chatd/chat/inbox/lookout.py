@@ -8,7 +8,7 @@ from chatd.chat.batches import Batches, Queued
 from chatd.chat.inbox import mail
 from chatd.chat.inbox.backlog import Followed, backlogs
 from chatd.chat.model import Query
-from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.common.formats import Json
 from chatd.errors import ChatError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chatd.chat.message import Message
 from chatd.chat.messages.appending import Result
 from chatd.chat.model import Draft
-from chatd.chat.sessions.standing import Standing
+from chatd.chat.sessions.states import Standing
 from chatd.common.formats import Json
 from chatd.common.names import name_key
 

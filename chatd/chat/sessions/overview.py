@@ -5,7 +5,7 @@ from datetime import datetime
 
 from chatd.chat.access import Access
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
-from chatd.chat.sessions.standing import Standing
+from chatd.chat.sessions.states import Standing
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 
 from chatd.chat.model import Query
 from chatd.chat.paging import Page
-from chatd.chat.sessions import attendance, calls
-from chatd.chat.sessions.attendance import Attendance, Entry
+from chatd.chat.sessions import calls, liveness
 from chatd.chat.sessions.calls import Calls, Key
+from chatd.chat.sessions.liveness import Attendance, Entry
 from chatd.common.caller import Caller
 from chatd.common.names import name_key
 from chatd.db.pool import Database
@@ -67,7 +67,7 @@ class Presence:
     async def run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(attendance.RENEW_SECONDS):
+                async with asyncio.timeout(liveness.RENEW_SECONDS):
                     await self._changed.wait()
                 await asyncio.sleep(GATHER_SECONDS)
             self._changed.clear()

@@ -14,7 +14,7 @@ from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
 from chatd.chat.names import folder_key
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
-from chatd.chat.sessions.standing import read_state
+from chatd.chat.sessions.states import read_state
 from chatd.db.listener import CHANNEL
 from chatd.errors import InvalidArgument
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from chatd.chat import alerts
 from chatd.chat.access import Gate
-from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.waiting.rooms import ALERTS, Hub
 from chatd.chat.waiting.seats import Seat

@@ -9,7 +9,7 @@ from chatd.chat.access import Gate
 from chatd.chat.messages import reading
 from chatd.chat.model import Query
 from chatd.chat.paging import Page
-from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.rooms import Hub

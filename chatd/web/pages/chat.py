@@ -123,7 +123,7 @@ async def _draw(
         home=visit.home,
         messages=messages,
         labels=await connections.labels(visit.db, visit.owner.account.id, ids),
-        for_owner=await visit.services.chat.desk.for_owner(visit.owner.caller, messages),
+        for_owner=await visit.services.chat.owner_view.for_owner(visit.owner.caller, messages),
         view=view,
         words=words,
         expired_through=expired_through,

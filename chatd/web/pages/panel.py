@@ -9,8 +9,8 @@ from aiohttp import web
 from chatd.chat import names
 from chatd.chat.arguments import Arguments
 from chatd.chat.claims.keys import ReleaseRequest
-from chatd.chat.desk import Glance
 from chatd.chat.model import MAX_LIMIT
+from chatd.chat.owner_view import Glance
 from chatd.chat.sessions.roster import PAGE, Folds, Member, Roster
 from chatd.common.alerts import Alert
 from chatd.common.formats import to_json
@@ -67,9 +67,9 @@ class Panel:
 
 
 async def load(visit: Visit, glance: Glance | None = None) -> Panel:
-    desk, caller, folds = visit.services.chat.desk, visit.owner.caller, _folds(visit)
-    glance = glance or await desk.glance(caller, folds)
-    roster, topics = await desk.look(caller, folds)
+    view, caller, folds = visit.services.chat.owner_view, visit.owner.caller, _folds(visit)
+    glance = glance or await view.glance(caller, folds)
+    roster, topics = await view.look(caller, folds)
     return Panel(roster, sorted(topics), glance.alerts, glance.first_unseen, folds, View.of(visit))
 
 
@@ -77,7 +77,7 @@ async def load(visit: Visit, glance: Glance | None = None) -> Panel:
 @owner_data
 async def news(visit: Visit) -> web.Response:
     """A script that has the current `version` gets neither the panel nor the alerts again."""
-    glance = await visit.services.chat.desk.glance(visit.owner.caller, _folds(visit))
+    glance = await visit.services.chat.owner_view.glance(visit.owner.caller, _folds(visit))
     answer = {
         "chat_enabled": visit.owner.account.chat_enabled,
         "latest_seq": glance.latest_seq,
@@ -112,7 +112,7 @@ async def release(visit: Visit) -> web.Response:
 @owner_page
 async def forget(visit: Visit) -> web.Response:
     name = names.required_session_name(Arguments(visit.form, ("session_name",)))
-    await visit.services.chat.desk.forget(visit.owner.caller, name)
+    await visit.services.chat.owner_view.forget(visit.owner.caller, name)
     return _done(visit)
 
 
@@ -120,7 +120,7 @@ async def forget(visit: Visit) -> web.Response:
 @owner_page
 async def mark_seen(visit: Visit) -> web.Response:
     form = Arguments(visit.form, ("through", "messages"))
-    await visit.services.chat.desk.mark_seen(
+    await visit.services.chat.owner_view.mark_seen(
         visit.owner.caller, form.integer("through") or 0, form.integers("messages", MAX_LIMIT)
     )
     return _done(visit)

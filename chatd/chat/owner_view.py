@@ -11,7 +11,7 @@ from chatd.chat.message import Message
 from chatd.chat.messages import owner
 from chatd.chat.messages.topics import topics
 from chatd.chat.sessions import forgetting, roster
-from chatd.chat.sessions.attendance import Entry
+from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.roster import Folds, Roster
 from chatd.chat.waiting.alarms import Alarm
@@ -31,7 +31,7 @@ class Glance:
     version: str
 
 
-class Desk:
+class OwnerView:
     def __init__(self, hub: Hub, gate: Gate, presence: Presence) -> None:
         self._hub, self._gate, self._presence = hub, gate, presence
 

@@ -6,7 +6,7 @@ from chatd.agents.keeper.signals import Joined, Mail, Rejoin, Telling
 from chatd.common.names import name_key, plain
 
 
-class Naming:
+class OwnName:
     def __init__(self) -> None:
         self.joined: Joined | None = None
         # The name that the model goes by, unless it has yet to be told.
