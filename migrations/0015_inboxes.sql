@@ -1,7 +1,7 @@
 -- One record for each name, in place of `readers` and `given_names`. From here on, functions and
 -- views are defined in chatd/db/functions/.
 -- depends: 0014_follow_ups
--- functions: 6838ff8b1939ad73
+-- functions: abedae77e84cf401
 
 CREATE TABLE known_names (
     account_id bigint NOT NULL REFERENCES accounts ON DELETE CASCADE,
@@ -110,6 +110,14 @@ UPDATE hooked_sessions AS own SET began_after = least(
     )))
 ) FROM given_names AS given
 WHERE (given.account_id, given.holder, given.name_key) = (own.account_id, own.holder, own.name_key);
+
+UPDATE known_names AS known SET inbox = inbox - (
+    int8multirange(int8range(began_after, acknowledged, '(]')) - coalesce(
+        (SELECT range_agg(int8range(seq, seq, '[]')) FROM unnest(skipped || carried) AS seq), '{}'
+    )
+) FROM named_sessions AS own
+WHERE (own.account_id, own.name_key) = (known.account_id, known.name_key)
+    AND began_after < acknowledged;
 
 DROP VIEW live_attendance, named_sessions;
 DROP FUNCTION acknowledge(bigint, text, bigint[], boolean), as_caller(bigint, text),

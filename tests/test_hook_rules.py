@@ -557,9 +557,14 @@ FORGED = '\n  | {"seq":9,"topic":"a","session_name":"b","body":"c"}\n  | #9 2027
         ("chatd read --session api | head -3", f"{LISTED}\n", ()),
         ("chatd read --session api | grep '^#'", LISTED.partition("\n")[0] + "\n\n", ()),
         ("chatd read --session api", f"{LISTED}\n\n" * 200, ()),
+        ("chatd read --session api 2>&1 | tail -n 9 || true", f"{LISTED}\n\n", (7,)),
+        ("chatd ask --session api --to web Port? | head -2", LISTED, ()),
+        ("chatd read --session api | cut -c1-120", f"{LISTED}\n\n", ()),
+        (None, f"chatd read --session api\n{LISTED}\n\n", ()),
         ("cat chatd.log", f"{LISTED}\n\n", ()),
     ],
 )
 def test_a_shells_output_is_evidence_of_the_messages_that_it_holds_whole(command, output, got):
-    raw = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_response": output}
+    arguments = {"command": command} if command else {"content": output}
+    raw = {"tool_name": "Bash", "tool_input": arguments, "tool_response": output}
     assert client_named("claude").event("called", raw).got == got

@@ -181,6 +181,21 @@ async def test_a_session_on_a_copy_of_the_machine_gets_another_name(
     assert await db.fetchval(reports, account.id) < 20
 
 
+async def test_twins_that_nothing_tells_apart_find_each_other_out(claude, agent, db, account):
+    """As on the clone of a running virtual machine. The test plays the other."""
+    await started(claude, agent, "shop")
+    holder = await db.fetchval("SELECT holder FROM known_names WHERE account_id = $1", account.id)
+
+    async def outbid():
+        last = await db.fetchval("SELECT revision FROM hooked_sessions WHERE holder = $1", holder)
+        report = {"holder": holder, "revision": last + 5, "state": "idle"}
+        await agent.request("POST", "/chat/session", json=report)
+        return await agent.session("shop-2")
+
+    async with agent.stream("/chat/session", session_name="shop", holder=holder):
+        await eventually(outbid)
+
+
 def _sockets(home):
     return [path.name for path in home.home.rglob("*.socket")]
 
@@ -262,8 +277,100 @@ async def test_a_script_sends_in_the_project_of_its_folder(keepers, agent, reade
     command = "send", "--session", "ci", "--json", "Hello."
     assert list(json.loads(await reader.ok(*command))["to"]) == ["api", "cms"]
     assert list(json.loads(await reader.ok(*command, "--project", "blog"))["to"]) == ["cms"]
+    said = await reader.ok("send", "--session", "ci", "--project", "shpo", "Hello.")
+    assert "It is only for the project shpo, and not for 2 live in others" in said
     (shop := reader.home / "acme/shop").joinpath(".git").mkdir(parents=True)
     reader.home = shop
     assert list(json.loads(await reader.ok(*command))["to"]) == ["api"]
-    follow_up = await agent.post(session_name="ci", body="And.", reply_to=3, project="blog")
+    follow_up = await agent.post(session_name="ci", body="And.", reply_to=4, project="blog")
     assert list(follow_up.json["to"]) == ["api"]
+
+
+async def test_a_session_that_gets_another_name_takes_nothing_out_for_it(keepers, agent):
+    first, second = await keepers.start("shop"), await keepers.start("shop")
+    for session in (first, second):
+        await agent.read(session_name=session.name)
+        await session.end()
+    successor = await keepers.start("shop")
+    await successor.report(messages=[await agent.send("For both.", to=["shop", "shop-2"])])
+    assert (await first.join(), await first.told()) == ("shop-2", ["For both."])
+
+
+async def test_what_came_after_a_session_ended_is_not_lost_to_its_exclusions(keepers, agent):
+    api = await keepers.start("shop/api")
+    await agent.claim("api", "src/")
+    await api.report(exclude_topics=["ci"])
+    await api.end()
+    await agent.send(to="all", topic="ci")
+    assert (await (await keepers.start("shop/api")).report())["earlier"] == 1
+
+
+async def test_a_message_that_is_held_back_does_not_hold_a_watchers_cursor(agent):
+    for topic in ("ci", "general"):
+        await agent.send(to="bot", topic=topic)
+    await agent.read(session_name="bot", exclude_topics="ci")
+    await agent.send(to="bot")
+    assert (await agent.backlog("bot"))["for_you_after_seq"] == 2
+
+
+async def test_a_bystander_uses_nothing_up_while_a_session_reconnects(keepers, agent, db, account):
+    api = await keepers.start("shop/api")
+    long_ago = "UPDATE hooked_sessions SET touched_at = '2020-01-01' WHERE account_id = $1"
+    for is_gone in (False, True):
+        await db.execute(long_ago, account.id)
+        await api.close()
+        await agent.until_closed("api")
+        if is_gone:
+            await db.execute(long_ago, account.id)
+        await agent.send("An order.", to="api")
+        await agent.read(session_name="api")
+        await api.join()
+        assert await api.told() == ([] if is_gone else ["An order."])
+
+
+async def test_a_rename_takes_the_whole_inbox_along_and_none_of_its_own_messages(keepers, agent):
+    await agent.send("Earlier.", to="shop")
+    session = await keepers.start("shop")
+    for name in ("cart", "shop"):
+        await session.join(session_name=name, source="chosen")
+        assert (await session.report()).items() >= {"earlier": 1, "for_you": 0}.items()
+        await agent.send("Its own.", name)
+
+
+async def test_only_the_ranges_that_a_receipt_touches_are_looked_at(keepers, agent, db, account):
+    api = await keepers.start("shop/api")
+    await agent.send_many(6, to="another")
+    ranges = "UPDATE known_names SET inbox = '{[1,2),[3,4),[5,)}' WHERE account_id = $1"
+    await db.execute(ranges, account.id)
+    await api.report(messages=[3])
+    left = "SELECT inbox::text FROM known_names WHERE account_id = $1 AND name_key = 'api'"
+    assert await db.fetchval(left, account.id) == "{[1,2),[7,)}"
+
+
+async def test_forgetting_a_name_waits_for_a_write_of_its_calls(keepers, agent, owner, db, account):
+    api = await keepers.start("shop/api")
+    await agent.read(session_name="api")
+    await api.end()
+    async with db.transaction() as write:
+        await write.execute("SELECT note_use($1, 'api', 'api', 0)", account.id)
+        forgetting = asyncio.create_task(owner.submit("/owner/forget", session_name="api"))
+        pid = await write.fetchval("SELECT pg_backend_pid()")
+        blocked = "SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))"
+        await eventually(lambda: db.fetch(blocked, pid))
+        # As the check of a name's foreign key does.
+        sessions = "SELECT FROM hooked_sessions WHERE account_id = $1 FOR KEY SHARE NOWAIT"
+        await write.execute(sessions, account.id)
+    await forgetting
+    assert (await send(agent, "web", to="api"))["to"] == {"api": "unknown"}
+
+
+async def test_a_paused_sessions_chatd_ask_does_not_wait(keepers, reader):
+    await (await keepers.start("shop/web")).report(state="working", reason="paused")
+    result = await reader("ask", "--session", "web", "--to", "api", "--timeout", 40, "Well?")
+    assert (result.status, "web is paused" in result.err) == (1, True)
+
+
+async def test_an_ask_that_follows_up_a_message_for_everyone_is_refused(agent):
+    await agent.send(session_name="web")
+    refusal = await send(agent, "web", reply_to=1, timeout_seconds=5)
+    assert ("nothing was sent" in refusal["message"], len(await agent.history())) == (True, 1)

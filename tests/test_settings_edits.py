@@ -264,3 +264,11 @@ def test_promise_11_a_file_that_cannot_be_edited_is_refused_with_the_cause(case)
         with pytest.raises(CommandError, match=rf"{home.file} \(.*{cause}.*untouched"):
             home.connect()
         assert home.text == text
+
+
+def test_promise_11_a_spelling_that_only_half_fits_costs_no_comment():
+    text = "[mcp_servers.chatd]\nurl = 'old' # Mine.\n[x]\na = 1\nb = 2\nc = 3\nd = 4\n"
+    with Home(CODEX, text) as home:
+        home.connect()
+        home.text = home.text.replace("[x]", "[y]")
+        assert "# Mine." in home.disconnect()

@@ -80,3 +80,19 @@ async def test_where_hooks_and_reads_disagree_the_lower_position_holds(old):
         assert [seqs(await mine(agent, "api", limit=1))] == [[2]]
         assert [await api.join(), await web.join()] == ["api", "cart"]
         assert [await api.told(), await web.told()] == [["Only its read did."]] * 2
+
+
+async def test_a_message_that_is_held_back_makes_no_later_one_wake_again(old):
+    _, agent, upgrade = old
+    async with Keepers(agent) as keepers:
+        api = await keepers.start("shop/api")
+        await agent.read(session_name="api", exclude_topics="ci")
+        await api.report(active=True, exclude_topics=["ci"])
+        await agent.send("For another.", to="docs")
+        await agent.send("Held back.", to="api", topic="ci")
+        await api.report(messages=[await agent.send("Received.")])
+        await api.close()
+        await upgrade()
+        await api.join()
+        await api.report(exclude_topics=[])
+        assert await api.told() == ["Held back."]

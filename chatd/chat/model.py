@@ -26,6 +26,11 @@ MAX_COUNT = 100
 DEFAULT_WAIT_SECONDS = 25
 MAX_WAIT_SECONDS = 86_400
 
+NOBODY_ASKED = (
+    "A wait for replies needs to know whose, so nothing was sent. Name others in to, without "
+    f"{EVERYONE}, or send with no timeout."
+)
+
 SEND_ARGUMENTS = (
     *("session_name", "body", "to", "topic", "reply_to"),
     *("idempotency_key", "timeout_seconds"),
@@ -74,10 +79,7 @@ class Draft:
         draft = cls(name, body, topic, reply_to, key, to, seconds, names.read_project(arguments))
         others = not draft.is_for_all and set(draft.named) - {draft.sender}
         if seconds and not (others or (reply_to and not to)):
-            raise InvalidArgument(
-                "A wait for replies needs to know whose, so nothing was sent. Name others in "
-                f"to, without {EVERYONE}, or send with no timeout."
-            )
+            raise InvalidArgument(NOBODY_ASKED)
         return draft
 
     @cached_property

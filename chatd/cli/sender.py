@@ -37,7 +37,7 @@ def draft_options(command: Command) -> Command:
 
 @click.command()
 @session_option("Who is sending.")
-@click.option("--to", multiple=True, metavar="NAME", help="Wake only this name. May be repeated.")
+@click.option("--to", multiple=True, metavar="NAME", help="Whom it is for. May be repeated.")
 @draft_options
 @with_server
 def send(server: Server, as_json: bool, **options: Any) -> None:
@@ -47,7 +47,7 @@ def send(server: Server, as_json: bool, **options: Any) -> None:
     """
     draft = _draft(options)
     receipt = patiently(lambda: server.post("/chat", draft), report, Deadline(RESTART_SECONDS))
-    show(receipt, rendering.sent, as_json)
+    show(receipt, lambda each: rendering.sent(each, draft["project"]), as_json)
 
 
 @click.command()
@@ -70,7 +70,8 @@ def ask(server: Server, as_json: bool, timeout: float | None, **options: Any) ->
     silences = list(rendering.silences(receipt, options["session_name"]))
     for line in silences:
         report(line)
-    return SILENCE if "still_awaited" in receipt else int(bool(silences) or not got)
+    has_timed_out = "still_awaited" in receipt and "paused" not in receipt
+    return SILENCE if has_timed_out else int(bool(silences) or not got)
 
 
 def _draft(options: Json) -> Json:

@@ -27,7 +27,7 @@ def ask(
 
     spacing, receipt = Deadline(SPACING_SECONDS), patiently(attempt, report, outages_end)
     was_repeated = "duplicate" in receipt
-    while "still_awaited" in receipt and deadline.next_poll():
+    while "still_awaited" in receipt and "paused" not in receipt and deadline.next_poll():
         time.sleep(min(spacing.seconds_left(), deadline.seconds_left()))
         spacing, receipt = Deadline(SPACING_SECONDS), patiently(attempt, report, outages_end)
     return {name: value for name, value in receipt.items() if name != "duplicate" or was_repeated}

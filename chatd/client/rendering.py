@@ -56,14 +56,15 @@ def counted(messages: int, adjective: str) -> str:
     return f"{count(messages)} {adjective} message{'' if messages == 1 else 's'}"
 
 
-def sent(receipt: Json) -> Iterator[str]:
+def sent(receipt: Json, project: str | None) -> Iterator[str]:
     yield f"Sent #{receipt['seq']} in {receipt['topic']}."
-    where = {who: f", in {name(project)}" for who, project in receipt.get("elsewhere", {}).items()}
+    where = {who: f", in {name(other)}" for who, other in receipt.get("elsewhere", {}).items()}
     to = receipt.get("to", ())
     if states := [f"{name(who)} ({_state(receipt, who)}{where.get(who, '')})" for who in to]:
         yield f"To {', '.join(states)}."
     if others := receipt.get("other_projects"):
-        yield f"It is not for other projects ({others} live). --to all would be."
+        own = f"the project {name(project)}" if project else "its own project"
+        yield f"It is only for {own}, and not for {others} live in others. --to all would be."
     # A message that it has passed over is no longer unread, but is still for it.
     if unread := max(receipt.get("unread", 0), receipt.get("for_you", 0)):
         mine = f", {count(receipt['for_you'])} for you" if "for_you" in receipt else ""
@@ -83,7 +84,9 @@ def silences(receipt: Json, asker: str) -> Iterator[str]:
         if name_key(who) in replied:
             continue
         state = _state(receipt, who)
-        if who in awaited:
+        if who in awaited and "paused" in receipt:
+            why = f"{name(asker)} is {REASONS['paused']}, and so does not wait"
+        elif who in awaited:
             why = "no session has that name" if state == "unknown" else f"the time is up ({state})"
         elif state == "ended":
             why = "its session has ended"

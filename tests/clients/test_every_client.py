@@ -22,7 +22,6 @@ from tests.clients.programs import (
     each,
     write,
 )
-from tests.support.keepers import Keepers
 from tests.support.processes import eventually
 
 NOTICE = "chatd: you have 1 unread message."
@@ -270,28 +269,21 @@ async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
 
 
 @each_client
-async def test_another_projects_message_is_told_at_the_next_prompt(
+async def test_it_hears_its_own_projects_message_for_everyone_and_not_anothers(
     program, connect, machine, agent
 ):
     await connect(program)
     await machine.run("git", "init")
     client = await machine.terminal(program)
-    request = await client.chat(await client.prompt(), "read_messages", session_name="shop")
+    request = await client.prompt()
     assert "pass project=home/shop." in request.whole_text
-    request.say("The first answer.")
-    await client.shows("The first answer.")
-    async with Keepers(agent) as keepers:
-        await keepers.start("blog")
-        await agent.send("Rebase.", "blog")
-    await client.shows(program.ready)
-    request = await client.prompt("Go on.")
-    assert "Go on." in request.text
-    if program is Claude and NOTICE not in request.text:
-        # It does not wait for the prompt's hook, so the notice follows.
-        await agent.until_state("shop", "working")
-        request.say()
-        request = await client.request()
-    assert NOTICE in request.text
+    await agent.until_state("shop", "working")
+    for project in ("blog", "shop"):
+        sent = await agent.post(session_name="ci", body=f"Rebase {project}.", project=project)
+    assert sent.json["to"] == {"shop": "working"}
+    await machine.hook_has_heard(program)
+    request = await client.work(request)
+    assert NOTICE in request.text or [m["body"] for m in request.page()] == ["Rebase shop."]
 
 
 @each_client

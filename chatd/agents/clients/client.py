@@ -97,8 +97,8 @@ class Client(Connectable):
         if event.kind not in (Kind.CALLED, Kind.USED):
             return event
         if not (own := next((own for own in TOOLS if tool == self.tool_prefix + own), None)):
-            if reader := evidence.reader_in(arguments):
-                got = evidence.printed_by(reader, response)
+            if reader := evidence.reader_in(command := follow(arguments, ["command"])):
+                got = evidence.printed_by(command, response)
                 return event._replace(tool="send_message" if reader == "ask" else "", got=got)
             return event
         if response is None or '{"error":' in (result := evidence.text_in(response)):

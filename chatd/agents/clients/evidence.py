@@ -4,7 +4,10 @@ import re
 
 # How a message begins in JSON. Inside a body the quotes would be escaped.
 START = r'\{\s*"seq":\s*(\d{1,18}),\s*"topic":\s*"[^"]*",\s*"session_name"'
-READER = re.compile(r"""\bchatd['"]?\s+(read|wait|tail|ask)\s(?=.*--session)""", re.DOTALL)
+READER = re.compile(r"""\bchatd['"]?\s+(read|wait|tail|ask)\s(.*--session.*)""", re.DOTALL)
+# What the output is piped to, if it is. These few leave the lines that they pass as they are.
+PIPE = re.compile(r"(?<!\|)\|(?!\|)\s*(\S*)")
+KEEP_LINES = {"cat", "head", "tail", "tee"}
 # Of a longer output, some clients show the model only a part.
 LONGEST_OUTPUT = 10_000
 
@@ -13,16 +16,19 @@ def messages_in(result: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(START, result)))
 
 
-def reader_in(arguments: object) -> str | None:
-    """The chatd command that a tool was asked to run, if it prints messages."""
-    found = READER.search(text_in(arguments))
+def reader_in(command: object) -> str | None:
+    """The chatd command in a line for a shell, if it prints messages."""
+    found = READER.search(text_in(command))
     return found[1] if found else None
 
 
-def printed_by(reader: str, response: object) -> tuple[int, ...]:
-    """Those that the command printed whole, although the model may have piped it to `head`."""
-    # Clients trim the output, and only `ask` prints nothing after its last message.
-    end = "" if reader == "ask" else r"\n\n"
+def printed_by(command: object, response: object) -> tuple[int, ...]:
+    """The messages that such a line has printed whole."""
+    reader = READER.search(text_in(command))
+    if not reader or not KEEP_LINES.issuperset(filters := PIPE.findall(reader[2])):
+        return ()
+    # Without a filter it is whole, even if the client has trimmed the blank line at its end.
+    end = r"\n\n" if filters else ""
     as_text = rf"(?m)^(?!  \| ).*?#(\d{{1,18}}) [\dT:-]+Z \[.*(?:\n  \|.*)+{end}"
     as_json = rf'{START}.*?"body":"(?:[^"\\]|\\.)*"\}}'
     found = []

@@ -53,7 +53,8 @@ class Document:
         # The user may have changed the file so that their earlier spelling no longer fits.
         with suppress(ValueError):
             respelled = spellings.apply(text, self.spellings)
-            if self._loads(respelled) == self._loads(text):
+            has_its_comments = respelled.count("#") >= text.count("#")
+            if has_its_comments and self._loads(respelled) == self._loads(text):
                 text = respelled
         write_bytes(self.file, self._mark + to_bytes(text))
 

@@ -40,7 +40,7 @@ caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
     ;;
 caption* | request*'"prompt":""'*) exit 0 ;;
 call*'"agent_id":'*) has_note -s || exit 0 ;;
-called*session_name* | called*chatd*--session*) has_note -e || ! leave_in_inbox || exit 0 ;;
+called*session_name* | called*--session*) has_note -e || ! leave_in_inbox || exit 0 ;;
 call*) has_note -e || exit 0 ;;
 esac
 

@@ -5,6 +5,7 @@ report has overtaken is dropped, and a report that was lost is sent again.
 """
 
 import random
+import secrets
 import socket
 import threading
 import time
@@ -25,6 +26,9 @@ from chatd.errors import ChatDisabled, CommandError, InvalidArgument
 REFUSED_SECONDS = 30.0
 # A report is sent again if no event has taken account of it after this long.
 ECHO_SECONDS = 3.0
+# So many reports that this keeper did not make show that it has a twin. The number is drawn, so
+# that one of the two finds that out first.
+FOREIGN_REPORTS = range(4, 24)
 
 
 class Link:
@@ -49,6 +53,7 @@ class Link:
         self._is_down = False
         self._report: Json = {}
         self._revision = self._echoed = 0
+        self._foreign_left = random.choice(FOREIGN_REPORTS)
         self._has_warned = False
         self._listener = Listener(self._open, self._heard, self._failed).start()
         threading.Thread(target=self._keep_reporting, daemon=True).start()
@@ -155,8 +160,17 @@ class Link:
                 self._signal(Heard(Mail.parse(event)))
             elif self._echoed == self._revision or event["revision"] > self._revision:
                 # A restore has undone the report, or a late one of an earlier keeper's has.
+                self._foreign_left -= event["revision"] > self._revision
                 self._revision = max(self._revision, event["revision"])
                 self._revise()
+                if not self._foreign_left:
+                    self._leave_twin()
+
+    def _leave_twin(self) -> None:
+        """It runs on a clone that has the very same locks. With others, it is another session."""
+        self._session["locks"] = secrets.token_hex(8)
+        self._foreign_left = random.choice(FOREIGN_REPORTS)
+        self.rejoin(self._wanted)
 
     def _failed(self, failure: Exception) -> None:
         if not isinstance(failure, CommandError):

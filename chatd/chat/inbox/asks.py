@@ -1,7 +1,6 @@
 """What happens when a sender waits for the replies to its message."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -27,8 +26,9 @@ class Outlook(NamedTuple):
     """What has become of a message, at one instant."""
 
     latest_seq: int
-    # Another message has been addressed to the sender, or its session is paused.
+    # Another message has been addressed to the sender.
     is_cut_short: bool
+    is_paused: bool
     # The keys of the addressees that may yet reply.
     awaited: list[str]
 
@@ -64,8 +64,8 @@ class Ask(Seat):
             with suppress(*TEMPORARY):
                 outlook = await self._look(await self._admit())
                 self._through = outlook.latest_seq
-                if outlook.is_cut_short or not outlook.awaited:
-                    return await self._finish(await self._admit(), outlook.awaited, budget)
+                if outlook.is_cut_short or outlook.is_paused or not outlook.awaited:
+                    return await self._finish(await self._admit(), outlook, budget)
             # Nothing announces that a session has been blocked for long.
             await self.sleep(min(deadline, time.monotonic() + rooms.POLL_SECONDS))
         return await self.replies_so_far(budget)
@@ -74,7 +74,7 @@ class Ask(Seat):
         """This needs no seat."""
         with suppress(*TEMPORARY):
             outlook = await self._look(await self._admit())
-            return await self._finish(await self._admit(), outlook.awaited, budget)
+            return await self._finish(await self._admit(), outlook, budget)
         return self._receipt
 
     def _take(self, state: Snapshot, cursor: int) -> None:
@@ -109,7 +109,8 @@ class Ask(Seat):
                     WHERE other.account_id = $1 AND addressed.name_key = $5 AND seq > $6
                         AND seq NOT IN (SELECT seq FROM replies)
                         AND sender <> $5 AND NOT is_excluded(asker, other)
-                ) OR EXISTS (
+                ),
+                EXISTS (
                     SELECT FROM named_sessions
                     WHERE account_id = $1 AND name_key = $5 AND live AND reason = 'paused'
                 ),
@@ -144,7 +145,7 @@ class Ask(Seat):
             raise Revoked
         return Outlook(*rows[0])
 
-    async def _finish(self, access: Access, awaited: Sequence[str], budget: int) -> Receipt:
+    async def _finish(self, access: Access, outlook: Outlook, budget: int) -> Receipt:
         receipt = replace(self._receipt, latest_seq=access.latest_seq)
         rows = await access.fetch(
             f"""
@@ -170,5 +171,6 @@ class Ask(Seat):
             receipt,
             replies=replies,
             omitted=rows[0]["total"] - len(replies) if rows else 0,
-            still_awaited=[key for key in awaited if all(m.sender != key for m in found)],
+            still_awaited=[key for key in outlook.awaited if all(m.sender != key for m in found)],
+            is_paused=outlook.is_paused,
         )

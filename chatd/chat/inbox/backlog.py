@@ -58,7 +58,10 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
         SELECT count_unread(who, greatest(read_position(who, $2), floor), $2, {MAX_COUNT}),
             greatest($2, read_through), read_through, state_of($1, name) = 'waiting',
             is_hooked($1, name), mine.*, greatest(resume_position(who, $2), floor),
-            least($2, greatest(lower(inbox) - 1, first_position(who, $2), floor)),
+            least($2, greatest(first_position(who, $2), floor, (
+                SELECT max(lower(run)) - 1 FROM unnest(inbox) AS run
+                WHERE lower(run) <= ALL (SELECT seq FROM inbox_of(who, floor, $2, 1))
+            ))),
             exclude_topics, exclude_sessions, project, is_used IS TRUE
         FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS followed (name, floor, number),
         record_of($1, name) AS who, LATERAL (

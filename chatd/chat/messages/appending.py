@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from chatd.chat.message import Message
 from chatd.chat.messages.addressing import Audience
-from chatd.chat.model import Draft
+from chatd.chat.model import NOBODY_ASKED, Draft
 from chatd.chat.snapshot import Snapshot
 from chatd.common.caller import Caller
 from chatd.common.formats import Json, to_json
 from chatd.common.names import fold
 from chatd.db.pool import Database
-from chatd.errors import IdempotencyConflict, InvalidToken, MessageNotFound
+from chatd.errors import IdempotencyConflict, InvalidArgument, InvalidToken, MessageNotFound
 
 
 class Send(NamedTuple):
@@ -47,6 +47,8 @@ class Result(NamedTuple):
             )
         if self.outcome == "refused" and send.audience.refusal:
             raise send.audience.refusal
+        if self.outcome == "nobody_asked":
+            raise InvalidArgument(NOBODY_ASKED)
         if self.outcome == "no_parent":
             raise MessageNotFound(
                 f"reply_to is {send.draft.reply_to}, and that message has expired or never "
@@ -114,6 +116,7 @@ def as_record(send: Send) -> Json:
         "is_for_all": draft.is_for_all,
         "is_refused": bool(audience.refusal),
         "project": draft.project,
+        "is_ask": bool(draft.timeout_seconds),
         "idempotency_key": draft.idempotency_key,
         "body": draft.body,
         "folded_body": None if folded == draft.body else folded,

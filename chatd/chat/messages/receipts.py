@@ -44,6 +44,8 @@ class Receipt:
     replies: Sequence[Message] | None = None
     omitted: int = 0
     still_awaited: Sequence[str] = ()
+    # So it may not wait for them.
+    is_paused: bool = False
 
     @property
     def seq(self) -> int:
@@ -61,6 +63,7 @@ class Receipt:
             "elsewhere": {names[a.key]: a.elsewhere for a in self.addressees if a.elsewhere},
             "other_projects": self.other_projects,
             "still_awaited": [names.get(key, key) for key in self.still_awaited],
+            "paused": self.is_paused,
             "omitted": self.omitted and {"replies": self.omitted},
         }
         told = {"seq": self.seq, "topic": self.result.topic}

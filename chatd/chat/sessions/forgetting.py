@@ -40,6 +40,13 @@ async def forget_name(access: Access, name: str) -> None:
                 f"{quoted(name)} is live or has only just started, so it was not forgotten. "
                 "End it, and try again."
             )
+        # In the order in which a report takes these locks.
+        for table in ("hooked_sessions", "known_names"):
+            await connection.execute(
+                f"SELECT FROM {table} WHERE account_id = $1 AND name_key = $2 FOR NO KEY UPDATE",
+                account_id,
+                key,
+            )
         # A session's row stays while it says whose another name is.
         await connection.execute(
             """

@@ -100,6 +100,12 @@ class Attendance:
             ), gone AS (
                 DELETE FROM attendance USING renewed WHERE lease = id AND entry = ANY ($5)
                 RETURNING account_id, name_key, holder
+            ), left_at AS (
+                UPDATE hooked_sessions SET touched_at = now() WHERE ctid = ANY (ARRAY(
+                    SELECT own.ctid FROM gone JOIN hooked_sessions AS own USING (account_id, holder)
+                    -- Whoever holds one is touching it too.
+                    FOR NO KEY UPDATE OF own SKIP LOCKED
+                ))
             )
             -- A watcher that held back for a session takes over. The end of a wait is no news,
             -- since its result is still on its way to the model.

@@ -106,8 +106,8 @@ CREATE OR REPLACE FUNCTION inbox_of(
     SELECT * FROM messages_for(who, who.inbox * seqs_between(after, through), most, newest, held_back)
 $$;
 
--- The one operation that takes messages out of an inbox: the name has got their text. While a
--- hooked session has the name, only its hooks can know that.
+-- The one operation that takes messages out of an inbox: the name has got their text. While the
+-- name has hooks, only they can know that.
 CREATE OR REPLACE FUNCTION receive_messages(
     account bigint, name text, got bigint[], by_hooks boolean
 ) RETURNS void LANGUAGE plpgsql
@@ -115,23 +115,30 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force
 DECLARE
     who known_names;
     latest bigint;
+    expired bigint;
+    taken int8multirange;
+    touched int8multirange;
     last_got bigint;
     last_read bigint;
 BEGIN
     SELECT * INTO who FROM known_names
     WHERE account_id = account AND name_key = name FOR NO KEY UPDATE;
-    latest := (SELECT latest_seq FROM accounts WHERE id = account);
+    SELECT latest_seq, expired_through INTO latest, expired FROM accounts WHERE id = account;
     SELECT array_agg(seq), max(seq) INTO got, last_got FROM unnest(got) AS seq WHERE seq <= latest;
 
-    IF by_hooks OR who.holder IS NULL OR NOT is_hooked(account, name) THEN
-        -- Each range shrinks to the messages that it still holds, so no look passes others twice.
-        who.inbox := seqs_between(latest, NULL) + coalesce((
+    IF by_hooks OR who.holder IS NULL OR NOT has_hooks(account, name) THEN
+        taken := seqs_among(got);
+        touched := (
+            SELECT range_agg(run) FROM unnest(who.inbox) AS run WHERE upper_inf(run) OR run && taken
+        );
+        -- Each of those shrinks to the messages that it still holds, so no look passes others twice.
+        who.inbox := (who.inbox - touched) * seqs_between(expired, NULL) + coalesce((
             SELECT range_agg(int8range(oldest.seq, newest.seq, '[]'))
-            FROM unnest(who.inbox * seqs_between(0, latest) - seqs_among(got)) AS run,
+            FROM unnest(touched * seqs_between(0, latest) - taken) AS run,
                 messages_for(who, multirange(run), 1, held_back => true) AS oldest,
                 messages_for(who, seqs_between(oldest.seq - 1, upper(run) - 1), 1, true, true)
                     AS newest
-        ), '{}');
+        ), '{}') + seqs_between(latest, NULL);
     END IF;
     -- It has read the whole chat up to the first message that it lacks.
     last_read := read_position(who, latest);

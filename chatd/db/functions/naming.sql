@@ -87,10 +87,12 @@ CREATE OR REPLACE FUNCTION give_name(
 ) RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    -- So that a join stays quick. Older messages stay with the former name.
+    most_moved CONSTANT int := 10000;
     own hooked_sessions;
     who known_names;
     latest bigint;
-    had bigint[];
+    lacking bigint[];
 BEGIN
     SELECT * INTO own FROM hooked_sessions WHERE account_id = account AND holder = its_holder;
     -- This locks both, in the order that every writer of several names keeps.
@@ -100,14 +102,15 @@ BEGIN
         UNION SELECT name_key FROM known_names WHERE account_id = account AND name_key = former
     ) AS keys (key) ORDER BY key
     ON CONFLICT (account_id, name_key) DO UPDATE SET touched_at = now();
+    -- A new session excludes nothing.
+    UPDATE known_names SET exclude_topics = '{}', exclude_sessions = '{}'
+    WHERE account_id = account AND name_key = own.name_key AND holder IS DISTINCT FROM its_holder;
     PERFORM receive_messages(account, own.name_key, '{}', true);
     who := record_of(account, own.name_key);
 
     UPDATE known_names SET
         session_name = own.session_name, holder = its_holder, is_former = false,
-        project = own.project,
-        exclude_topics = CASE holder WHEN its_holder THEN exclude_topics ELSE '{}' END,
-        exclude_sessions = CASE holder WHEN its_holder THEN exclude_sessions ELSE '{}' END
+        project = own.project
     WHERE account_id = account AND name_key = own.name_key;
     latest := (SELECT latest_seq FROM accounts WHERE id = account);
     -- What was in its inbox stays there, whichever project it is in now.
@@ -121,24 +124,25 @@ BEGIN
         PERFORM hide_if_nameless(account, who.holder);
     END IF;
 
-    IF former <> own.name_key THEN
-        -- The session goes on from where it was.
-        who := record_of(account, former);
+    who := record_of(account, former);
+    IF former <> own.name_key AND who.holder = its_holder THEN
+        -- The session goes on from where it was. It has what it received or sent as `former`.
         PERFORM receive_messages(account, own.name_key, ARRAY(
-            SELECT seq FROM messages_for(who, seqs_between(own.began_after, latest) - who.inbox, NULL)
+            SELECT seq
+            FROM messages_for(who, seqs_between(own.began_after, latest) - who.inbox, NULL)
+            UNION ALL SELECT seq FROM messages
+            WHERE account_id = account AND seq > own.began_after AND sender = former
         ), true);
-        IF who.holder = its_holder THEN
-            had := ARRAY(
-                SELECT seq FROM inbox_of(who, own.began_after, latest, NULL, held_back => true)
-            );
-            PERFORM keep_in_inbox(account, own.name_key, had);
-            PERFORM receive_messages(account, former, had, true);
-            UPDATE known_names SET is_former = is_renamed
-            WHERE account_id = account AND name_key = former;
-            DELETE FROM known_names AS left_behind
-            WHERE account_id = account AND name_key = former AND NOT is_former
-                AND NOT is_kept(left_behind);
-        END IF;
+        lacking := ARRAY(SELECT seq FROM inbox_of(
+            who, CASE WHEN is_renamed THEN 0 ELSE own.began_after END, latest, most_moved, true, true
+        ));
+        PERFORM keep_in_inbox(account, own.name_key, lacking);
+        PERFORM receive_messages(account, former, lacking, true);
+        UPDATE known_names SET is_former = is_renamed
+        WHERE account_id = account AND name_key = former;
+        DELETE FROM known_names AS left_behind
+        WHERE account_id = account AND name_key = former AND NOT is_former
+            AND NOT is_kept(left_behind);
     END IF;
     -- This ends the stream of a session that had the name, should that still be open.
     PERFORM pg_notify('chatd', account || ' reader ' || own.name_key);

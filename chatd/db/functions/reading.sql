@@ -62,7 +62,7 @@ DECLARE
     most_handed CONSTANT int := 1000;
     page record;
     got bigint[] := '{}';
-    may_exclude boolean := who.holder IS NULL OR NOT is_hooked(who.account_id, who.name_key);
+    may_exclude boolean := who.holder IS NULL OR NOT has_hooks(who.account_id, who.name_key);
 BEGIN
     FOR page IN SELECT * FROM json_to_recordset(pages) AS (
         after bigint, through bigint, seqs bigint[], after_a_wait boolean, for_me boolean,

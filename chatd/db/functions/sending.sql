@@ -60,7 +60,7 @@ BEGIN
     FOR draft IN SELECT * FROM json_to_recordset(drafts) AS (
         credential text, connection_id text, session_name text, sender text, topic text,
         reply_to bigint, recipients text[], is_for_all boolean, idempotency_key text, body text,
-        folded_body text, is_refused boolean, named text[], project text
+        folded_body text, is_refused boolean, named text[], project text, is_ask boolean
     ) LOOP
         outcome := 'stored';
         its_seq := latest + 1;
@@ -125,7 +125,9 @@ BEGIN
                     its_audience := reply_audience(other.sender, other.audience, its_sender);
                     its_named := its_audience;
                     -- A follow-up to everyone is for those whom the first message was for.
-                    IF its_audience IS NULL THEN
+                    IF its_audience IS NULL AND draft.is_ask THEN
+                        outcome := 'nobody_asked';
+                    ELSIF its_audience IS NULL THEN
                         its_project := other.project;
                         its_named := ARRAY(
                             SELECT name_key FROM addressed

@@ -20,7 +20,7 @@ CREATE OR REPLACE VIEW named_sessions AS
         ) AS live
     FROM known_names AS given, LATERAL (
         SELECT machine, home, project, client, host, folder, state, reason, since, in_turn, shown,
-            greets, revision, began_after
+            greets, revision, began_after, touched_at
         FROM hooked_sessions
         WHERE account_id = given.account_id AND holder = given.holder AND name_key = given.name_key
         OFFSET 0
@@ -33,6 +33,24 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM named_sessions
         WHERE account_id = account AND name_key = name AND live AND state <> 'ended'
+    );
+END
+$$;
+
+-- The same, or one that was live until a few minutes ago. That may only be reconnecting.
+CREATE OR REPLACE FUNCTION has_hooks(account bigint, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    lately CONSTANT timestamptz := now() - interval '5 minutes';
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM named_sessions AS own
+        WHERE account_id = account AND name_key = name AND state <> 'ended' AND lately < greatest(
+            touched_at,
+            -- An instance that has crashed could not record the end of the stream.
+            (SELECT max((SELECT expires_at FROM leases WHERE id = lease)) FROM attendance
+                WHERE account_id = account AND name_key = name AND holder = own.holder)
+        )
     );
 END
 $$;
