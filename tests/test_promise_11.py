@@ -12,7 +12,15 @@ from hypothesis import strategies as st
 
 from chatd.agents.clients.client import NAMES, client_named
 from chatd.agents.events import Kind, Reply
-from tests.support.hooks import KEEPER, SLEEPER, Borrower, FakeClaude, FakeClient, hooks_of
+from tests.support.hooks import (
+    KEEPER,
+    SLEEPER,
+    Borrower,
+    FakeClaude,
+    FakeClient,
+    hooks_of,
+    start_hooks_with,
+)
 from tests.support.processes import Shell, eventually
 
 SILENCE = (0, "", "")
@@ -205,14 +213,15 @@ async def test_promise_11_a_hook_that_was_set_up_by_hand_says_what_replaces_it(h
 
 async def test_a_new_host_name_starts_no_second_keeper(claude, home, agent):
     """Python's own start-up file gives the hooks that follow another host name."""
-    client = claude(PYTHONPATH=str(home.home))
+    client = claude()
     await client.start()
     await agent.until_state("shop", "idle")
-    (home.home / "sitecustomize.py").write_text(
+    start_hooks_with(
+        home,
         "import os, socket\n"
         "real = os.uname()\n"
         "os.uname = lambda: os.uname_result((real[0], 'cafe.local', *real[2:]))\n"
-        "socket.gethostname = lambda: 'cafe.local'\n"
+        "socket.gethostname = lambda: 'cafe.local'\n",
     )
     assert "is shop." in await client.start("compact")
     assert len(hooks_of(home, KEEPER)) == 1
@@ -221,10 +230,10 @@ async def test_a_new_host_name_starts_no_second_keeper(claude, home, agent):
 
 
 async def test_a_warning_on_stderr_does_not_stop_a_wake(claude, home, agent):
-    (home.home / "sitecustomize.py").write_text(
-        "import sys\nif 'hook' in sys.orig_argv: print('A warning.', file=sys.stderr)"
+    start_hooks_with(
+        home, "import sys\nif 'hook' in sys.orig_argv: print('A warning.', file=sys.stderr)"
     )
-    client = claude(PYTHONPATH=str(home.home))
+    client = claude()
     await client.start()
     await agent.until_state("shop", "idle")
     await agent.send("Wake up.", to=["shop"])

@@ -272,3 +272,11 @@ def test_promise_11_a_spelling_that_only_half_fits_costs_no_comment():
         home.connect()
         home.text = home.text.replace("[x]", "[y]")
         assert "# Mine." in home.disconnect()
+
+
+def test_read_only_settings_get_the_advice_to_print(monkeypatch):
+    with Home(GEMINI, "{}") as home:
+        # Root may write to any file.
+        monkeypatch.setattr(os, "access", lambda path, _: path != home.file.resolve())
+        with pytest.raises(CommandError, match="chatd connect --print"):
+            home.connect()

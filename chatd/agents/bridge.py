@@ -19,7 +19,7 @@ from chatd.agents import bridge_messages as messages
 from chatd.agents.clients.client import Client
 from chatd.agents.install.settings import follow
 from chatd.agents.record import Options
-from chatd.client.api import Server
+from chatd.client.api import Outage
 from chatd.common.formats import Json
 from chatd.errors import CommandError
 
@@ -28,17 +28,22 @@ SILENT_SECONDS = 60.0
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 # Any real method, tool or version fits. Other values stay in the body, for the server to refuse.
 HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+IN_DOUBT = (
+    "The message may be stored all the same. Repeat it with the same idempotency_key, or read "
+    "before you send it again."
+)
 
 
 def run(client: Client) -> None:
-    bridge = Bridge(Options.of(client.name).server())
+    bridge = Bridge(client.name)
     client.before_bridge(os.getppid())
     bridge.run()
 
 
 class Bridge:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, client: str) -> None:
+        self._client, self._options = client, Options.of(client)
+        self._server = self._options.server()
         self._token: str | None = None
         # From the handshake, in the revisions that have one.
         self._version: object = None
@@ -76,17 +81,25 @@ class Bridge:
 
     def _relay(self, request: Json, line: bytes, cancelled: threading.Event) -> None:
         try:
+            self._follow_connect()
             with self._post(request, line) as response, self._server.transport.explaining():
                 for answer in self._answers(response, request["id"], cancelled):
                     self._write(answer)
         except CommandError as error:
-            self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, error))
+            is_send = follow(request, ("params", "name")) == "send_message"
+            advice = f"{error} {IN_DOUBT}" if is_send and isinstance(error, Outage) else str(error)
+            self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, advice))
         except Exception as error:
             # Without a reply, the client would wait for this call for minutes.
             advice = f"the call to {self._server.url} failed with {error!r}. Run chatd doctor."
             self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, advice))
         finally:
             self._cancelled.pop(request["id"], None)
+
+    def _follow_connect(self) -> None:
+        """The user may have connected again, with another token or to another server."""
+        if (options := Options.of(self._client)) != self._options:
+            self._options, self._server, self._token = options, options.server(), None
 
     def _post(self, request: Json, body: bytes) -> HTTPResponse:
         routing = {
@@ -127,7 +140,7 @@ class Bridge:
                 yield answer
                 if "id" in answer:
                     return
-        raise CommandError(f"{self._server.url} ended the call early. Try it again.")
+        raise Outage(f"{self._server.url} ended the call early. Try it again.")
 
     def _write(self, message: Json) -> None:
         with self._writing:

@@ -1,6 +1,7 @@
 """HTTP for the reader, on the standard library so that a hook starts fast and stays small."""
 
 import ipaddress
+import os
 import re
 import ssl
 import urllib.request
@@ -52,7 +53,9 @@ class Transport:
             raise self._explained(cause) from None
 
     def _explained(self, cause: object) -> CommandError:
-        if isinstance(cause, PermissionError):
+        # Claude Code's sandbox sets this, and has a loopback of its own.
+        is_sandboxed = isinstance(cause, ConnectionRefusedError) and "SANDBOX_RUNTIME" in os.environ
+        if is_sandboxed or isinstance(cause, PermissionError):
             return CommandError(
                 f"this process may not connect to {self._route} ({_in_words(cause)}). A sandbox or "
                 "a firewall forbids it: allow network access, or use chatd's MCP tools."

@@ -1,6 +1,7 @@
 """When to wake an idle agent, and what to tell it. `chatd watch` and the hooks share this."""
 
 import math
+import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,19 @@ NOTICE_LEAD = "chatd: you have"
 class Limits:
     wakes_per_hour: int = 60
     remind_after_seconds: float = 300
+
+
+class Clock:
+    """The time of day, which counts a laptop's sleep, but for any step back that it takes."""
+
+    def __init__(self) -> None:
+        self._last = self._lost = 0.0
+
+    def now(self) -> float:
+        moment = time.time()
+        self._lost += max(0.0, self._last - moment)
+        self._last = moment
+        return moment + self._lost
 
 
 class News(NamedTuple):

@@ -84,7 +84,7 @@ class Watcher:
         self._server = server
         self._command = command
         self._report = report
-        self._watch = waking.Watch(limits)
+        self._watch, self._clock = waking.Watch(limits), waking.Clock()
         self._is_holding_back = False
 
     def watch_for_agent(self, name: str) -> NoReturn:
@@ -93,10 +93,10 @@ class Watcher:
         backlogs = Backlogs(self._server, "/chat/listen", {"session_name": name}, self._report)
         while True:
             backlog = self._wake_once(backlogs, lambda each: waking.notice(waking.news_in(each)))
-            self._watch.history.record(waking.news_in(backlog), time.time())
+            self._watch.history.record(waking.news_in(backlog), self._clock.now())
 
     def _seconds_until_due(self, backlog: Json) -> float:
-        return self._watch.observe(backlog, time.time())
+        return self._watch.observe(backlog, self._clock.now())
 
     def _wake_once(self, backlogs: Backlogs, notice: Callable[[Json], str]) -> Json:
         """Return the backlog that the command has been told of."""
@@ -133,7 +133,7 @@ class Watcher:
             return {"state": "offline"}
         if has_failed:
             return FAILING
-        return PAUSED if time.time() < self._watch.history.paused_until else {}
+        return PAUSED if self._clock.now() < self._watch.history.paused_until else {}
 
 
 def _run(command: Sequence[str], notice: str) -> str | None:

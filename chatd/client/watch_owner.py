@@ -1,7 +1,6 @@
 """`chatd watch --session owner`: run a command once for each alert."""
 
 import math
-import time
 from collections import Counter
 from typing import NoReturn
 
@@ -25,12 +24,12 @@ class OwnerWatcher(Watcher):
         backlogs = Backlogs(self._server, "/chat/alerts", {}, self._report)
         while True:
             self._told = self._told.after(_alerts_in(self._wake_once(backlogs, self._notice)))
-            self._watch.history.count(time.time())
+            self._watch.history.count(self._clock.now())
 
     def _seconds_until_due(self, backlog: Json) -> float:
         if not self._told.news(_alerts_in(backlog)):
             return math.inf
-        return max(0.0, self._watch.history.paused_until - time.time())
+        return max(0.0, self._watch.history.paused_until - self._clock.now())
 
     def _notice(self, backlog: Json) -> str:
         # The blocked sessions first, and then the newest messages.

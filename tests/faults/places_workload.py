@@ -11,6 +11,7 @@ from tests.faults.history import Sample
 from tests.faults.places_checker import unheard
 from tests.faults.terminals import GONE, Terminal
 from tests.faults.transports import CUT_OFF
+from tests.support.hooks import start_hooks_with
 from tests.support.processes import Shell
 
 # Two retries after a failed turn fit in this.
@@ -29,10 +30,8 @@ class Machine:
         self.label, self.agent = label, agent
         self.shell = Shell(folder / label, CHATD_URL=agent.url, CHATD_TOKEN=agent.token)
         self.shell.home.mkdir()
-        self.variables = {"PYTHONPATH": str(self.shell.home)}
         self._hosts = (f"{label}{number}.local" for number in itertools.count())
         self.rename()
-        (self.shell.home / "sitecustomize.py").write_text(HOST_FROM_FILE)
 
     def rename(self):
         (new := self.shell.home / "host.new").write_text(next(self._hosts))
@@ -66,6 +65,7 @@ class PlacesWorkload:
     async def prepare(self):
         for machine in self.machines:
             await machine.shell.without_clients().ok("connect", "claude", *LIMITS)
+            start_hooks_with(machine.shell, HOST_FROM_FILE)
 
     async def close(self):
         for terminal in self._terminals:

@@ -63,7 +63,7 @@ class Terminal:
         self._key, its_id = key, self._ids.setdefault(key, conversation)
         self.life = Life(conversation, f"{self._machine.label}:{folder}", time.monotonic())
         self._history.lives.append(self.life)
-        self._client = FakeClaude(self._machine.shell, folder, its_id, **self._machine.variables)
+        self._client = FakeClaude(self._machine.shell, folder, its_id)
         self._must_read = False
 
     async def _collect(self, wakes):

@@ -30,6 +30,17 @@ def hooks_of(shell, *kinds):
     ]
 
 
+def start_hooks_with(shell, code):
+    """Have each of the hooks' Pythons run this first. No variable of a client's reaches them."""
+    launcher, script = shell.home / ".config/chatd/hook", shell.home / "chatd"
+    (shell.home / "sitecustomize.py").write_text(code)
+    script.write_text(
+        f'#!/bin/sh\nPYTHONPATH={shell.home} exec {sys.executable} -P -m chatd "$@"\n'
+    )
+    script.chmod(0o755)
+    launcher.write_text(re.sub("(?m)^chatd=.*", f"chatd={script}", launcher.read_text()))
+
+
 class FakeClient:
     """A process that runs hooks. `shell` is a home in which `chatd connect` has run."""
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +26,11 @@ SLEEPING = {
     "rewakeMessage": "From",
     "rewakeSummary": "chatd",
 }
+# How the prompts begin that it writes itself.
+OWN_PROMPT = re.compile(
+    "<(task-notification|system-reminder|(agent|teammate|cross-session)-message|external-event"
+    r"|channel|tick)[\s>]"
+)
 MANAGED = managed_folder("claude-code", "ClaudeCode")
 MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
@@ -126,7 +132,7 @@ class Claude(Client):
         event = event._replace(
             turn=str(raw.get("prompt_id", "")),
             title=str(raw.get("session_title") or ""),
-            is_automatic=event.prompt.startswith("<"),
+            is_automatic=bool(OWN_PROMPT.match(event.prompt)),
         )
         if event.kind in (Kind.SLEEP, Kind.PROMPT):
             event = event._replace(takes=Takes.NOTHING, sleeps=_is_attended(), cleared=False)

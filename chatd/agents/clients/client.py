@@ -101,7 +101,7 @@ class Client(Connectable):
                 got = evidence.printed_by(command, response)
                 return event._replace(tool="send_message" if reader == "ask" else "", got=got)
             return event
-        if response is None or '{"error":' in (result := evidence.text_in(response)):
+        if response is None or evidence.is_error(result := evidence.text_in(response)):
             return event._replace(tool=own)
         event = event._replace(tool=own, got=evidence.messages_in(result))
         name = follow(arguments, ["session_name"])

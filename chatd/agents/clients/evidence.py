@@ -16,6 +16,11 @@ def messages_in(result: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(START, result)))
 
 
+def is_error(result: str) -> bool:
+    """A client may put words of its own before the result."""
+    return result.partition('{"')[2].startswith('error":')
+
+
 def reader_in(command: object) -> str | None:
     """The chatd command in a line for a shell, if it prints messages."""
     found = READER.search(text_in(command))

@@ -34,6 +34,7 @@ def is_running(pid: int) -> bool:
     except OSError:
         return False
     # One that has ended stays a zombie until its parent looks, and tmux sometimes does not.
-    with suppress(OSError):
-        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+    # A keeper asks twice a second, and pathlib would intern the parts of each path.
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+        return not stat.read().rpartition(b") ")[2].startswith(b"Z")
     return True

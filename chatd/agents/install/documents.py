@@ -115,4 +115,7 @@ def require_writable(file: Path) -> None:
 
 
 def _unwritable(file: Path, reason: str | None) -> CommandError:
-    return CommandError(f"cannot write {file}: {reason}. Make it writable, and try again.")
+    return CommandError(
+        f"cannot write {file}: {reason}. Make it writable and try again, or run chatd connect "
+        "--print for settings to merge yourself."
+    )

@@ -22,33 +22,53 @@ leave_in_inbox() {
 }
 is_left=
 
+has_lost_keeper() {
+    for inbox in "$sessions"/*/"$PPID".*.inbox; do
+        keeper=${inbox%.inbox}
+        [ -d "$inbox" ] && ! kill -0 "${keeper##*.}" && return
+    done 2>/dev/null
+}
+
+# A project's variables are meant for its own Python.
+run_chatd() {
+    set -f
+    for word in $(export -p); do
+        case ${word%%=*} in
+        *[!A-Z0-9_]*) ;;
+        PYTHON* | __PYVENV_LAUNCHER__) unset "${word%%=*}" ;;
+        esac
+    done
+    exec "$chatd" hook "$@"
+}
+
 show_caption() {
     for caption in "$sessions"/*/"$PPID".*.caption; do
         read -r line <"$caption" && printf '%s\n' "$line" && return
     done 2>/dev/null
 }
 
-[ "$2" != bridge ] || exec "$chatd" hook "$@"
+[ "$2" != bridge ] || run_chatd "$@"
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
-# Most events end here. After a tool call, Python starts only if the keeper has left a note.
+# Most events end here. After a tool call, Python starts only if the keeper has left a note, or died.
 case $2$event in
 caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
     show_caption
     exit 0
     ;;
 caption* | request*'"prompt":""'*) exit 0 ;;
-call*'"agent_id":'*) has_note -s || exit 0 ;;
+# A subagent's call has this key before the tool's input, which may hold any.
+call*'"agent_id":'*'"tool_input":'*) has_note -s || exit 0 ;;
 called*session_name* | called*--session*) has_note -e || ! leave_in_inbox || exit 0 ;;
-call*) has_note -e || exit 0 ;;
+call*) has_note -e || has_lost_keeper || exit 0 ;;
 esac
 
 # A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake,
 # which has a status of its own, gets through. Whatever else went wrong is left in a file.
 exec 3>&1
 said=$(
-    exec "$chatd" hook "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
+    run_chatd "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
 $event
 END
 )

@@ -1,10 +1,12 @@
 """One run of a hook. Clients wait for it, so it imports little and never calls the server."""
 
+import errno
 import fcntl
 import json
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from pathlib import Path
@@ -17,8 +19,9 @@ from chatd.errors import CommandError
 
 # A keeper answers within two seconds of its start. Clients give up on a hook after ten.
 ANSWER_SECONDS = 8
-# A keeper that ends takes at most one.
-SWEEP_SECONDS = 1.5
+# For another hook to start a keeper, or for a keeper to end. Each takes at most one, unless it has
+# been suspended.
+PATIENCE_SECONDS = 2
 # What a sleeping hook turns into, at a tenth of Python's memory. It passes the keeper's lines on
 # and exits with the status in $1. If the keeper hangs up without a word, it exits 0.
 SLEEPER = """
@@ -80,18 +83,46 @@ def _reach(
     # Clients run several hooks at once, and only one of them may start a keeper.
     lock = os.open(".", os.O_RDONLY)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _wait_until(lambda: _takes(lock))
         if not (keeper := _connect(address)):
             _start_keeper(client, pid, event, address, is_headless())
         return keeper or _connect(address)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        # Another hook gave up on the lock at the same moment, and was first.
+        return _connect(address)
     finally:
         os.close(lock)
 
 
+def _takes(lock: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _wait_until(is_done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not is_done() and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def listen_at(address: Path | str) -> socket.socket:
+    listening = socket.socket(socket.AF_UNIX)
+    listening.bind(str(address))
+    listening.listen()
+    return listening
+
+
 def _connect(address: Path) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(ANSWER_SECONDS)
     try:
-        connection.connect(str(address))
+        # A keeper that has been stopped for long accepts no more.
+        with suppress(BlockingIOError):
+            connection.connect(str(address))
     except (FileNotFoundError, ConnectionRefusedError):
         connection.close()
         return None
@@ -108,9 +139,7 @@ def _start_keeper(client: Client, pid: int, event: Event, address: Path, is_head
     _sweep()
     inherits = _end_cleared_session(client, event) if event.cleared else None
     # The hook opens the socket, so that it can connect before the keeper is up.
-    with socket.socket(socket.AF_UNIX) as listening, Path("keepers.log").open("a") as log:
-        listening.bind(str(address))
-        listening.listen()
+    with listen_at(address) as listening, Path("keepers.log").open("a") as log:
         orders = {
             "client": client.name,
             "pid": pid,
@@ -131,14 +160,14 @@ def _start_keeper(client: Client, pid: int, event: Event, address: Path, is_head
 
 def _sweep() -> None:
     """Keepers whose clients have gone give up their names now. Killed ones left a socket."""
+    from chatd.agents.keeper import shortcuts
+
     for address in Path().glob("*.socket"):
         if keeper := _connect(address):
-            with keeper, suppress(OSError):
-                keeper.settimeout(SWEEP_SECONDS)
-                keeper.shutdown(socket.SHUT_WR)
-                keeper.recv(1)
+            keeper.close()
         else:
             address.unlink(missing_ok=True)
+    _wait_until(lambda: not shortcuts.any_outlives_its_client())
 
 
 def _end_cleared_session(client: Client, event: Event) -> str | None:
@@ -165,7 +194,6 @@ def _end(address: Path) -> None:
 
 def _exchange(keeper: socket.socket, event: Event) -> Reply | None:
     """A keeper that is just ending gives no answer. The next hook starts another."""
-    keeper.settimeout(ANSWER_SECONDS)
     try:
         keeper.sendall(event.as_line())
         # Unbuffered, because a wake may follow at once, and belongs to the sleeper.

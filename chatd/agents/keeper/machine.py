@@ -13,14 +13,21 @@ from typing import NamedTuple
 
 from chatd.agents import paths
 from chatd.client import files
+from chatd.errors import CommandError
 
 # A lock's file that was left by a crash is deleted after this long.
 STALE_SECONDS = 86_400
 
 
-def machine_id() -> str:
-    with files.editing(paths.state_folder() / "machine.json") as stored:
-        return str(stored.setdefault("id", secrets.token_hex(8)))
+def machine_id(known: str | None = None) -> str:
+    """Where there is none that can be read, it is the `known` one, or else a new one."""
+    file = paths.state_folder() / "machine.json"
+    try:
+        files.read(file)
+    except CommandError:
+        file.unlink(missing_ok=True)
+    with files.editing(file) as stored:
+        return str(stored.setdefault("id", known or secrets.token_hex(8)))
 
 
 class Lock(NamedTuple):

@@ -13,10 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from chatd.agents import paths
 from chatd.agents.clients import processes
 from chatd.agents.clients.client import Alarm, client_named
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, shortcuts, wording
+from chatd.agents.keeper.hook import listen_at
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
 from chatd.agents.keeper.session import Host, Session
 from chatd.agents.keeper.signals import Printed, Signal, WakeFailed, WakerIs
@@ -59,13 +61,23 @@ class Keeper:
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
                 self._end_without_client()
+                if self._session and self._session.is_wiped:
+                    self._restore_files(self._session)
                 if self._sleeper and not all(map(processes.is_running, self._sleepers_parents)):
                     self._replace_sleeper(None)
                 if self._session:
                     self._session.tick()
 
+    def _restore_files(self, session: Session) -> None:
+        """Otherwise the next hook would start a second keeper, which would get another name."""
+        os.chdir(paths.make_sessions_folder())
+        session.restore_files()
+        with self._socket as lost:
+            self._socket = listen_at(lost.getsockname())
+        self._socket.settimeout(TICK_SECONDS)
+
     def _serve(self, hook: socket.socket) -> None:
-        with hook, hook.makefile("rb") as lines, suppress(OSError):
+        with hook, hook.makefile("rb") as lines, suppress(ConnectionError, TimeoutError):
             line = lines.readline()
             with self._lock:
                 self._end_without_client()

@@ -32,6 +32,7 @@ from chatd.agents.keeper.signals import (
 )
 from chatd.agents.record import Options
 from chatd.client.projects import project_of
+from chatd.client.waking import Clock
 from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
@@ -64,7 +65,8 @@ class Session:
         while not (running := machine.hold(self.identity.holder)):
             self.identity, self._borrowed = Identity(event.folder), event.session
         self._running = running
-        self._shortcuts = Shortcuts(host.pid)
+        self._shortcuts, self._clock = Shortcuts(host.pid), Clock()
+        self._machine_id = machine.machine_id()
         client = host.client
         self.observer = client.observer(host.pid)
         self.observer.transcript = event.transcript
@@ -76,7 +78,7 @@ class Session:
         folder = Path(os.path.realpath(label(event.folder) or "/"))
         session = {
             "holder": self.identity.holder,
-            "machine": machine.machine_id(),
+            "machine": self._machine_id,
             "locks": machine.locks(),
             "folder": label(str(folder)),
             "project": project_of(folder),
@@ -93,6 +95,20 @@ class Session:
         )
         self.link.report(Report("offline"))
         self.go_on_as(event.session)
+
+    @property
+    def is_wiped(self) -> bool:
+        """Whether its files have been deleted under it."""
+        return self._shortcuts.are_wiped
+
+    def restore_files(self) -> None:
+        machine.machine_id(self._machine_id)
+        self._running.release()
+        running = machine.hold(self.identity.holder)
+        assert running, "another keeper has taken the session over"
+        self._running = running
+        self._shortcuts = Shortcuts(self._host.pid)
+        self.go_on_as(self.conversation)
 
     def go_on_as(self, conversation: str) -> None:
         """A client gives its conversation a new id at /clear."""
@@ -113,7 +129,7 @@ class Session:
 
     def tick(self) -> None:
         self.catch_up()
-        kind = self._rules.may_have_missed(time.time()) and self.observer.unreported()
+        kind = self._rules.may_have_missed(self._clock.now()) and self.observer.unreported()
         self.handle(Unreported(kind) if kind else Tick())
 
     def catch_up(self) -> None:
@@ -132,7 +148,7 @@ class Session:
             self._become(Identity(self.identity.folder, signal.holder, signal.name))
             signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
         outcome = None
-        for action in self._rules.handle(signal, time.time()):
+        for action in self._rules.handle(signal, self._clock.now()):
             match action:
                 case Report():
                     self.link.report(action)

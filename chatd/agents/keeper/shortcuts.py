@@ -21,15 +21,23 @@ class Shortcuts:
         self._note: Note | None = None
         self._inbox.mkdir(exist_ok=True)
 
+    @property
+    def are_wiped(self) -> bool:
+        return not self._inbox.exists()
+
     def leave_note(self, note: Note) -> None:
-        if not note.is_wanted:
-            self._note_file.unlink(missing_ok=True)
-        elif note != self._note or not self._note_file.exists():
-            self._note_file.write_text("subagents too\n" if note.from_subagents else "")
-        self._note = note
+        """On a full disk, the next tick tries again."""
+        with suppress(OSError):
+            if not note.is_wanted:
+                self._note_file.unlink(missing_ok=True)
+            elif note != self._note or not self._note_file.exists():
+                self._note_file.write_text("subagents too\n" if note.from_subagents else "")
+            self._note = note
 
     def leave_caption(self, output: Json) -> None:
-        self._caption_file.write_text(f"{json.dumps(output)}\n")
+        """A wake does without one."""
+        with suppress(OSError):
+            self._caption_file.write_text(f"{json.dumps(output)}\n")
 
     def take_events(self) -> Iterator[Json]:
         """Those in the inbox, oldest first. One that is still being written stays."""
@@ -49,6 +57,13 @@ def remove_those_of_killed_keepers() -> None:
     for path in Path().glob("[0-9]*.[0-9]*.*"):
         if not processes.is_running(int(path.suffixes[0][1:])):
             _remove(path)
+
+
+def any_outlives_its_client() -> bool:
+    """Whether a keeper has yet to end although its client has."""
+    pids = (map(int, inbox.stem.split(".")) for inbox in Path().glob("[0-9]*.[0-9]*.inbox"))
+    is_running = processes.is_running
+    return any(is_running(keeper) and not is_running(client) for client, keeper in pids)
 
 
 def _remove(path: Path) -> None:
