@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import sysconfig
 import time
 
 import pytest
@@ -53,6 +54,11 @@ async def test_a_command_imports_nothing_from_a_projects_pythonpath(home, projec
     assert "Sent #1" in await home.ok("send", "--session", "ci", "Hello.", PYTHONPATH=project)
 
 
+@pytest.mark.parametrize("key", ["stdlib", "purelib"])
+async def test_pythonpath_may_name_pythons_own_folders(home, key):
+    assert "chatd" in await home.ok("--version", PYTHONPATH=sysconfig.get_path(key))
+
+
 @pytest.mark.parametrize("suffix", [".caption", ".note"])
 async def test_a_full_disk_stops_no_wake(claude, home, agent, suffix):
     client = await started(claude, agent, "shop")
@@ -76,6 +82,7 @@ async def test_a_tool_call_replaces_a_keeper_that_was_killed(claude, home, agent
     await finish(gone := await home.start("--version"))
     [inbox] = home.home.rglob("*.inbox")
     inbox.rename(inbox.with_name(f"{client.pid}.{gone.pid}.inbox"))
+    await started(claude, agent, "api", "/work/api")
     await agent.send(to="shop")
     assert "1 unread" in await eventually(client.works, seconds=10)
 
@@ -161,6 +168,15 @@ async def test_a_running_session_follows_a_new_token(reader, http, db, server, a
     newer = await new_agent(http, db, server, account)
     await reader.ok("connect", "gemini", CHATD_TOKEN=newer.token)
     await owner.submit("/settings/revoke", connection_id=id_for(reader.env["CHATD_TOKEN"]))
+    assert not (await bridge.ask(request(OVERVIEW))).get("error")
+
+
+async def test_a_bridge_stays_with_the_server_whose_stream_its_keeper_has(reader, serve):
+    bridge = await Bridge().start(reader)
+    await bridge.goes_on()
+    other = await serve()
+    await reader.ok("connect", "gemini", CHATD_URL=other.url)
+    await asyncio.to_thread(other.stop, signal.SIGKILL)
     assert not (await bridge.ask(request(OVERVIEW))).get("error")
 
 

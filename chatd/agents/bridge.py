@@ -81,7 +81,6 @@ class Bridge:
 
     def _relay(self, request: Json, line: bytes, cancelled: threading.Event) -> None:
         try:
-            self._follow_connect()
             with self._post(request, line) as response, self._server.transport.explaining():
                 for answer in self._answers(response, request["id"], cancelled):
                     self._write(answer)
@@ -95,11 +94,6 @@ class Bridge:
             self._write(messages.failure(request["id"], messages.INTERNAL_ERROR, advice))
         finally:
             self._cancelled.pop(request["id"], None)
-
-    def _follow_connect(self) -> None:
-        """The user may have connected again, with another token or to another server."""
-        if (options := Options.of(self._client)) != self._options:
-            self._options, self._server, self._token = options, options.server(), None
 
     def _post(self, request: Json, body: bytes) -> HTTPResponse:
         routing = {
@@ -123,6 +117,9 @@ class Bridge:
             if response.status != HTTPStatus.UNAUTHORIZED:
                 return response
             response.close()
+            # The user may have connected again. The keeper, too, leaves a token only once it fails.
+            if (options := Options.of(self._client)).url == self._options.url:
+                self._server = options.server()
             self._token = None
         raise CommandError("the sign-in has ended. Ask your user to run chatd connect.")
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    _leave_pythonpath_out()
+    _put_pythonpath_last()
     if sys.argv[1:2] == ["hook"]:
         from chatd.cli import hook
 
@@ -16,10 +16,8 @@ def main() -> NoReturn:
     commands.run()
 
 
-def _leave_pythonpath_out() -> None:
+def _put_pythonpath_last() -> None:
     """In an agent's shell it names a project, whose modules may have the names of Python's own."""
     if pythonpath := os.environ.get("PYTHONPATH"):
         named = set(map(os.path.realpath, pythonpath.split(os.pathsep)))
-        # chatd itself may have been found there.
-        named -= {os.path.realpath(f"{__file__}/../../..")}
-        sys.path[:] = [each for each in sys.path if os.path.realpath(each) not in named]
+        sys.path.sort(key=lambda each: os.path.realpath(each) in named)

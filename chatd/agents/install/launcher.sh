@@ -29,12 +29,20 @@ has_lost_keeper() {
     done 2>/dev/null
 }
 
+# The key comes before the tool's input, which may hold any. Shells are slow to search a long text.
+is_of_subagent() {
+    case $(printf %.4096s "$event") in
+    *'"agent_id":'*'"tool_input":'*) ;;
+    *) return 1 ;;
+    esac
+}
+
 # A project's variables are meant for its own Python.
 run_chatd() {
     set -f
     for word in $(export -p); do
         case ${word%%=*} in
-        *[!A-Z0-9_]*) ;;
+        *[!A-Z0-9_]* | PYTHONUSERBASE) ;;
         PYTHON* | __PYVENV_LAUNCHER__) unset "${word%%=*}" ;;
         esac
     done
@@ -51,6 +59,10 @@ show_caption() {
 event=$(cat)
 [ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
+case $2$event in
+call*'"agent_id":'*) ! is_of_subagent || has_note -s || exit 0 ;;
+esac
+
 # Most events end here. After a tool call, Python starts only if the keeper has left a note, or died.
 case $2$event in
 caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
@@ -58,8 +70,6 @@ caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
     exit 0
     ;;
 caption* | request*'"prompt":""'*) exit 0 ;;
-# A subagent's call has this key before the tool's input, which may hold any.
-call*'"agent_id":'*'"tool_input":'*) has_note -s || exit 0 ;;
 called*session_name* | called*--session*) has_note -e || ! leave_in_inbox || exit 0 ;;
 call*) has_note -e || has_lost_keeper || exit 0 ;;
 esac

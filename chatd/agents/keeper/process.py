@@ -55,14 +55,17 @@ class Keeper:
 
     def run(self) -> NoReturn:
         self._socket.settimeout(TICK_SECONDS)
+        was_wiped = False
         while True:
             with suppress(TimeoutError):
                 hook, _ = self._socket.accept()
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
                 self._end_without_client()
-                if self._session and self._session.is_wiped:
+                # At first sight, the deletion may still be under way.
+                if self._session and self._session.is_wiped and was_wiped:
                     self._restore_files(self._session)
+                was_wiped = bool(self._session and self._session.is_wiped)
                 if self._sleeper and not all(map(processes.is_running, self._sleepers_parents)):
                     self._replace_sleeper(None)
                 if self._session:
@@ -196,5 +199,6 @@ def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
 if __name__ == "__main__":
     threading.excepthook = _crash
     forget_old_sessions()
-    shortcuts.remove_those_of_killed_keepers()
-    Keeper(json.loads(sys.argv[1])).run()
+    orders = json.loads(sys.argv[1])
+    shortcuts.remove_stale(orders["pid"])
+    Keeper(orders).run()

@@ -53,9 +53,12 @@ class Shortcuts:
             _remove(path)
 
 
-def remove_those_of_killed_keepers() -> None:
+def remove_stale(own_client: int) -> None:
+    """What a killed keeper left for another running client makes its launcher start a new one."""
+    is_running = processes.is_running
     for path in Path().glob("[0-9]*.[0-9]*.*"):
-        if not processes.is_running(int(path.suffixes[0][1:])):
+        client, keeper = map(int, path.name.split(".")[:2])
+        if not is_running(keeper if client == own_client else client):
             _remove(path)
 
 
