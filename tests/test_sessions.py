@@ -343,7 +343,7 @@ async def test_sessions_that_join_at_once_cost_the_same_each(proxy, serve, agent
         "shop",
         *(f"shop-{n}" for n in range(2, 81)),
     }
-    assert proxy.round_trips - before <= 40 * 15
+    assert proxy.round_trips - before <= 40 * 20
 
 
 async def test_a_join_without_a_place_is_told_what_to_run(agent):

@@ -94,7 +94,8 @@ class SseTransport:
             body = jsonrpc.parse(content, stream.version)
         except jsonrpc.Malformed as malformed:
             return json_response(to_json(malformed.reply), 400)
-        if not body.calls_only_tools:
+        # A client that is far ahead of its answers waits its turn at the database, which slows it.
+        if not body.calls_only_tools or len(stream.tasks) >= MAX_UNSENT_REPLIES:
             await self._bearers.verify(authorization)
         for message in body.messages:
             if not jsonrpc.is_request(message):
