@@ -23,9 +23,9 @@ async def test_acknowledged_means_stored(serve, folder, http):
     with cluster:
         async with Database(cluster.url) as db:
             agent = await new_agent(http, db, server)
-    # This process is what would write an asynchronous commit out, a moment later.
-    children = psutil.Process(cluster.postmaster().pid).children()
-    [wal_writer] = [child for child in children if "walwriter" in child.cmdline()[0]]
+            # This process is what would write an asynchronous commit out, a moment later.
+            query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+            wal_writer = psutil.Process(await db.fetchval(query))
     await eventually(lambda: wal_writer.status() == psutil.STATUS_SLEEPING)
     wal_writer.suspend()
     try:

@@ -61,7 +61,7 @@ class Machine:
         """All that was started here, daemons included: nothing else has this home."""
         return [
             process
-            for process in psutil.process_iter(["environ", "cmdline"])
+            for process in psutil.process_iter(["environ", "cmdline", "name"])
             if (process.info["environ"] or {}).get("HOME") == str(self.home)
         ]
 

@@ -84,7 +84,7 @@ async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connec
     request.say()
 
     await machine.run("codex", "app-server", "daemon", "stop")
-    await eventually(lambda: not [p for p in machine.processes() if "python" in p.name()])
+    await eventually(lambda: not [p for p in machine.processes() if "python" in p.info["name"]])
 
 
 async def test_codex_gives_the_name_of_a_thread_that_has_gone_to_its_successor(
@@ -159,7 +159,7 @@ async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, a
     await connect(Copilot)
     client = await machine.terminal(Copilot)
     await agent.until_state("shop", "idle")
-    [extension] = [p for p in machine.processes() if "extension" in " ".join(p.cmdline())]
+    [extension] = [p for p in machine.processes() if "extension" in str(p.info["cmdline"])]
     extension.kill()
     await agent.until_state("shop", "offline")
     await client.close()
