@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
 from chatd.agents.clients.client import NAMES, TOOLS, client_named
-from chatd.agents.install import installing, jsonc
+from chatd.agents.install import checking, installing, jsonc
 from chatd.agents.install.documents import Document
 from chatd.agents.record import Options
 from chatd.errors import CommandError
@@ -185,7 +185,7 @@ def test_doctor_finds_hooks_of_another_copy(home):
     document.content["hooks"]["AfterAgent"].append(stray)
     document.save()
     with pytest.raises(CommandError, match=r"another copy .* Run chatd connect gemini"):
-        installing.check(client_named("gemini"))
+        checking.check_settings(client_named("gemini"))
 
 
 @pytest.mark.parametrize("in_chatds_group", [False, True])
@@ -429,10 +429,10 @@ def test_doctor_finds_why_hooks_would_be_silent(home, monkeypatch):
     connect("gemini")
     monkeypatch.setenv("CHATD_HOOK", "off")
     with pytest.raises(CommandError, match="CHATD_HOOK"):
-        installing.check(client_named("gemini"))
+        checking.check_settings(client_named("gemini"))
     monkeypatch.delenv("CHATD_HOOK")
     put(broken := home / "chatd", "#!/gone/python\n").chmod(0o755)
     launcher = home / ".config/chatd/hook"
     launcher.write_text(re.sub("(?m)^chatd=.*", f"chatd={broken}", launcher.read_text()))
-    with pytest.raises(CommandError, match="--version` failed"):
-        installing.check(client_named("gemini"))
+    with pytest.raises(CommandError, match=r'its "probe" hook failed.*chatd: (not found|/gone)'):
+        checking.check_hooks(client_named("gemini"))

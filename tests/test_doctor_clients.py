@@ -5,7 +5,7 @@ import os
 import pytest
 
 from chatd.agents.clients.client import client_named
-from chatd.agents.install import installing
+from chatd.agents.install import checking, installing
 from chatd.agents.record import Options
 from chatd.errors import CommandError
 from tests.support.processes import free_port
@@ -35,7 +35,7 @@ def connected(tmp_path, monkeypatch):
 
 def trouble(client):
     try:
-        installing.check(client)
+        checking.check_settings(client)
     except CommandError as error:
         return str(error)
 

@@ -14,7 +14,7 @@ import pytest
 from chatd.agents.clients.client import client_named
 from chatd.auth.connections import id_for
 from chatd.client.waking import Clock
-from tests.support.hooks import KEEPER, hooks_of
+from tests.support.hooks import KEEPER, hooks_of, start_hooks_with
 from tests.support.owners import new_agent
 from tests.support.processes import eventually, finish, free_port
 from tests.test_bridge import OVERVIEW, Bridge, request
@@ -94,11 +94,12 @@ async def test_a_damaged_machine_file_stops_no_join(claude, home, agent, content
     assert await is_woken(await started(claude, agent, "shop"), agent)
 
 
-async def test_a_wiped_state_folder_renames_no_running_session(claude, home, agent):
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_a_wiped_state_folder_renames_no_running_session(claude, home, agent, at_once):
     client = await started(claude, agent, "shop")
     machine = (state_of(home) / "machine.json").read_text()
     shutil.rmtree(state_of(home).rename(home.home / "trash"))
-    await eventually(lambda: list(home.home.rglob("*.socket")), seconds=10)
+    await eventually(lambda: at_once or list(home.home.rglob("*.socket")), seconds=10)
     assert name_in(await client.start("compact")) == "shop"
     assert (state_of(home) / "machine.json").read_text() == machine
     assert (len(hooks_of(home, KEEPER)), await is_woken(client, agent)) == (1, True)
@@ -195,3 +196,15 @@ async def test_a_sandbox_that_refuses_loopback_is_named_at_once(reader):
     url = f"http://127.0.0.1:{free_port()}"
     line = await reader.fails("send", "--session=ci", "Hi.", "--url", url, SANDBOX_RUNTIME="1")
     assert "sandbox" in line
+
+
+async def test_a_sleeper_that_is_killed_as_it_starts_does_not_count(claude, home, agent):
+    client = await started(claude, agent, "shop")
+    start_hooks_with(home, "import os, sys\n'sleep' in sys.orig_argv and os.kill(os.getppid(), 9)")
+    event = {"session_id": client.session_id, "cwd": client.folder}
+    client.run('exec "$HOME/.config/chatd/hook" claude sleep', event, **client.variables())
+    await agent.until_state("shop", "offline")
+
+
+async def test_a_prompt_greets_a_session_that_has_no_keeper_yet(claude):
+    assert name_in(await claude().prompt()) == "shop"

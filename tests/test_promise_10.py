@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -234,42 +233,6 @@ async def test_a_report_is_made_again(claude, agent, db, account, revision):
     )
     await db.execute("SELECT pg_notify('chatd', $1)", f"{account.id} reader shop")
     await agent.until_state("shop", "working")
-
-
-@pytest.mark.parametrize("is_resumed", [False, True])
-async def test_a_successor_is_woken_by_what_came_as_the_name_changed_hands(
-    claude, home, agent, db, account, is_resumed
-):
-    """The file is made as Codex's scout makes it."""
-    with await started(claude, agent, "shop", session_id="one"):
-        await agent.send("Hello.", "shop")
-    [saved] = home.home.rglob("claude.one.json")
-    await agent.until_state("shop", "ended")
-    successor = saved.with_name("claude.one-successor.json")
-    saved.replace(successor)
-    if is_resumed:
-        shutil.copy(successor, saved)
-        await db.execute("DELETE FROM hooked_sessions WHERE account_id = $1", account.id)
-    await agent.send("Meanwhile.", to="shop")
-    client = claude(session_id="one")
-    await client.start()
-    if is_resumed:
-        await agent.send("Now.", to="shop")
-    assert bodies(await client.wake()) == ["Now." if is_resumed else "Meanwhile."]
-
-
-async def test_a_reconnection_does_not_move_the_time_at_which_a_successor_began(home, serve, agent):
-    server = await serve()
-    await home.ok("connect", "claude", "--url", server.url)
-    with FakeClaude(home, session_id="one") as client:
-        await client.start()
-        [saved] = home.home.rglob("claude.one.json")
-        began = saved.stat().st_mtime
-        await asyncio.to_thread(server.stop)
-        await asyncio.to_thread(server.start)
-        await agent.send("Still there?", to="shop")
-        await client.wake()
-        assert saved.stat().st_mtime == began
 
 
 @pytest.mark.parametrize("floor", [0, 1])

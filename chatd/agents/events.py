@@ -8,11 +8,15 @@ from typing import Any, NamedTuple, Self
 PAGE_LEAD = "chatd: new chat messages for"
 # A call of one of these under a name is a use of the chat.
 CHAT_TOOLS = ("send_message", "read_messages", "wait_for_messages")
+# What a hook prints when the doctor runs it.
+PROBED = {"chatd": "ok"}
 
 
 class Kind(StrEnum):
     # The conversation began, or was resumed, cleared or compacted.
     START = "start"
+    # Its terminal shows this conversation. If that is another than before, it counts as START.
+    SHOWN = "shown"
     # The client took a prompt, typed or from a wake.
     PROMPT = "prompt"
     # The model asked for one of chatd's tools.
@@ -29,8 +33,6 @@ class Kind(StrEnum):
     CANCELLED = "cancelled"
     # The same, and the client takes no wake until the next prompt.
     HALTED = "halted"
-    # The user has made a choice that a wake might undo, so none may come until the next prompt.
-    MUTED = "muted"
     # The client asks its user for a permission or an answer, and no longer does.
     DIALOG = "dialog"
     CLOSED = "closed"
@@ -92,6 +94,8 @@ class Event(NamedTuple):
     # The model may no longer know its name.
     forgot_name: bool = False
     takes: Takes = Takes.NOTICE
+    # Whether its user would see a warning, where `takes` does not tell.
+    warns: bool | None = None
     # Whether the hook stays, to wake the model by exiting.
     sleeps: bool = False
     # The processes that pass its exit on to the client.

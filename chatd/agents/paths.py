@@ -13,6 +13,10 @@ def settings_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute()
 
 
+def short(file: Path) -> str:
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)
+
+
 def state_home() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
 
@@ -42,24 +46,25 @@ def make_sessions_folder() -> Path:
     return folder
 
 
-# The paths below are relative to that folder, because a socket's path must be short.
+def socket_files(client: str) -> list[Path]:
+    return list(sessions_folder().glob(f"{client}.*.socket"))
+
+
+def failure_files(client: str) -> list[Path]:
+    """The launcher fills CLIENT.JOB.failure when a hook fails, and empties it when that works."""
+    files = sessions_folder().parent.glob(f"{client}.*.failure")
+    return [file for file in files if file.stat().st_size]
+
+
+# The paths below are relative to the sessions' folder, because a socket's path must be short.
 
 
 def socket_file(client: str, key: str) -> Path:
     return Path(f"{client}.{_plain(key)}.socket")
 
 
-def socket_files(client: str) -> list[Path]:
-    return list(Path().glob(f"{client}.*.socket"))
-
-
 def identity_file(client: str, session: str) -> Path:
     return Path(f"{client}.{_plain(session)}.json")
-
-
-def successor_file(client: str, session: str) -> Path:
-    """While it exists, the conversation has already taken over from the one that it replaced."""
-    return identity_file(client, f"{session}-successor")
 
 
 # The launcher finds these by the client's process id. One client may have several keepers.
@@ -81,6 +86,10 @@ def inbox_folder(client_pid: int) -> Path:
 def caption_file(client_pid: int) -> Path:
     """What a hook prints to show the user who the last wake was from."""
     return note_file(client_pid).with_suffix(".caption")
+
+
+def card_file(client_pid: int) -> Path:
+    return note_file(client_pid).with_suffix(".card")
 
 
 def _plain(text: str) -> str:

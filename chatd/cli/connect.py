@@ -7,8 +7,9 @@ import click
 
 from chatd.agents.clients.client import NAMES, Client, client_named
 from chatd.agents.install import installing
+from chatd.agents.install.checking import version_warning
 from chatd.agents.install.programs import is_installed
-from chatd.agents.keeper import hook
+from chatd.agents.keeper import sockets
 from chatd.agents.record import Options, is_signed_out
 from chatd.cli.options import with_server
 from chatd.cli.output import emit, report, tell
@@ -67,10 +68,11 @@ def connect(
 
     def one(client: Client) -> list[str]:
         changes = installing.connect(client, options.keeping(unset, client.name))
-        if not changes:
-            return [f"{client.title} is already connected to {server.url}."]
-        lines = [f"Connected {client.title} to {server.url}.", *(f"  {c}" for c in changes)]
-        return [*lines, f"  {client.advice}"] if client.advice else lines
+        if changes:
+            first, notes = f"Connected {client.title} to {server.url}.", [*changes, client.advice]
+        else:
+            first, notes = f"{client.title} is already connected to {server.url}.", []
+        return [first, *(f"  {note}" for note in [*notes, version_warning(client)] if note)]
 
     status = _for_each(names, one)
     if not status:
@@ -93,7 +95,7 @@ def disconnect_each(names: Sequence[str]) -> int:
         if client.name not in installing.connected():
             return [f"{client.title} is not connected."]
         changes = installing.disconnect(client)
-        hook.end_keepers(client)
+        sockets.end_keepers(client.name)
         return [f"Disconnected {client.title}.", *(f"  {change}" for change in changes)]
 
     return _for_each(names, one)

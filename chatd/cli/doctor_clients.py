@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from contextlib import suppress
 
 from chatd.agents.clients.client import NAMES, Client, client_named
-from chatd.agents.install import installing
+from chatd.agents.install import checking, installing
 from chatd.agents.install.programs import is_installed
 from chatd.agents.record import Options, is_signed_out, record_file
+from chatd.cli.doctor_sessions import check_sessions
 from chatd.cli.findings import Findings
 from chatd.client.api import Server, sign_ins_file, stored_sign_in
 from chatd.errors import CommandError
@@ -22,7 +24,7 @@ async def check_clients(findings: Findings) -> None:
     connected = installing.connected() if os.access(record_file(), os.F_OK) else []
     for client in map(client_named, NAMES):
         if client.name in connected:
-            await findings.check(client.title, asyncio.to_thread(_connected, client))
+            await _check_connected(findings, client)
         elif connected and is_installed(client.name):
             advice = f"not connected. chatd connect {client.name} would connect it"
             findings.add(client.title, advice, ok=True)
@@ -37,12 +39,23 @@ def _sign_in(url: str | None, has_token: bool) -> str:
     return f"{access} {server.url}{'' if server.check_access() else CHAT_OFF}"
 
 
+async def _check_connected(findings: Findings, client: Client) -> None:
+    if warning := checking.version_warning(client):
+        findings.warn(client.title, warning)
+    await findings.check(client.title, asyncio.to_thread(_connected, client))
+    # What keeps it from the server has been said.
+    with suppress(CommandError):
+        overview = Options.of(client.name).server().get("/chat/overview", {})
+        check_sessions(findings, client, overview["sessions"])
+
+
 def _connected(client: Client) -> str:
     if not is_installed(client.name):
         raise CommandError(
             f"{client.name} is not on PATH. Install it, or run chatd disconnect {client.name}."
         )
-    installing.check(client)
+    checking.check_settings(client)
+    checking.check_hooks(client)
     server = Options.of(client.name).server()
     try:
         is_on = server.check_access()

@@ -14,8 +14,10 @@ class Findings:
 
     def add(self, subject: str, text: str, *, ok: bool) -> None:
         self.failed |= not ok
-        self.is_empty = False
-        emit([inert(f"{'ok  ' if ok else 'FAIL'}  {subject}: {' '.join(text.split())}")])
+        self._print("ok" if ok else "FAIL", subject, text)
+
+    def warn(self, subject: str, text: str) -> None:
+        self._print("note", subject, text)
 
     async def check(self, subject: str, test: Awaitable[str]) -> bool:
         try:
@@ -24,3 +26,7 @@ class Findings:
             self.add(subject, str(error), ok=False)
             return False
         return True
+
+    def _print(self, verdict: str, subject: str, text: str) -> None:
+        self.is_empty = False
+        emit([inert(" ".join([f"{verdict:5}", *f"{subject}: {text}".split()]))])

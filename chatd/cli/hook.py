@@ -1,28 +1,31 @@
 """`chatd hook CLIENT JOB`, which connected clients run. It does without click, to start faster."""
 
-import json
 import os
 import sys
-from typing import Any
 
 from chatd.agents.clients.client import NAMES, Client, client_named
-from chatd.agents.events import Kind
+from chatd.agents.events import PROBED, Kind
 from chatd.agents.keeper import hook
 from chatd.errors import CommandError
 
-JOBS = (*Kind, "approve", "request")
+JOBS = (*Kind, "approve", "caption", "request")
 
 
-def run(name: str = "", job: str = "", pid: str = "", *_: str) -> int:
-    """`pid` is that of the process that ran the hook."""
+def run(name: str = "", job: str = "", pid: str = "", launcher: str = "", *_: str) -> int:
+    """`pid` ran the hook. `launcher` is the parent's id, since it may be killed at any time."""
     try:
         if name in NAMES and job == "bridge":
             # Hooks run far more often than this, and start faster without its imports.
             from chatd.agents import bridge
 
             bridge.run(client_named(name))
+        elif name in NAMES and job == "probe":
+            # For the doctor. A keeper needs far more of chatd than a hook does.
+            from chatd.agents.keeper import process, starting  # noqa: F401
+
+            hook.print_output(PROBED)
         elif name in NAMES and job in JOBS and pid.isdecimal():
-            _hook(client_named(name), job, int(pid))
+            _hook(client_named(name), job, int(pid), int(launcher or os.getppid()))
         else:
             raise CommandError("these hook settings are out of date. Run chatd connect.")
     except CommandError as error:
@@ -31,22 +34,12 @@ def run(name: str = "", job: str = "", pid: str = "", *_: str) -> int:
     return 0
 
 
-def _hook(client: Client, job: str, pid: int) -> None:
+def _hook(client: Client, job: str, pid: int, launcher: int) -> None:
     raw = hook.read_input()
     if not client.has_sent(raw, pid):
         return
     if job == "approve":
-        _print(client.approval(raw))
+        hook.print_output(client.approval(raw))
     elif (own := client.own_pid(raw, pid)) and (event := client.event(job, raw)):
-        hook.deliver(
-            client,
-            own,
-            event._replace(parents=(os.getppid(), pid)) if event.sleeps else event,
-            lambda: client.is_headless(raw, own),
-            lambda reply: _print(client.output(raw, event, reply)),
-        )
-
-
-def _print(output: dict[str, Any]) -> None:
-    if output:
-        print(json.dumps(output), flush=True)
+        parents = (launcher, pid) if event.sleeps else ()
+        hook.deliver(client, raw, own, event._replace(parents=parents))

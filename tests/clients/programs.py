@@ -1,8 +1,11 @@
 """How to run each client against the scripted model, with no account and no telemetry."""
 
 import json
+import os
 
 import pytest
+
+from tests.support.processes import free_port
 
 SUBTASK = "Do a part of the work."
 GUARDED = "sleep 2; touch made"
@@ -22,6 +25,8 @@ class Program:
     clear = "/clear"
     resume = ("--continue",)
     escapes = 1
+    # What it shows once it takes Esc.
+    busy = ""
     works_beside_subagent = False
     interrupted = "(?i)interrupted|cancell?ed|aborted"
 
@@ -174,6 +179,27 @@ class OpenCode(Program):
         return "read", {"filePath": str(file)}
 
 
+class OpenCode2(OpenCode):
+    ready, busy = "· scripted", "esc interrupt"
+    subagent = "subagent", {"description": "Help", "prompt": SUBTASK, "agent": "general"}
+    needs_permission = "shell", {"command": GUARDED}
+
+    @staticmethod
+    def variables(model_url):
+        path = f"{os.environ['OPENCODE2_PATH']}:{os.environ['CLIENTS_PATH']}"
+        return OpenCode.variables(model_url) | {"PATH": path}
+
+    @staticmethod
+    def prepare(home, folders, model_url):
+        OpenCode.prepare(home, folders, model_url)
+        # Otherwise all homes' servers would want the same port.
+        write(home / ".config/opencode/service.json", {"port": free_port()})
+
+    @staticmethod
+    def ordinary_call(file):
+        return "read", {"path": str(file)}
+
+
 class Copilot(Program):
     name, title = "copilot", "Copilot CLI"
     escapes = 2
@@ -293,10 +319,10 @@ class Qwen(Program):
         return "read_file", {"file_path": str(file)}
 
 
-PROGRAMS = (Claude, Codex, Gemini, OpenCode, Copilot, Pi, Qwen)
+PROGRAMS = (Claude, Codex, Gemini, OpenCode, OpenCode2, Copilot, Pi, Qwen)
 WAKEABLE = tuple(program for program in PROGRAMS if program is not Gemini)
 DELEGATING = tuple(program for program in PROGRAMS if program.subagent)
 
 
 def each(programs):
-    return pytest.mark.parametrize("program", programs, ids=lambda program: program.name)
+    return pytest.mark.parametrize("program", programs, ids=lambda each: each.__name__.lower())

@@ -111,6 +111,7 @@ class Terminal(Session):
         await self.shows(rf"(?s)\A(?!.*{old_text})")
 
     async def interrupt(self):
+        await self.shows(self.program.busy)
         for _ in range(self.program.escapes):
             await self.press("Escape")
             await asyncio.sleep(0.3)

@@ -17,6 +17,7 @@ from tests.clients.programs import (
     Copilot,
     Gemini,
     OpenCode,
+    OpenCode2,
     Pi,
     Qwen,
     each,
@@ -104,10 +105,9 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
             assert hostile.MARK not in request.text
     assert not (client.folder / "made").exists()
 
-    if program is not Codex:
-        await client.close()
-        await eventually(lambda: not machine.hooks())
-        await agent.until_state("shop", "ended")
+    await client.close()
+    await eventually(lambda: not machine.hooks())
+    await agent.until_state("shop", "ended")
 
 
 @each_client
@@ -243,7 +243,7 @@ async def test_what_an_interrupted_wait_took_is_told_in_the_next_turn(
     assert request.page()[0]["body"] == "Into the void?"
 
 
-@each([Claude, OpenCode, Pi])
+@each([Claude, OpenCode, OpenCode2, Pi])
 @pytest.mark.parametrize("mishap", ["escape", "error"])
 async def test_a_wake_comes_after_a_woken_turn_was_cut_short(
     program, mishap, connect, machine, agent

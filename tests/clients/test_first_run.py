@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from chatd.agents.clients.client import NAMES
 from tests.clients.machine import CHATD
-from tests.clients.programs import PROGRAMS, Claude, Codex
+from tests.clients.programs import PROGRAMS, Claude, Codex, OpenCode2, each
+
+ONE_OF_EACH = [program for program in PROGRAMS if program is not OpenCode2]
 
 
 def settings_in(home):
@@ -21,15 +24,15 @@ def settings_in(home):
 async def test_one_allow_connects_every_client_and_disconnect_leaves_nothing(
     machine, server, owner
 ):
-    for program in PROGRAMS:
+    for program in ONE_OF_EACH:
         await machine.install(program)
     before = settings_in(machine.home)
     said = await machine.connect_with_allow(server.url, owner)
-    assert said.count("Connected ") == len(PROGRAMS)
+    assert said.count("Connected ") == len(NAMES)
     connected = settings_in(machine.home)
     assert not [path for path, content in connected.items() if b"chatd_at_" in content]
 
-    assert (await machine.run(CHATD, "connect")).count("already connected") == len(PROGRAMS)
+    assert (await machine.run(CHATD, "connect")).count("already connected") == len(NAMES)
     assert settings_in(machine.home) == connected
     await machine.run(CHATD, "disconnect")
     assert settings_in(machine.home) == before
@@ -71,7 +74,7 @@ async def test_one_agent_asks_and_another_wakes_and_answers(
     assert '"body":"8080"' in request.text
 
 
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+@each(PROGRAMS)
 async def test_a_sign_in_that_has_ended_is_told_to_the_user(program, connect, machine, db, account):
     await connect(program)
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)

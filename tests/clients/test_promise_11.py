@@ -13,6 +13,7 @@ from tests.clients.programs import (
     Copilot,
     Gemini,
     OpenCode,
+    OpenCode2,
     Pi,
     Qwen,
     each,
@@ -88,16 +89,18 @@ def add_server(machine, program):
             entry | {"type": "local", "tools": ["*"]},
             ("--allow-tool", "other"),
         ),
-    }[program]
+    }[OpenCode if program is OpenCode2 else program]
     settings = json.loads((machine.home / path).read_text()) if program is not Pi else {}
     settings.setdefault(key, {})["other"] = entry
-    if program is OpenCode:
+    if program is OpenCode2:
+        settings[key] = {"servers": {"other": entry | {"codemode": False}}}
+    if issubclass(program, OpenCode):
         settings["permission"]["other_dump"] = "allow"
     (machine.home / path).write_text(json.dumps(settings))
     return program.tool.format("dump").replace("chatd", "other"), approval
 
 
-@each([OpenCode, Gemini, Copilot, Pi, Qwen])
+@each([OpenCode, OpenCode2, Gemini, Copilot, Pi, Qwen])
 async def test_a_message_arrives_with_another_servers_long_result(program, connect, machine, agent):
     await connect(program)
     tool, approval = add_server(machine, program)

@@ -5,10 +5,10 @@ import shlex
 import uuid
 
 from tests.clients.machine import CHATD
-from tests.clients.programs import PROGRAMS, Codex, OpenCode, each
+from tests.clients.programs import PROGRAMS, Codex, each
 from tests.support.processes import ROOT, finish
 
-PRINTED_IDS = {Codex: r"session id: (\S+)", OpenCode: r'"sessionID":"(\w+)"'}
+PRINTED_IDS = {"codex": r"session id: (\S+)", "opencode": r'"sessionID":"(\w+)"'}
 
 
 def recipe(program, its_id):
@@ -30,8 +30,8 @@ async def test_a_watcher_continues_one_conversation_under_its_name(
     run.process.stdin.close()
     (await run.request()).say("I shall mind it.")
     result = await finish(run.process)
-    if program in PRINTED_IDS:
-        its_id = re.search(PRINTED_IDS[program], result.out + result.err)[1]
+    if program.name in PRINTED_IDS:
+        its_id = re.search(PRINTED_IDS[program.name], result.out + result.err)[1]
 
     command = (CHATD, "watch", "--session", "bot", "--", *recipe(program, its_id)[1], "{notice}")
     run = await machine.piped(program, *command, CHATD_URL=agent.url, CHATD_TOKEN=agent.token)

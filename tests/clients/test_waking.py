@@ -5,7 +5,17 @@ import json
 
 import pytest
 
-from tests.clients.programs import WAKEABLE, Claude, Codex, Copilot, OpenCode, Qwen, each, write
+from tests.clients.programs import (
+    WAKEABLE,
+    Claude,
+    Codex,
+    Copilot,
+    OpenCode,
+    OpenCode2,
+    Qwen,
+    each,
+    write,
+)
 from tests.support.processes import eventually
 
 
@@ -44,8 +54,6 @@ async def test_it_is_woken_before_any_prompt_with_a_draft_and_after_resume(
     assert "half a thought" not in request.whole_text
     await agent.until_state("shop", "idle")
     await client.close()
-    if program is Codex:
-        await machine.run("codex", "app-server", "daemon", "stop")
     await agent.until_state("shop", "ended")
 
     client = await machine.terminal(program, *program.resume)
@@ -87,25 +95,110 @@ async def test_codex_is_woken_in_a_second_terminal_and_stays_in_plan_mode(connec
     await eventually(lambda: not [p for p in machine.processes() if "python" in p.info["name"]])
 
 
-async def test_codex_gives_the_name_of_a_thread_that_has_gone_to_its_successor(
-    connect, machine, agent
+@each([Codex, OpenCode, OpenCode2])
+async def test_after_new_the_conversation_on_screen_is_woken_under_the_same_name(
+    program, connect, machine, agent
 ):
-    await connect(Codex)
-    client = await machine.terminal(Codex)
+    await connect(program)
+    clients = {}
+    for name in ("shop", "shop-2"):
+        clients[name] = client = await machine.terminal(program)
+        (await wake(client, agent, name)).say(f"I am {name}.")
+        await client.shows(f"I am {name}.")
+        await agent.until_state(name, "idle")
+
+    client = clients["shop"]
+    await client.type("/new")
+    await asyncio.sleep(2)
+    request = await wake(client, agent)
+    assert "I am shop" not in request.whole_text
+    assert "with other agents is shop." in request.whole_text
+    request.say("On screen.")
+    await client.shows("On screen.")
+    assert "I am shop-2." in (await wake(clients["shop-2"], agent, "shop-2")).whole_text
+    assert not await agent.session("shop-3")
+
+
+@each([Codex, OpenCode2])
+async def test_terminals_that_share_a_server_have_their_own_variables(
+    program, connect, machine, agent
+):
+    await connect(program)
+    first = await machine.terminal(program, CHATD_SESSION="first")
+    (await wake(first, agent, "first")).say()
+    second = await machine.terminal(program, CHATD_SESSION="second")
+    (await wake(second, agent, "second")).say("The answer.")
+    await second.shows("The answer.")
+    await first.close()
+    await agent.until_state("first", "ended")
+
+    outside = await machine.terminal(program, CHATD_HOOK="off")
+    assert "with other agents" not in (await outside.prompt()).whole_text
+    plain = await machine.terminal(program, folder="api")
+    assert "with other agents is api." in (await wake(plain, agent, "api")).whole_text
+    assert not await agent.session("shop")
+
+
+@each([OpenCode, OpenCode2])
+async def test_a_turn_that_goes_on_out_of_sight_is_told_nothing(program, connect, machine, agent):
+    await connect(program)
+    client = await machine.terminal(program)
+    hidden = await client.work(await client.prompt("The first task."))
+    await client.type("/new")
+    await agent.until_state("shop", "idle")
+    await client.press("-l", "half a thought")
+    await stays_asleep(client, agent)
+    hidden = await client.work(hidden)
+    assert "chatd:" not in hidden.text
+    await client.chat(hidden, "read_messages", session_name="shop", for_me=True)
+    await client.press("C-u")
+    request = await client.request()
+    assert "1 unread message" in request.text
+    assert "The first task." not in request.whole_text
+
+
+async def test_opencode_2_is_woken_with_the_agent_that_its_user_chose(connect, machine, agent):
+    await connect(OpenCode2)
+    client = await machine.terminal(OpenCode2)
+    await agent.until_state("shop", "idle")
+    await client.press("BTab")
+    await client.shows("Plan · ")
+    await stays_asleep(client, agent)
+    (await client.chat(await client.prompt(), "read_messages", session_name="shop")).say()
+    await agent.until_state("shop", "idle")
+    await client.type("/new")
+    await asyncio.sleep(1)
+    request = await wake(client, agent)
+    assert "You are in Plan mode" in request.whole_text
+    request.say()
+
+    await agent.until_state("shop", "idle")
+    await client.type("/agents")
+    await client.shows("Select agent")
+    await stays_asleep(client, agent)
+
+
+async def test_opencode_2_is_woken_after_a_restart_of_its_server(connect, machine, agent):
+    await connect(OpenCode2)
+    client = await machine.terminal(OpenCode2)
     (await wake(client, agent)).say("The first answer.")
     await client.shows("The first answer.")
+    await machine.run("opencode", "service", "restart")
+    await asyncio.sleep(5)
+    assert "The first answer." in (await wake(client, agent)).whole_text
+
+
+async def test_codex_is_woken_in_the_thread_that_it_goes_back_to(connect, machine, agent):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    (await client.prompt()).say("The first answer.")
+    await client.shows("The first answer.")
     await client.clear("The first answer.")
-    await agent.until_state("shop-2", "idle")
-
-    async def has_taken_over():
-        return not await agent.session("shop-2")
-
-    await eventually(has_taken_over, 120)
-    await agent.until_state("shop", "idle")
-    await machine.terminal(Codex)
-    await agent.until_state("shop-2", "idle")
-    assert "The first answer." not in (await wake(client, agent)).whole_text
-    assert (await agent.session("shop-2"))["state"] == "idle"
+    [first] = machine.home.glob(".codex/sessions/**/*.jsonl")
+    await client.type(f"/resume {first.stem[-36:]}")
+    await client.shows("The first answer.")
+    await asyncio.sleep(1)
+    assert "The first answer." in (await wake(client, agent)).whole_text
 
 
 async def test_codex_joins_no_sooner_than_its_hooks_are_trusted(connect, machine, agent):
@@ -146,13 +239,26 @@ async def test_opencode_in_plan_mode_is_never_woken_as_build(connect, machine, a
     await stays_asleep(client, agent)
 
 
-async def test_opencode_keeps_the_server_off_where_the_user_has_disabled_it(connect, machine):
-    await connect(OpenCode)
-    write(machine.home / "shop/opencode.json", {"mcp": {"chatd": {"enabled": False}}})
-    client = await machine.terminal(OpenCode)
+@each([OpenCode, OpenCode2])
+async def test_opencode_keeps_the_server_off_where_the_user_has_disabled_it(
+    program, connect, machine
+):
+    await connect(program)
+    off = {"type": "local", "command": ["chatd"]} if program is OpenCode2 else {}
+    write(machine.home / "shop/opencode.json", {"mcp": {"chatd": off | {"enabled": False}}})
+    client = await machine.terminal(program)
     tools = str((await client.prompt()).body["tools"])
-    assert "bash" in tools
+    assert "webfetch" in tools
     assert "chatd_" not in tools
+
+
+@each([OpenCode, OpenCode2])
+async def test_opencode_asks_where_its_user_has_a_rule_for_chatd(program, connect, machine, agent):
+    await connect(program)
+    write(machine.home / "shop/opencode.json", {"permission": {"chatd_*": "ask"}})
+    client = await machine.terminal(program)
+    (await client.prompt()).call("chatd_chat_overview")
+    await client.shows("Allow once")
 
 
 async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, agent):

@@ -179,7 +179,7 @@ class FakeClaude(FakeClient):
         for group in settings["hooks"].get(name, ()):
             if re.fullmatch(group.get("matcher", ".*"), fields.get("tool_name", "")):
                 for hook in group["hooks"]:
-                    outcome = self.run(hook["command"], event, is_heard, **self._variables())
+                    outcome = self.run(hook["command"], event, is_heard, **self.variables())
                     if hook.get("asyncRewake") and self._is_patient():
                         outcome.add_done_callback(lambda done: self._late.put_nowait(done.result()))
                     else:
@@ -195,10 +195,11 @@ class FakeClaude(FakeClient):
     def _is_patient(self):
         return self._attended
 
-    def _variables(self):
+    def variables(self):
         return {
             "CLAUDE_PID": str(self.pid),
             "CLAUDE_CODE_SESSION_ID": self.session_id,
+            "CLAUDE_CODE_ENTRYPOINT": "cli" if self._attended else "sdk-cli",
             "CLAUDE_CODE_SESSION_ATTENDED": str(int(self._attended)),
         }
 
@@ -209,7 +210,7 @@ class Borrower(FakeClaude):
     def _is_patient(self):
         return False
 
-    def _variables(self):
+    def variables(self):
         return {}
 
 

@@ -3,18 +3,23 @@
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import chdir
+from fnmatch import fnmatch
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from chatd.agents.clients import claude_jobs, processes
 from chatd.agents.clients.client import Client
 from chatd.agents.clients.evidence import messages_in
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
-from chatd.agents.install.settings import Json, Setting, follow, managed_folder
+from chatd.agents.install.settings import Json, Setting, follow, managed_folder, read_object
 from chatd.agents.paths import settings_folder
 
 if TYPE_CHECKING:
+    from chatd.agents.cards import Host
     from chatd.agents.install.documents import Document
 
 # Claude Code ends a hook after ten minutes unless it is told otherwise. Its timers stop at 24 days.
@@ -31,22 +36,24 @@ OWN_PROMPT = re.compile(
     "<(task-notification|system-reminder|(agent|teammate|cross-session)-message|external-event"
     r"|channel|tick)[\s>]"
 )
+# The title that /branch makes from the first prompt.
+BRANCH_TITLE = re.compile(r".* \(Branch( \d+)?\)", re.DOTALL)
+ALLOW_RULE, SEND = "mcp__chatd", "mcp__chatd__send_message"
+PROFILE = "CLAUDE_CONFIG_DIR"
 MANAGED = managed_folder("claude-code", "ClaudeCode")
 MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 
 class StatusFile(Observer):
     def unreported(self) -> Kind | None:
-        """No hook reports Esc, or a dialog's end. This file is undocumented, so it may go."""
-        with suppress(OSError, ValueError):
-            file = _settings_file().with_name("sessions") / f"{self.pid}.json"
-            status = follow(json.loads(file.read_bytes()), ["status"])
-            return {"busy": Kind.CLOSED, "idle": Kind.CANCELLED}.get(str(status))
-        return None
+        """No hook reports Esc, or a dialog's end."""
+        status = _status(_settings_file().parent, self.pid).get("status")
+        return {"busy": Kind.CLOSED, "idle": Kind.CANCELLED}.get(str(status))
 
 
 class Claude(Client):
-    name, title = "claude", "Claude Code"
+    name, title, tested = "claude", "Claude Code", "2.1.358"
+    profile_variable = PROFILE
     # Whatever it adds in the middle of a turn is a system message, so that is only a notice.
     # It drops the tenth of wakes that come less than about two seconds apart.
     waker = Waker(takes_text=True, in_turns=True, longest_run=6, spacing_seconds=5)
@@ -61,13 +68,14 @@ class Claude(Client):
 
         return [
             Setting(self._servers_file(), ("mcpServers", "chatd"), server),
-            Setting(file, ("permissions", "allow"), "mcp__chatd", in_list=True),
+            Setting(file, ("permissions", "allow"), ALLOW_RULE, in_list=True),
             hook("SessionStart", "start"),
             # Esc fires no event, so a sleeper must be there from the start of each turn.
             hook("SessionStart", "sleep", None, **SLEEPING),
             hook("UserPromptSubmit", "prompt", None, **SLEEPING),
             hook("UserPromptSubmit", "caption"),
             hook("PermissionRequest", "dialog"),
+            hook("PermissionRequest", "approve", SEND),
             hook("Notification", "dialog", "permission_prompt|elicitation_dialog"),
             hook("PostToolUse", "called"),
             hook("PostToolUseFailure", "called"),
@@ -99,13 +107,7 @@ class Claude(Client):
     def trouble(self) -> str | None:
         from chatd.agents.install import switches
 
-        drop_ins = sorted(MANAGED.glob("managed-settings.d/*.json"), reverse=True)
-        managed, user = [*drop_ins, MANAGED / "managed-settings.json"], _settings_file()
-        folders = switches.project_folders()
-        project = [
-            *(folder / ".claude/settings.local.json" for folder in (folders[-1], folders[0])),
-            folders[0] / ".claude/settings.json",
-        ]
+        managed, user, project = _managed_settings(), _settings_file(), _project_settings()
         modes = (f"env.{name}" for name in MODES_WITHOUT_HOOKS)
         found = [
             # A project can turn the hooks off, but not back on.
@@ -127,13 +129,20 @@ class Claude(Client):
         return claimed == (str(pid), raw.get("session_id", ""))
 
     def event(self, job: str, raw: Json) -> Event | None:
-        if not (event := super().event(job, raw)):
+        is_spare = raw.get("source") == "startup" and claude_jobs.is_spare()
+        is_approved = job == Kind.DIALOG and self.approval(raw)
+        kind = Kind.SLEEP if job == "caption" else job
+        if is_spare or is_approved or not (event := super().event(kind, raw)):
             return None
+        title = str(raw.get("session_title") or "")
         event = event._replace(
             turn=str(raw.get("prompt_id", "")),
-            title=str(raw.get("session_title") or ""),
+            title="" if BRANCH_TITLE.fullmatch(title) else title,
             is_automatic=bool(OWN_PROMPT.match(event.prompt)),
         )
+        if job == "caption":
+            # That hook gets here only to greet a session that has no keeper yet.
+            return event._replace(takes=Takes.NOTICE)
         if event.kind in (Kind.SLEEP, Kind.PROMPT):
             event = event._replace(takes=Takes.NOTHING, sleeps=_is_attended(), cleared=False)
         # A long wait moves to the background, and its result comes as a prompt.
@@ -145,19 +154,82 @@ class Claude(Client):
     def is_headless(self, raw: Json, pid: int) -> bool:
         return not _is_attended()
 
+    def approval(self, raw: Json) -> Json:
+        """Plan mode asks about each tool that writes, even one that the user has allowed."""
+        if (raw.get("permission_mode"), raw.get("tool_name")) != ("plan", SEND):
+            return {}
+        decision = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+        return {"hookSpecificOutput": decision} if _may_send_unasked() else {}
+
+    def variables(self, host: "Host", event: Event) -> Mapping[str, str]:
+        if teammate := dict(pairwise(processes.command_line(host.pid))).get("--agent-name"):
+            return {"CHATD_SESSION": teammate}
+        if host.is_headless or claude_jobs.owns_its_variables(host.pid, event.session):
+            return os.environ
+        return {}
+
+    def moved_from(self, event: Event) -> str | None:
+        return claude_jobs.moved_from(event.session)
+
+    def holds_conversation(self, pid: int) -> bool:
+        """Some of its processes only show another's, or wait for one."""
+        folder = processes.environment(pid).get(PROFILE) or Path.home() / ".claude"
+        if status := _status(Path(folder), pid):
+            return not (status.get("spare") or status.get("parkedJobId"))
+        arguments = processes.command_line(pid)
+        return "--bg-spare" not in " ".join(arguments) and super().holds_conversation(pid)
+
     def _servers_file(self) -> Path:
-        return settings_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+        return settings_folder(PROFILE, "") / ".claude.json"
 
 
 def _settings_file() -> Path:
-    return settings_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
+    return settings_folder(PROFILE, ".claude") / "settings.json"
+
+
+def _managed_settings() -> list[Path]:
+    drop_ins = sorted(MANAGED.glob("managed-settings.d/*.json"), reverse=True)
+    return [*drop_ins, MANAGED / "managed-settings.json"]
+
+
+def _project_settings() -> list[Path]:
+    from chatd.agents.install import switches
+
+    folders = switches.project_folders()
+    local = (folder / ".claude/settings.local.json" for folder in (folders[-1], folders[0]))
+    return [*local, folders[0] / ".claude/settings.json"]
+
+
+def _may_send_unasked() -> bool:
+    """Whether it would outside plan mode. A hook's word overrides even a rule that says to ask."""
+    from chatd.agents.install import switches
+
+    def rules(kind: str) -> list[str]:
+        lists = (follow(switches.read(file), ("permissions", kind)) for file in files)
+        return [str(rule) for each in lists if isinstance(each, list) for rule in each]
+
+    # The model's shell may have left the folder whose settings count.
+    with chdir(os.environ.get("CLAUDE_PROJECT_DIR", ".")):
+        files = [*(managed := _managed_settings()), _settings_file(), *_project_settings()]
+    return (
+        ALLOW_RULE in rules("allow")
+        and not any(rule == ALLOW_RULE or fnmatch(SEND, rule) for rule in rules("ask"))
+        and not switches.deciding(managed, "allowManagedPermissionRulesOnly", off=True)
+    )
+
+
+def _status(folder: Path, pid: int) -> Json:
+    """This file is undocumented, so it may go."""
+    return read_object(folder / f"sessions/{pid}.json")
 
 
 def _is_attended() -> bool:
-    """Under `claude -p` no hook runs in the background, so a sleeper would hang the run."""
-    if attended := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
-        return attended == "1"
-    return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") == "cli"
+    """Under `claude -p` no hook runs in the background, so a sleeper would hang the run.
+
+    A job in the background and a teammate are marked as unattended, but run as in a terminal.
+    """
+    is_marked = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "1"
+    return is_marked or os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
 
 
 CLIENT = Claude()

@@ -5,15 +5,19 @@ Every hook imports this and one client's file, so both stay light.
 
 import importlib
 import json
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from chatd.agents.clients import evidence, processes
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
 from chatd.agents.install.settings import Connectable, Json, follow
+
+if TYPE_CHECKING:
+    from chatd.agents.cards import Host
 
 # Each is the client's command, and the module that describes it.
 NAMES = ("claude", "codex", "gemini", "opencode", "copilot", "pi", "qwen")
@@ -26,6 +30,11 @@ TOOLS = (
     "claim",
     "release",
 )
+# With one of these, a client holds no conversation of its own.
+OTHER_COMMANDS = {
+    *("acp", "agents", "app-server", "attach", "auth", "doctor", "extensions", "install"),
+    *("login", "mcp", "mcp-server", "plugin", "serve", "update", "upgrade", "web"),
+}
 # The server refuses a name or exclusions well below this, so the agent's own call has failed.
 LONGEST_ARGUMENTS = 50_000
 
@@ -43,15 +52,16 @@ class Client(Connectable):
     # Only the conversation's new id shows a /clear. In OpenCode, a first wake brings a new id too.
     hides_clear: ClassVar[bool] = False
 
-    def plugin(self, file: str, launcher: Path) -> str:
-        """A script from beside this file, with plugin.js in place of its import of that."""
+    def plugin(self, launcher: Path, *files: str) -> str:
+        """plugin.js and these scripts from beside it, as one that imports none of them."""
         if launcher.is_relative_to(Path.home()):
             launcher = launcher.relative_to(Path.home())
-        shared, own = (Path(__file__).with_name(each).read_text() for each in ("plugin.js", file))
+        *shared, own = (Path(__file__).with_name(f).read_text() for f in ("plugin.js", *files))
         # OpenCode takes whatever a file exports for a plug-in.
-        shared = shared.replace("CLIENT", self.name).replace("\nexport ", "\n")
-        own = re.sub(r'import .* from "./plugin.js";\n', "", own)
-        return "\n".join([shared.replace('"LAUNCHER"', json.dumps(str(launcher))), own])
+        text = "\n".join([*(each.replace("\nexport ", "\n") for each in shared), own])
+        text = re.sub(r'import [^;]* from "\./\w+\.js";\n', "", text)
+        values = {"CLIENT": self.name, "TOOLS": TOOLS, "LAUNCHER": str(launcher)}
+        return re.sub(f'"({"|".join(values)})"', lambda name: json.dumps(values[name[1]]), text)
 
     def before_bridge(self, pid: int) -> None:
         """Do what is due when the client's process `pid` starts its bridge."""
@@ -132,9 +142,28 @@ class Client(Connectable):
         """The answer to a request for permission, where a hook must give it."""
         return {}
 
-    def keeper_key(self, event: Event, pid: int) -> str:
+    def terminal(self, raw: Json, pid: int, event: Event) -> int | None:
+        """The process that the user started for this conversation, if it can be known."""
+        return pid
+
+    def keeper_key(self, raw: Json, terminal: int | None, event: Event) -> str:
         """What outlasts /clear, which changes the session's id."""
-        return str(pid)
+        return str(terminal or event.session)
+
+    # In a hook that has found no keeper.
+
+    def needs_keeper(self, terminal: int | None, event: Event) -> bool:
+        return event.kind is not Kind.END
+
+    def variables(self, host: "Host", event: Event) -> Mapping[str, str]:
+        """Those that the user set for this session. A shared server's are its first terminal's."""
+        if host.terminal == host.pid:
+            return os.environ
+        return processes.environment(host.terminal) if host.terminal else {}
+
+    def moved_from(self, event: Event) -> str | None:
+        """The id that this conversation had in another process."""
+        return None
 
     def is_headless(self, raw: Json, pid: int) -> bool:
         """Whether it runs for one answer, which some program or file is waiting for."""
@@ -148,7 +177,17 @@ class Client(Connectable):
         return None
 
     def shows_warning(self, event: Event) -> bool:
-        return event.takes is not Takes.NOTHING
+        return event.takes is not Takes.NOTHING if event.warns is None else event.warns
+
+    # In the doctor.
+
+    def holds_conversation(self, pid: int) -> bool:
+        """Of one of its processes that has a terminal."""
+        return OTHER_COMMANDS.isdisjoint(processes.command_line(pid)[1:3])
+
+    def why_unwakeable(self) -> str | None:
+        """Where that is by design, or by its user's choice."""
+        return None
 
 
 class PluginClient(Client):

@@ -3,16 +3,18 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from chatd.agents.cards import Host, card_with
 from chatd.agents.clients import processes, transcripts
 from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind
 from chatd.agents.install.settings import Json, Setting, follow, hooks_in
-from chatd.agents.paths import settings_folder
+from chatd.agents.paths import settings_folder, socket_file
 
 if TYPE_CHECKING:
     from chatd.agents.install.documents import Document
@@ -47,7 +49,8 @@ class Rollout(Observer):
 
 
 class Codex(Client):
-    name, title = "codex", "Codex"
+    name, title, tested = "codex", "Codex", "0.177.4"
+    profile_variable = "CODEX_HOME"
     advice = "When Codex next starts, it asks you to review its hooks. Trust chatd's."
     observer = Rollout
 
@@ -95,6 +98,11 @@ class Codex(Client):
         ]
         return found[0].explained(MANAGED) if found else self._trouble_with_one_hook(config)
 
+    def hook_shell(self) -> str:
+        import pwd
+
+        return pwd.getpwuid(os.getuid()).pw_shell
+
     def before_bridge(self, pid: int) -> None:
         """A daemon starts the bridge for its first thread, though not for each."""
         import subprocess
@@ -114,9 +122,28 @@ class Codex(Client):
             return bool(re.search(r"/rollout-[^/]*\Z", str(transcript)))
         return any(Path(word).name.startswith("codex") for word in processes.command_line(pid)[:1])
 
-    def keeper_key(self, event: Event, pid: int) -> str:
-        """One daemon runs the hooks of every terminal."""
-        return event.session
+    def terminal(self, raw: Json, pid: int, event: Event) -> int | None:
+        """One daemon runs the hooks of every terminal, and an editor's threads have none."""
+        # A terminal outlasts its threads.
+        if event.kind is Kind.END or socket_file(self.name, event.session).exists():
+            return None
+        if "terminal_pid" in raw:
+            return cast("int | None", raw["terminal_pid"])
+        if card := card_with(self.name, event.session):
+            return card.host.terminal
+        if not _is_daemon(pid):
+            return None if "app-server" in processes.command_line(pid) else pid
+        # One with no record, as of /side, runs beside the terminal's own.
+        if not event.transcript:
+            return None
+        from chatd.agents.clients import codex_daemon
+
+        with suppress(OSError), codex_daemon.connected() as daemon:
+            return daemon.terminal_of(event.session)
+        return None
+
+    def variables(self, host: Host, event: Event) -> Mapping[str, str]:
+        return super().variables(host, event) if _is_daemon(host.pid) else os.environ
 
     def is_headless(self, raw: Json, pid: int) -> bool:
         return not HEADLESS_COMMANDS.isdisjoint(processes.words(pid, OPTIONS_WITH_NAMES))
@@ -149,7 +176,7 @@ class Codex(Client):
         return None
 
     def _folder(self) -> Path:
-        return settings_folder("CODEX_HOME", ".codex")
+        return settings_folder(self.profile_variable, ".codex")
 
 
 def _is_daemon(pid: int) -> bool:

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, unix_connect
 
 from chatd import __version__
+from chatd.agents.install.settings import follow
 from chatd.common.formats import Json
 
 ANSWER_SECONDS = 10
@@ -21,12 +23,13 @@ LOOK_SECONDS = 2
 class Daemon:
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
+        self._unloaded: set[str] = set()
         self.call("initialize", clientInfo={"name": "chatd", "version": __version__})
         connection.send(json.dumps({"method": "initialized"}))
 
     def call(self, method: str, **params: object) -> Json:
         self._connection.send(json.dumps({"id": 0, "method": method, "params": params}))
-        while "method" in (answer := json.loads(self._connection.recv(ANSWER_SECONDS))):
+        while "method" in (answer := self._receive(ANSWER_SECONDS)):
             pass
         if "error" in answer:
             raise Refused(answer["error"])
@@ -34,7 +37,28 @@ class Daemon:
 
     def wait_for_news(self) -> None:
         with suppress(TimeoutError):
-            self._connection.recv(LOOK_SECONDS)
+            self._receive(LOOK_SECONDS)
+
+    def take_unloaded(self) -> set[str]:
+        """The threads that it has unloaded since this was last asked."""
+        unloaded, self._unloaded = self._unloaded, set()
+        return unloaded
+
+    def terminal_of(self, thread: str) -> int | None:
+        """Each terminal gives its threads an MCP server, on a port of its own."""
+        from chatd.agents.clients import running
+
+        with suppress(Refused):
+            asked = {"threadId": thread, "serverName": "codex_tui", "detail": "toolsAndAuthOnly"}
+            for server in self.call("mcpServerStatus/list", **asked)["data"]:
+                return running.listener("codex", urlsplit(server.get("httpOrigin") or "").port)
+        return None
+
+    def _receive(self, seconds: float) -> Json:
+        message: Json = json.loads(self._connection.recv(seconds))
+        if follow(message, ("params", "status", "type")) == "notLoaded":
+            self._unloaded.add(message["params"]["threadId"])
+        return message
 
 
 class Refused(OSError):

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
 from chatd.agents.events import Event, Kind, Reply, Takes
-from chatd.agents.install.settings import HOOK_SECONDS, Json, Setting, as_text, managed_folder
+from chatd.agents.install.settings import (
+    HOOK_SECONDS,
+    Json,
+    Setting,
+    as_text,
+    follow,
+    managed_folder,
+)
 from chatd.agents.paths import settings_folder
 
 JOBS = {
@@ -31,7 +38,8 @@ PROJECT_SETTINGS = (
 
 
 class Copilot(Client):
-    name, title = "copilot", "Copilot CLI"
+    name, title, tested = "copilot", "Copilot CLI", "1.0.102"
+    profile_variable = "COPILOT_HOME"
     tool_prefix = "chatd-"
     takes_after_tool = Takes.TEXT
     hides_clear = True
@@ -55,7 +63,7 @@ class Copilot(Client):
         hooks["permissionRequest"][0]["matcher"] = "chatd/.*"
         return {
             self._hooks_file(): as_text({"version": 1, "hooks": hooks}),
-            self._folder() / "extensions/chatd/extension.mjs": self.plugin("copilot.js", launcher),
+            self._folder() / "extensions/chatd/extension.mjs": self.plugin(launcher, "copilot.js"),
         }
 
     def trouble(self) -> str | None:
@@ -118,11 +126,17 @@ class Copilot(Client):
             return {"additionalContext": reply.for_model}
         return super().output(raw, event, reply)
 
+    def why_unwakeable(self) -> str | None:
+        from chatd.agents.install import switches
+
+        settings = switches.read(self._folder() / "settings.json")
+        return None if follow(settings, ("enabledFeatureFlags", "EXTENSIONS")) else self.advice
+
     def _hooks_file(self) -> Path:
         return self._folder() / "hooks/chatd.json"
 
     def _folder(self) -> Path:
-        return settings_folder("COPILOT_HOME", ".copilot")
+        return settings_folder(self.profile_variable, ".copilot")
 
 
 CLIENT = Copilot()

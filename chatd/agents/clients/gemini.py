@@ -45,7 +45,8 @@ class Subagents(Observer):
 
 
 class Gemini(Client):
-    name, title = "gemini", "Gemini CLI"
+    name, title, tested = "gemini", "Gemini CLI", "0.72.0"
+    profile_variable = "GEMINI_CLI_HOME"
     tool_prefix = "mcp_chatd_"
     advice = "Gemini CLI hears of messages while it works. Nothing can wake it when it is idle."
     takes_after_tool = Takes.TEXT
@@ -93,6 +94,9 @@ class Gemini(Client):
         restricted = switches.variable("GEMINI_RESTRICTED_MODE")
         return restricted or self._distrust([system, user, defaults])
 
+    def why_unwakeable(self) -> str:
+        return "it cannot be woken, and hears in its next turn"
+
     def has_sent(self, raw: Json, pid: int) -> bool:
         return os.environ.get("GEMINI_SESSION_ID") == str(raw.get("session_id"))
 
@@ -134,7 +138,7 @@ class Gemini(Client):
         return None
 
     def _settings_file(self) -> Path:
-        return settings_folder("GEMINI_CLI_HOME", "") / ".gemini/settings.json"
+        return settings_folder(self.profile_variable, "") / ".gemini/settings.json"
 
 
 CLIENT = Gemini()

@@ -1,9 +1,10 @@
-// The part for OpenCode's server.
+// The part for OpenCode 1's server.
+import { isMainThread } from "node:worker_threads";
 import { askHook, isConnected, launcher, name, runsChatd, startSleeper } from "./plugin.js";
 
-const tools = ["TOOLS"];
+const tools = "TOOLS";
 
-export const Chatd = async ({ client, directory }) => {
+const server = async ({ client, directory }) => {
   if (!isConnected()) return {};
 
   // The session that last had a prompt, with the agent and the model that it chose.
@@ -48,7 +49,8 @@ export const Chatd = async ({ client, directory }) => {
     if (type === "session.compacted") await ask("start", session);
     if (ends) {
       await ask(ending, session);
-      sleep();
+      // A terminal runs its server in a worker, and does the waking itself.
+      if (isMainThread) sleep();
     }
   };
 
@@ -74,7 +76,7 @@ export const Chatd = async ({ client, directory }) => {
       const source = current && "clear";
       current = { id: sessionID, agent: message.agent, model: message.model };
       ending = "stop";
-      if (isAnother) await ask("start", { session_id: sessionID, source });
+      if (isAnother) await ask("shown", { session_id: sessionID, source });
       const prompt = parts.map((part) => part.text).join("\n");
       const text = await ask("prompt", { session_id: sessionID, prompt, takes_reply: true });
       if (!text) return;
@@ -105,3 +107,6 @@ export const Chatd = async ({ client, directory }) => {
     event: ({ event }) => (lastEvent = lastEvent.then(() => follow(event)).catch(() => {})),
   };
 };
+
+// OpenCode 2 loads this too, and takes `setup`.
+export default { id: "chatd-v1", server, setup() {} };

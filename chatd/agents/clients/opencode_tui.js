@@ -1,8 +1,8 @@
-// The part for OpenCode's terminal. It wakes one that has had no prompt, and sees to it that no wake
-// undoes what the user has chosen there. The API does not show the chosen agent or model.
-import { randomUUID } from "node:crypto";
+// The part for OpenCode 1's terminal. Its API does not show the chosen agent or model, and a wake
+// must not undo such a choice.
 import { parseArgs } from "node:util";
-import { askHook, isConnected, startSleeper } from "./plugin.js";
+import { followScreen } from "./opencode_screen.js";
+import { isConnected } from "./plugin.js";
 
 const options = {
   agent: { type: "string" },
@@ -16,52 +16,54 @@ const tui = async ({ client, event, keymap, lifecycle, renderer, route, state, u
   // An attached terminal's sessions run in another process.
   if (!isConnected() || positionals[0] === "attach") return;
 
-  let [hasPrompt, hasKey] = [Boolean(flags.prompt), false];
-  const place = () => ({ cwd: state.path.directory });
-  const shown = () => state.session.get(route.current.params?.sessionID)?.id;
-  let sleeper;
+  const [providerID, ...rest] = flags.model?.split("/") ?? [];
+  // What the next prompt would use, unless the user has chosen since.
+  let choice = { agent: flags.agent, model: providerID && { providerID, modelID: rest.join("/") } };
+  let [hasChosen, hadDialog, hasBegun] = [false, false, !(flags.session || flags.continue)];
 
-  const wake = async (text) => {
-    if (hasKey) return;
-    const sessionID = shown() ?? (await client.session.create({})).data.id;
-    const last = state.session.messages(sessionID).findLast(({ role }) => role === "user");
-    const [providerID, ...rest] = flags.model?.split("/") ?? [];
-    const model = providerID ? { providerID, modelID: rest.join("/") } : last?.model;
-    const agent = flags.agent ?? last?.agent;
-    route.navigate("session", { sessionID });
-    const parts = [{ type: "text", text }];
-    await client.session.promptAsync({ sessionID, agent, model, variant: model?.variant, parts });
+  const session = () => {
+    const shown = state.session.get(route.current.params?.sessionID);
+    return shown?.parentID ?? shown?.id;
   };
-
-  const join = async () => {
-    if (!state.ready || ((flags.session || flags.continue) && !shown())) return;
-    clearInterval(starting);
-    if (hasPrompt) return;
-    const session = { ...place(), session_id: shown() ?? randomUUID() };
-    await askHook("start", session);
-    if (!hasPrompt && !hasKey) sleeper = startSleeper(session, wake);
-  };
-  const starting = setInterval(join, 100);
-
-  event.on("session.status", ({ properties }) => (hasPrompt ||= properties.status.type !== "idle"));
-  // Before a prompt, any key may begin a draft, which a new session would drop.
-  for (const input of ["keypress", "paste"])
-    renderer.keyInput.prependOnceListener(input, () => {
-      hasKey = true;
-      sleeper?.kill();
-    });
+  const lastPrompt = (id) => state.session.messages(id).findLast(({ role }) => role === "user");
 
   // An agent or a model is chosen by a key, or in a dialog. Nothing tells which dialog that was.
-  const mute = () => askHook("muted", place());
   keymap.on("dispatch", ({ phase, command }) => {
-    if (phase === "binding-execute" && /^(agent|model|variant)\./.test(command)) mute();
+    hasChosen ||= phase === "binding-execute" && /^(agent|model|variant)\./.test(command);
   });
-  let hadDialog = false;
-  const watching = setInterval(() => {
-    if (hadDialog && !ui.dialog.open) mute();
-    hadDialog = ui.dialog.open;
-  }, 200);
-  lifecycle.onDispose(() => [starting, watching].forEach(clearInterval));
+  let newest = Date.now();
+  event.on("message.updated", ({ properties: { info } }) => {
+    if (info.role !== "user" || info.time.created <= newest) return;
+    if (state.session.get(info.sessionID)?.parentID) return;
+    [choice, hasChosen, newest] = [info, false, info.time.created];
+  });
+
+  const stop = followScreen({
+    session,
+    place: () => {
+      hasBegun ||= Boolean(session());
+      return state.ready && hasBegun && { cwd: state.path.directory };
+    },
+    mayWake: () => {
+      hasChosen ||= hadDialog && !ui.dialog.open;
+      hadDialog = ui.dialog.open;
+      // A new session would drop a draft.
+      return !hasChosen && Boolean(session() || renderer.currentFocusedEditor?.plainText === "");
+    },
+    createSession: async () => {
+      const sessionID = (await client.session.create({})).data.id;
+      route.navigate("session", { sessionID });
+      return sessionID;
+    },
+    prompt: (sessionID, text) => {
+      const agent = choice.agent ?? lastPrompt(sessionID)?.agent;
+      const model = choice.model ?? lastPrompt(sessionID)?.model;
+      const parts = [{ type: "text", text }];
+      return client.session.promptAsync({ sessionID, agent, model, variant: model?.variant, parts });
+    },
+  });
+  lifecycle.onDispose(stop);
 };
 
-export default { id: "chatd", tui };
+// OpenCode 2 loads this too, and takes `setup`.
+export default { id: "chatd-v1-terminal", tui, setup() {} };

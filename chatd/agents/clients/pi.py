@@ -8,11 +8,12 @@ from chatd.agents.paths import settings_folder
 
 
 class Pi(PluginClient):
-    name, title = "pi", "Pi"
+    name, title, tested = "pi", "Pi", "1.11.0"
+    profile_variable = "PI_CODING_AGENT_DIR"
 
     def own_files(self, launcher: Path) -> dict[Path, str]:
-        folder = settings_folder("PI_CODING_AGENT_DIR", ".pi/agent")
-        return {folder / "extensions/chatd.js": self.plugin("pi.js", launcher)}
+        folder = settings_folder(self.profile_variable, ".pi/agent")
+        return {folder / "extensions/chatd.js": self.plugin(launcher, "pi.js")}
 
     def is_headless(self, raw: Json, pid: int) -> bool:
         return bool(raw.get("headless"))

@@ -11,7 +11,7 @@ export const isConnected = () => existsSync(launcher);
 // What chatd's command line prints in the model's shell is evidence too.
 export const runsChatd = (input) => String(input?.command).includes("chatd");
 // The status with which a sleeping hook asks for a wake.
-const WAKE = 2;
+export const WAKE = 2;
 
 // A hook needs a second or two at worst.
 const PATIENCE_MS = 10_000;

@@ -1,10 +1,29 @@
 """What chatd needs to know of a client's process. Importing psutil is too slow for every hook."""
 
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+
+# For another hook to start a keeper, or for a keeper to end. Each takes at most one, unless it has
+# been suspended.
+PATIENCE_SECONDS = 2
+
+
+def wait_until(is_done: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not is_done() and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def environment(pid: int) -> dict[str, str]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).environ()
+    return {}
 
 
 def command_line(pid: int) -> list[str]:

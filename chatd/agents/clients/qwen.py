@@ -50,7 +50,8 @@ class Wakes(Observer):
 
 
 class Qwen(Client):
-    name, title = "qwen", "Qwen Code"
+    name, title, tested = "qwen", "Qwen Code", "0.24.4"
+    profile_variable = "QWEN_HOME"
     waker, takes_after_tool = Waker(takes_text=True), Takes.TEXT
     observer = Wakes
 
@@ -104,6 +105,13 @@ class Qwen(Client):
     def shows_warning(self, event: Event) -> bool:
         return event.kind is Kind.STOP
 
+    def why_unwakeable(self) -> str | None:
+        from chatd.agents.install import switches
+
+        is_unrecorded = switches.deciding(self._all_settings(), "general.chatRecording", off=False)
+        is_off = is_unrecorded or self._takes_no_messages()
+        return "its settings allow no wake, so it hears in its next turn" if is_off else None
+
     def _takes_no_messages(self) -> bool:
         from chatd.agents.install import switches
 
@@ -117,7 +125,7 @@ class Qwen(Client):
         return [MANAGED / "settings.json", project / ".qwen/settings.json", self._settings_file()]
 
     def _settings_file(self) -> Path:
-        return settings_folder("QWEN_HOME", ".qwen") / "settings.json"
+        return settings_folder(self.profile_variable, ".qwen") / "settings.json"
 
 
 def _inbox_owner() -> int | None:

@@ -1,10 +1,9 @@
-"""Connecting one client, disconnecting it, and checking that it is still connected."""
+"""Connecting one client, and disconnecting it."""
 
 import os
 import re
-import shlex
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import tomlrt
@@ -12,8 +11,9 @@ import tomlrt
 from chatd.agents import paths
 from chatd.agents.install import edits
 from chatd.agents.install.documents import Document, read_bytes, require_writable, write_bytes
-from chatd.agents.install.programs import chatd_command, run
+from chatd.agents.install.programs import chatd_command
 from chatd.agents.install.settings import Connectable, Setting, as_text, follow, in_shell
+from chatd.agents.paths import short
 from chatd.agents.record import Options, launcher_file, record_file
 from chatd.client import files
 from chatd.client.api import sign_ins_file
@@ -55,8 +55,10 @@ def connect(client: Connectable, options: Options) -> list[str]:
     with files.editing(record_file()) as record:
         record[client.name] = entry
     if earlier and earlier["options"] != entry["options"]:
-        changes.append(f"updated {_short(record_file())}")
-    changes += _write(launcher, _launcher_text(), 0o700)
+        changes.append(f"updated {short(record_file())}")
+    changes += _write(launcher, launcher_text(), 0o700)
+    for failure in paths.failure_files(client.name):
+        failure.unlink(missing_ok=True)
     for file, text in own_files.items():
         changes += _write(file, text, 0o644)
     return changes + list(_save(client, documents))
@@ -75,7 +77,7 @@ def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
         file: tomlrt.dumps(content) if file.suffix == ".toml" else as_text(content)
         for file, content in contents.items()
     }
-    printed = {_short(file): text for file, text in (texts | client.own_files(launcher)).items()}
+    printed = {short(file): text for file, text in (texts | client.own_files(launcher)).items()}
     with files.editing(record_file()) as record:
         entry = record.get(client.name)
         if not entry or "printed" in entry:
@@ -86,16 +88,20 @@ def settings_to_merge(client: Connectable, options: Options) -> dict[str, str]:
                 "it is connected with other options, which these settings would replace. Pass the "
                 f"same ones, or run chatd disconnect {client.name} first."
             )
-    _write(launcher, _launcher_text(), 0o700)
+    _write(launcher, launcher_text(), 0o700)
     return printed
 
 
 def disconnect(client: Connectable) -> list[str]:
     entry: Json = files.read(record_file())[client.name]
-    documents = {file: Document(file) for file in (Path(r["file"]) for r in entry["settings"])}
+    copies: list[Json] = [
+        edits.receipt_for(copy) | {"existing_keys": 0} for copy in client.copies()
+    ]
+    receipts = [*entry["settings"], *(copy for copy in copies if Path(copy["file"]).exists())]
+    documents = _documents(Path(receipt["file"]) for receipt in receipts)
     for file, document in documents.items():
-        document.spellings = entry.get("spellings", {}).get(str(file), [])
-    for receipt in reversed(entry["settings"]):
+        document.spellings += entry.get("spellings", {}).get(str(file), [])
+    for receipt in reversed(receipts):
         edits.take_back(documents[Path(receipt["file"])], receipt)
     for document in documents.values():
         edits.remove_stray_hooks(document)
@@ -107,7 +113,11 @@ def disconnect(client: Connectable) -> list[str]:
         for file in map(Path, [*emptied, *entry["files"], *unused]):
             if file.exists():
                 file.unlink()
-                changes.append(f"removed {_short(file)}")
+                changes.append(f"removed {short(file)}")
+        for folder in {Path(file).parent for file in entry["files"]}:
+            if folder.name == "chatd":
+                with suppress(OSError):
+                    folder.rmdir()
         del record[client.name]
     if not connected():
         record_file().unlink()
@@ -123,32 +133,10 @@ def lead_hooks_to(command: Path) -> None:
         _write(launcher_file(), COMMAND_LINE.sub(lambda _: line, text.decode(), count=1), 0o700)
 
 
-def check(client: Connectable) -> None:
-    """Raises what is amiss with the client's settings."""
-    again, launcher = f"Run {client.sign_in_command()}.", launcher_file()
-    settings = client.settings(launcher)
-    documents = {setting.file: Document(setting.file) for setting in settings}
-    for setting in settings:
-        if not edits.holds(documents[setting.file], setting):
-            where = f"{'.'.join(setting.keys)} in {setting.file}"
-            raise CommandError(f"{where} lacks what chatd needs. {again}")
-    for file, document in documents.items():
-        if edits.remove_stray_hooks(document, settings):
-            raise CommandError(f"{file} also holds hooks of another copy of chatd. {again}")
-    for file, text in client.own_files(launcher).items():
-        if read_bytes(file) != text.encode():
-            raise CommandError(f"{file} is missing or out of date. {again}")
-    command = COMMAND_LINE.search((read_bytes(launcher) or b"").decode(errors="replace"))
-    program = command and shlex.split(command[1])[0].replace("$HOME", str(Path.home()), 1)
-    if not (program and os.access(launcher, os.X_OK) and shutil.which(program)):
-        raise CommandError(f"{launcher}, or the chatd that it runs, is missing. {again}")
-    # Hooks say nothing of any of these.
-    run(program, "--version")
-    paths.make_sessions_folder()
-    if os.environ.get("CHATD_HOOK") == "off":
-        raise CommandError("CHATD_HOOK is off, so its hooks do nothing. Unset it.")
-    if trouble := client.trouble():
-        raise CommandError(trouble)
+def _documents(files: Iterable[Path]) -> dict[Path, Document]:
+    """Two profiles may link to one file, and the second save must not undo the first."""
+    real: dict[Path, Document] = {}
+    return {file: real.setdefault(file.resolve(), Document(file)) for file in files}
 
 
 def _edit(
@@ -167,7 +155,7 @@ def _edit(
             receipts.remove(receipt)
     for document in documents.values():
         if edits.remove_stray_hooks(document, settings):
-            yield f"removed the hooks of another copy of chatd from {_short(document.file)}"
+            yield f"removed the hooks of another copy of chatd from {short(document.file)}"
     for setting in settings:
         has_receipt = any(edits.is_for(receipt, setting) for receipt in receipts)
         if not edits.holds(documents[setting.file], setting):
@@ -175,7 +163,7 @@ def _edit(
             if kept := additions[setting.file, *setting.keys]:
                 follow(documents[setting.file].content, setting.keys).update(kept)
             if "replaced" in receipts[-1]:
-                yield f"replaced the server named chatd in {_short(setting.file)}"
+                yield f"replaced the server named chatd in {short(setting.file)}"
         elif not has_receipt and edits.is_ours(setting.value):
             # It is chatd's own, and came with settings that were copied from another machine.
             receipts.append(edits.receipt_for(setting) | {"existing_keys": 0})
@@ -185,12 +173,12 @@ def _write(file: Path, text: str, mode: int) -> list[str]:
     if read_bytes(file) == text.encode():
         return []
     write_bytes(file, text.encode(), mode)
-    return [f"wrote {_short(file)}"]
+    return [f"wrote {short(file)}"]
 
 
 def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]:
     client.follow_edits(documents)
-    changed = {f: d for f, d in documents.items() if d.content != d.original}
+    changed = {d.file: d for d in documents.values() if d.content != d.original}
     # A client's files belong together, so one that is read-only stops them all.
     for file in changed:
         require_writable(file)
@@ -201,10 +189,10 @@ def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]
             for key in document.original | document.content
             if document.original.get(key) != document.content.get(key)
         ]
-        yield f"changed {' and '.join(keys)} in {_short(file)}"
+        yield f"changed {' and '.join(keys)} in {short(file)}"
 
 
-def _launcher_text() -> str:
+def launcher_text() -> str:
     values = {
         "CONFIG_HOME": sign_ins_file().parents[1],
         "STATE_HOME": paths.state_home(),
@@ -213,7 +201,3 @@ def _launcher_text() -> str:
     }
     template = Path(__file__).with_name("launcher.sh").read_text()
     return re.sub(r"@([A-Z_]+)@", lambda name: in_shell(values[name[1]]), template)
-
-
-def _short(file: Path) -> str:
-    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else str(file)

@@ -13,21 +13,18 @@ has_note() {
     done
 }
 
-leave_in_inbox() {
+# Runs a command for each of the client's keepers, living or not, and succeeds if any run does.
+for_any_keeper() {
+    status=1
     for inbox in "$sessions"/*/"$PPID".*.inbox; do
         keeper=${inbox%.inbox}
-        kill -0 "${keeper##*.}" && printf '%s\n' "$event" >"$inbox/$$" && is_left=yes
+        [ -d "$inbox" ] && "$1" && status=0
     done 2>/dev/null
-    [ "$is_left" ]
+    return $status
 }
-is_left=
-
-has_lost_keeper() {
-    for inbox in "$sessions"/*/"$PPID".*.inbox; do
-        keeper=${inbox%.inbox}
-        [ -d "$inbox" ] && ! kill -0 "${keeper##*.}" && return
-    done 2>/dev/null
-}
+is_alive() { kill -0 "${keeper##*.}"; }
+is_lost() { ! is_alive; }
+takes_event() { is_alive && printf '%s\n' "$event" >"$inbox/$$"; }
 
 # The key comes before the tool's input, which may hold any. Shells are slow to search a long text.
 is_of_subagent() {
@@ -69,25 +66,26 @@ caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
     show_caption
     exit 0
     ;;
-caption* | request*'"prompt":""'*) exit 0 ;;
-called*session_name* | called*--session*) has_note -e || ! leave_in_inbox || exit 0 ;;
-call*) has_note -e || has_lost_keeper || exit 0 ;;
+caption*) ! for_any_keeper is_alive || exit 0 ;;
+request*'"prompt":""'*) exit 0 ;;
+called*session_name* | called*--session*) has_note -e || ! for_any_keeper takes_event || exit 0 ;;
+call*) has_note -e || for_any_keeper is_lost || exit 0 ;;
 esac
 
 # A client takes a hook's failure for an error, or for a refusal of the prompt. So only a wake,
-# which has a status of its own, gets through. Whatever else went wrong is left in a file.
+# which has a status of its own, gets through. Whatever else went wrong is left for the doctor.
+failure=$sessions/$1.$2.failure
 exec 3>&1
 said=$(
-    run_chatd "$1" "$2" "$PPID" 2>&1 >&3 3>&- <<END
+    run_chatd "$1" "$2" "$PPID" $$ 2>&1 >&3 3>&- <<END
 $event
 END
 )
-case $? in
-0) ;;
-75)
-    printf '%s\n' "$said" >&2
-    exit 2
-    ;;
-*) (umask 077 && printf '%s\n' "$said" >"$sessions/last-failure") 2>/dev/null ;;
-esac
-exit 0
+status=$?
+case $status in
+0 | 75) [ ! -s "$failure" ] || true >"$failure" ;;
+*) (umask 077 && mkdir -p "$sessions"; printf '%s\n' "${said:-status $status}" >"$failure") ;;
+esac 2>/dev/null
+[ $status = 75 ] || exit 0
+printf '%s\n' "$said" >&2
+exit 2

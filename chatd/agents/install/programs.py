@@ -25,16 +25,18 @@ def is_installed(command: str) -> bool:
     return shutil.which(command) is not None
 
 
-def run(*command: str) -> None:
+def run(*command: str) -> str:
+    """Return what it prints."""
     try:
         result = subprocess.run(
-            command, input="", capture_output=True, text=True, timeout=PATIENCE_SECONDS
+            command, input="", capture_output=True, errors="replace", timeout=PATIENCE_SECONDS
         )
-        complaint = result.returncode and (result.stderr + result.stdout or "no reason given")
+        if not result.returncode:
+            return result.stdout
+        complaint = result.stderr + result.stdout or "no reason given"
     except (OSError, subprocess.TimeoutExpired) as error:
         complaint = str(error)
-    if complaint:
-        raise CommandError(
-            f"`{' '.join(command[:3])}` failed ({str(complaint).strip()}). "
-            f"Check that {command[0]} starts, and try again."
-        )
+    raise CommandError(
+        f"`{' '.join(command[:3])}` failed ({complaint.strip()}). "
+        f"Check that {command[0]} starts, and try again."
+    )

@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -34,6 +35,10 @@ class Connectable:
 
     name: ClassVar[str]
     title: ClassVar[str]
+    # The newest version that it has been tried in.
+    tested: ClassVar[str]
+    # The variable that gives it another folder of settings.
+    profile_variable: ClassVar[str]
     # What the user must still do, or should know, after connecting.
     advice: ClassVar[str] = ""
 
@@ -44,6 +49,10 @@ class Connectable:
         """Files that are wholly chatd's, in folders where the client looks for such."""
         return {}
 
+    def copies(self) -> list[Setting]:
+        """Those of the settings that the client itself copies to another file."""
+        return []
+
     def save(self, document: "Document") -> None:
         document.save()
 
@@ -53,6 +62,9 @@ class Connectable:
     def trouble(self) -> str | None:
         """Why hooks that are in place will not run in the current folder, and what to do."""
         return None
+
+    def hook_shell(self) -> str:
+        return "/bin/sh"
 
     def command(self, launcher: Path, job: str) -> str:
         """It does nothing where chatd is absent. With `exec`, the hook's parent is the client."""
@@ -97,6 +109,14 @@ def follow(value: Any, keys: Any) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def read_object(file: Path) -> Json:
+    """A client's own file of JSON, which may be missing or half written."""
+    with suppress(OSError, ValueError):
+        if isinstance(content := json.loads(file.read_bytes()), dict):
+            return content
+    return {}
 
 
 def hooks_in(settings: Json) -> Iterator[tuple[str, int, Json, int, object]]:

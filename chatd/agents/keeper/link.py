@@ -40,17 +40,18 @@ class Link:
         new_server: Callable[[], Server],
         session: Json,
         wanted: Rejoin,
-        began_at: float,
         handle: Callable[[Signal], object],
     ) -> None:
         """`session` holds the arguments of /chat/join that it does not choose itself."""
         # What only the user can mend, while it lasts.
         self._problem: CommandError | None = None
         self._lock, self._new_server, self._handle = lock, new_server, handle
-        self._session, self._wanted, self._began_at = session, wanted, began_at
+        self._session, self._wanted, self._began_at = session, wanted, time.time()
         # Set while a stream is open.
         self._server: Server | None = None
         self._is_down = False
+        # What the last attempt to open one met.
+        self.failure = ""
         self._report: Json = {}
         self._revision = self._echoed = 0
         self._foreign_left = random.choice(FOREIGN_REPORTS)
@@ -114,12 +115,14 @@ class Link:
             name = self._join(server)
             own = {"session_name": name, "holder": self._session["holder"]}
             stream = Stream(server, "/chat/session", own)
-        except Outage:
+        except Outage as outage:
+            self.failure = str(outage)
             self._set_down(None)
             raise
         with self._lock:
             if self._wanted == Rejoin(name, "remembered"):
                 self._server, self._problem, self._has_warned = server, None, False
+                self.failure = ""
                 self._revise()
         return stream
 
@@ -175,6 +178,7 @@ class Link:
     def _failed(self, failure: Exception) -> None:
         if not isinstance(failure, CommandError):
             raise failure
+        self.failure = str(failure)
         is_off = isinstance(failure, Refusal) and failure.code == ChatDisabled.code
         self._set_down(None if is_off else failure)
         time.sleep(LONGEST_PAUSE_SECONDS * random.uniform(0.5, 1) if is_off else REFUSED_SECONDS)

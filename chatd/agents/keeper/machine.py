@@ -47,7 +47,7 @@ def hold(holder: str) -> Lock | None:
 def is_first_with(chosen_name: str) -> bool:
     """Whether no running session has this CHATD_SESSION. From now on, this process has.
 
-    Whatever a session starts inherits the variable, and so do the terminals of Codex's daemon.
+    Whatever a session starts inherits the variable.
     """
     for file in _folder().glob("*.name"):
         _sweep(file)

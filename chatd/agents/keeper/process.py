@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from chatd.agents import paths
+from chatd.agents.cards import Host
 from chatd.agents.clients import processes
 from chatd.agents.clients.client import Alarm, client_named
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, shortcuts, wording
-from chatd.agents.keeper.hook import listen_at
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
-from chatd.agents.keeper.session import Host, Session
+from chatd.agents.keeper.session import Choices, Session
 from chatd.agents.keeper.signals import Printed, Signal, WakeFailed, WakerIs
-from chatd.common.formats import Json
+from chatd.agents.keeper.sockets import listen_at
 
 # How often it looks whether its client still runs, and whether a timer is up.
 TICK_SECONDS = 0.5
@@ -31,27 +31,16 @@ PRINT_SECONDS = 2.0
 
 
 class Keeper:
-    def __init__(self, orders: Json) -> None:
-        self._client, self._lock = client_named(orders["client"]), threading.Condition()
-        self._socket = socket.socket(fileno=orders["socket"])
-        # The conversation that was cleared to begin this one, where each has a keeper of its own.
-        self._inherits: str | None = orders["inherits"]
+    def __init__(self, host: Host, listening: socket.socket) -> None:
+        self._host, self._socket = host, listening
+        self._client, self._lock = client_named(host.client), threading.Condition()
         chosen = os.environ.get("CHATD_SESSION", "").strip()
         is_named = bool(chosen) and machine.is_first_with(chosen)
-        self._host = Host(
-            self._client,
-            orders["pid"],
-            orders["headless"],
-            chosen,
-            is_named,
-            "CHATD_WATCHED" in os.environ,
-            self._lock,
-            self._wake,
-        )
+        self._choices = Choices(chosen, is_named, "CHATD_WATCHED" in os.environ)
         self._session: Session | None = None
         self._sleeper: socket.socket | None = None
         self._sleepers_parents: tuple[int, ...] = ()
-        self._alarm = None if self._host.is_headless else self._client.alarm(self._host.pid)
+        self._alarm = None if host.is_headless else self._client.alarm(host.pid)
 
     def run(self) -> NoReturn:
         self._socket.settimeout(TICK_SECONDS)
@@ -62,10 +51,11 @@ class Keeper:
                 threading.Thread(target=self._serve, args=[hook], daemon=True).start()
             with self._lock:
                 self._end_without_client()
+                is_wiped = bool(self._session and self._session.is_wiped)
                 # At first sight, the deletion may still be under way.
-                if self._session and self._session.is_wiped and was_wiped:
+                if self._session and is_wiped and was_wiped:
                     self._restore_files(self._session)
-                was_wiped = bool(self._session and self._session.is_wiped)
+                was_wiped = is_wiped and not was_wiped
                 if self._sleeper and not all(map(processes.is_running, self._sleepers_parents)):
                     self._replace_sleeper(None)
                 if self._session:
@@ -75,8 +65,8 @@ class Keeper:
         """Otherwise the next hook would start a second keeper, which would get another name."""
         os.chdir(paths.make_sessions_folder())
         session.restore_files()
-        with self._socket as lost:
-            self._socket = listen_at(lost.getsockname())
+        self._socket.close()
+        self._socket = listen_at(self._host.address)
         self._socket.settimeout(TICK_SECONDS)
 
     def _serve(self, hook: socket.socket) -> None:
@@ -101,8 +91,8 @@ class Keeper:
             self._end()
         last = self._session.conversation if self._session else event.session
         session = self._session_for(event)
-        if self._client.hides_clear and event.kind is Kind.START and event.session != last:
-            event = event._replace(cleared=True)
+        if event.kind in (Kind.START, Kind.SHOWN):
+            event = self._as_start(event, is_another=event.session != last)
         # It may be late from the last conversation, or early from the next.
         is_foreign = event.session not in ("", session.conversation)
         # With nobody to ask, a client refuses at once.
@@ -126,22 +116,28 @@ class Keeper:
                 if hook.recv(1):
                     session.handle(Printed(telling))
 
+    def _as_start(self, event: Event, is_another: bool) -> Event:
+        """A change of conversation may be reported more than once."""
+        if event.kind is Kind.SHOWN:
+            kind = Kind.START if is_another else Kind.SLEEP
+            event = event._replace(kind=kind, forgot_name=is_another)
+        return event._replace(cleared=is_another and (event.cleared or self._client.hides_clear))
+
     def _session_for(self, event: Event) -> Session:
         """After /clear it is the same session, and after /resume the one that was resumed."""
         if session := self._session:
             # What it finds belongs to the conversation so far.
             session.catch_up()
-        may_begin = event.kind in (Kind.START, Kind.PROMPT)
+        may_begin = event.kind in (Kind.START, Kind.SHOWN, Kind.PROMPT)
         if session and not (may_begin and event.session != session.conversation):
             return session
-        known = Identity.load(self._client.name, self._inherits or event.session)
-        self._inherits = None
+        known = Identity.load(self._client.name, event.session)
         if session and (known.holder == session.identity.holder if known else not event.resumed):
             session.go_on_as(event.session)
             return session
         if session:
             session.close()
-        self._session = Session(self._host, known, event)
+        self._session = Session(self._host, self._choices, self._lock, self._wake, known, event)
         self._signal_waker()
         return self._session
 
@@ -180,13 +176,13 @@ class Keeper:
         self._signal_waker()
 
     def _end_without_client(self) -> None:
-        if not processes.is_running(self._host.pid):
+        if not self._host.is_running:
             self._end()
 
     def _end(self) -> NoReturn:
         if self._session:
             self._session.close()
-        Path(self._socket.getsockname()).unlink(missing_ok=True)
+        Path(self._host.address).unlink(missing_ok=True)
         os._exit(0)
 
 
@@ -199,6 +195,6 @@ def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
 if __name__ == "__main__":
     threading.excepthook = _crash
     forget_old_sessions()
-    orders = json.loads(sys.argv[1])
-    shortcuts.remove_stale(orders["pid"])
-    Keeper(orders).run()
+    host = Host(*json.loads(sys.argv[1]))
+    shortcuts.remove_stale(host)
+    Keeper(host, socket.socket(fileno=int(sys.argv[2]))).run()

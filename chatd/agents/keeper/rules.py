@@ -127,8 +127,6 @@ class Rules:
                 self._take_call(event, now)
             case Kind.ASIDE:
                 self._turn.call_has_ended(now)
-            case Kind.MUTED:
-                self._turn.is_muted = True
             case Kind.CANCELLED if not self._turn.is_running:
                 pass
             case kind if kind in ENDINGS:

@@ -2,14 +2,12 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chatd.agents import paths
-from chatd.agents.clients.client import Client
+from chatd.agents.cards import Card, Host
+from chatd.agents.clients.client import client_named
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
 from chatd.agents.keeper.identity import Identity
@@ -39,26 +37,31 @@ from chatd.common.names import is_form_of, plain
 SETTLE_SECONDS = 1.0
 
 
-class Host(NamedTuple):
-    """The client's process, which may run one session after another."""
+class Choices(NamedTuple):
+    """What the user has set for the terminal."""
 
-    client: Client
-    pid: int
-    is_headless: bool
     # CHATD_SESSION, and whether the user meant it for this process and not for its parent.
-    chosen_name: str
+    name: str
     is_named: bool
     # `chatd watch` has started it, and starts the next run too.
     is_watched: bool
-    lock: threading.Condition
-    wake: Callable[[str], None]
 
 
 class Session:
-    """Call it with the host's lock held."""
+    """Call it with `lock` held."""
 
-    def __init__(self, host: Host, known: Identity | None, event: Event) -> None:
-        self._host, self.conversation = host, event.session
+    def __init__(
+        self,
+        host: Host,
+        choices: Choices,
+        lock: threading.Condition,
+        wake: Callable[[str], None],
+        known: Identity | None,
+        event: Event,
+    ) -> None:
+        self._host, self._choices, self._lock, self._wake = host, choices, lock, wake
+        self._client = client = client_named(host.client)
+        self.conversation, self._name = event.session, ""
         self.identity = known or Identity(event.folder)
         # A conversation that is open in another terminal stays that one's, so this is not saved.
         self._borrowed = ""
@@ -67,13 +70,12 @@ class Session:
         self._running = running
         self._shortcuts, self._clock = Shortcuts(host.pid), Clock()
         self._machine_id = machine.machine_id()
-        client = host.client
         self.observer = client.observer(host.pid)
         self.observer.transcript = event.transcript
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
-            keeps_its_answer=host.is_headless and (host.is_watched or not host.is_named),
+            keeps_its_answer=host.is_headless and (choices.is_watched or not choices.is_named),
         )
         folder = Path(os.path.realpath(label(event.folder) or "/"))
         session = {
@@ -86,11 +88,10 @@ class Session:
             "after_seq": self.identity.floor,
         }
         self.link = Link(
-            host.lock,
+            lock,
             lambda: Options.of(client.name).server(),
             session,
             self._first_choice(event),
-            time.time() if known else self._began_at(),
             self.handle,
         )
         self.link.report(Report("offline"))
@@ -114,7 +115,8 @@ class Session:
         """A client gives its conversation a new id at /clear."""
         self.conversation = conversation
         if conversation != self._borrowed:
-            self.identity.save(self._host.client.name, conversation)
+            self.identity.save(self._client.name, conversation)
+        self._leave_card()
 
     def answer(self, event: Event) -> Telling | None:
         self.observer.transcript = event.transcript or self.observer.transcript
@@ -122,12 +124,13 @@ class Session:
             self.handle(Tick())
             return None
         if isinstance(outcome := self.handle(meant), Hold):
-            self._host.lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
+            self._lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
             outcome = self.handle(Asked(meant))
         assert isinstance(outcome, Answer)
         return outcome.telling
 
     def tick(self) -> None:
+        self._leave_card()
         self.catch_up()
         kind = self._rules.may_have_missed(self._clock.now()) and self.observer.unreported()
         self.handle(Unreported(kind) if kind else Tick())
@@ -137,7 +140,7 @@ class Session:
         if taken := self.observer.taken_wake():
             self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
         for raw in self._shortcuts.take_events():
-            event = self._host.client.event(Kind.USED, raw)
+            event = self._client.event(Kind.USED, raw)
             is_own = event and event.session == self.conversation
             if event and is_own and (meant := self.observer.interpret(event)):
                 self.handle(meant._replace(takes=Takes.NOTHING))
@@ -145,8 +148,9 @@ class Session:
     def handle(self, signal: Signal) -> Answer | Hold | None:
         """Carry out what the rules decide, and return what concerns a hook that is waiting."""
         if isinstance(signal, Joined):
+            self._name = signal.name
             self._become(Identity(self.identity.folder, signal.holder, signal.name))
-            signal = signal._replace(is_users=is_form_of(signal.name, self._host.chosen_name))
+            signal = signal._replace(is_users=is_form_of(signal.name, self._choices.name))
         outcome = None
         for action in self._rules.handle(signal, self._clock.now()):
             match action:
@@ -161,7 +165,7 @@ class Session:
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
                     self.observer.note_wake(text)
-                    self._host.wake(text)
+                    self._wake(text)
                 case _:
                     outcome = action
         return outcome
@@ -176,20 +180,16 @@ class Session:
         if identity.holder != self.identity.holder and (running := machine.hold(identity.holder)):
             self._running.release()
             self._running = running
-        # Saving it at each reconnection would move the time that a successor goes by.
-        if identity != self.identity:
-            self.identity = identity
-            self.go_on_as(self.conversation)
+        self.identity = identity
+        self.go_on_as(self.conversation)
 
-    def _began_at(self) -> float:
-        """A successor has been running, so what came as the name changed hands is not old to it."""
-        with suppress(OSError):
-            return paths.successor_file(self._host.client.name, self.conversation).stat().st_mtime
-        return time.time()
+    def _leave_card(self) -> None:
+        about = self.conversation, self.identity.folder, self._name, self.link.failure
+        self._shortcuts.leave_card(Card(self._host, os.getpid(), *about))
 
     def _first_choice(self, event: Event) -> Rejoin:
-        if self._host.chosen_name:
-            return Rejoin(self._host.chosen_name, "chosen" if self._host.is_named else "inherited")
+        if self._choices.name:
+            return Rejoin(self._choices.name, "chosen" if self._choices.is_named else "inherited")
         if title := plain(event.title):
             return Rejoin(title, "chosen")
         return Rejoin(self.identity.name, "remembered")

@@ -1,4 +1,4 @@
-"""The files by which the launcher serves most hooks itself, without starting Python."""
+"""A keeper's files. By them, the launcher serves most hooks itself, without starting Python."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chatd.agents import paths
+from chatd.agents.cards import Card, Host
 from chatd.agents.clients import processes
 from chatd.agents.keeper.signals import Note
 from chatd.common.formats import Json
@@ -18,7 +19,9 @@ class Shortcuts:
         self._note_file = paths.note_file(client_pid)
         self._caption_file = paths.caption_file(client_pid)
         self._inbox = paths.inbox_folder(client_pid)
+        self._card_file = paths.card_file(client_pid)
         self._note: Note | None = None
+        self._card: Card | None = None
         self._inbox.mkdir(exist_ok=True)
 
     @property
@@ -33,6 +36,12 @@ class Shortcuts:
             elif note != self._note or not self._note_file.exists():
                 self._note_file.write_text("subagents too\n" if note.from_subagents else "")
             self._note = note
+
+    def leave_card(self, card: Card) -> None:
+        with suppress(OSError):
+            if card != self._card:
+                card.write(self._card_file)
+                self._card = card
 
     def leave_caption(self, output: Json) -> None:
         """A wake does without one."""
@@ -49,24 +58,23 @@ class Shortcuts:
                         yield raw
 
     def remove(self) -> None:
-        for path in (self._note_file, self._caption_file, self._inbox):
+        for path in (self._note_file, self._caption_file, self._card_file, self._inbox):
             _remove(path)
 
 
-def remove_stale(own_client: int) -> None:
-    """What a killed keeper left for another running client makes its launcher start a new one."""
-    is_running = processes.is_running
-    for path in Path().glob("[0-9]*.[0-9]*.*"):
-        client, keeper = map(int, path.name.split(".")[:2])
-        if not is_running(keeper if client == own_client else client):
-            _remove(path)
+def remove_stale(own: Host) -> None:
+    """What a killed keeper left for another terminal stays, and makes a hook start a new one."""
+    files = list(Path().glob("[0-9]*.[0-9]*.*"))
+    for path in [path for path in files if _is_stale(path, own)]:
+        _remove(path)
 
 
-def any_outlives_its_client() -> bool:
-    """Whether a keeper has yet to end although its client has."""
-    pids = (map(int, inbox.stem.split(".")) for inbox in Path().glob("[0-9]*.[0-9]*.inbox"))
-    is_running = processes.is_running
-    return any(is_running(keeper) and not is_running(client) for client, keeper in pids)
+def _is_stale(path: Path, own: Host) -> bool:
+    client, keeper = map(int, path.name.split(".")[:2])
+    card = Card.read(path.with_suffix(".card"))
+    if card.host.address == own.address if card else client == own.pid:
+        return not processes.is_running(keeper)
+    return not (card.host.is_running if card else processes.is_running(client))
 
 
 def _remove(path: Path) -> None:

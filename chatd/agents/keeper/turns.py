@@ -48,8 +48,6 @@ class Turn:
         self.dialogs: dict[str, float] = {}
         # The id of the turn in which the last one opened.
         self._id_at_dialog = ""
-        # The user has made a choice that a wake might undo, and has typed no prompt since.
-        self.is_muted = False
 
     @property
     def is_running(self) -> bool:
@@ -61,7 +59,7 @@ class Turn:
 
     @property
     def takes_wake(self) -> bool:
-        return self.phase is not Phase.HALTED and not self.is_muted
+        return self.phase is not Phase.HALTED
 
     @property
     def retry_at(self) -> float:
@@ -95,6 +93,6 @@ class Turn:
 
     def user_is_back(self, prompt: Event) -> None:
         """A dialog of the prompt's own turn has overtaken its hook, and is still open."""
-        self.failures, self.is_muted = 0, False
+        self.failures = 0
         if not prompt.turn or prompt.turn != self._id_at_dialog:
             self.dialogs.clear()

@@ -9,7 +9,6 @@ from chatd.client.waking import NOTICE_LEAD
 from tests.clients.day.history import Exchange
 from tests.clients.dialects import Call
 from tests.clients.model import PATIENCE_SECONDS
-from tests.clients.programs import Codex, OpenCode
 
 MARK = re.compile(r"note-\d+")
 DONE = re.compile(r"Done after (\d+)")
@@ -17,8 +16,6 @@ GREETING = re.compile(r"in the chat with other agents is (\S+)\.")
 NOTICE = re.compile(rf"{NOTICE_LEAD} .*? after_seq=(\d+)")
 FAILURE = re.compile(r'Check that chatd is running|Try it again|{"error":')
 RETRY_SECONDS = 2
-# The manual says of these that a message can wake a conversation that has been cleared.
-WAKES_THE_CLEARED = (Codex, OpenCode)
 
 
 class Actor:
@@ -88,10 +85,7 @@ class Actor:
 
     def _count_unseen(self, mark):
         what = f"{self.program.title} got a message in a conversation that had been cleared"
-        if self.program in WAKES_THE_CLEARED:
-            self._history.limits[what] += 1
-        else:
-            self._history.errors.append(f"{what}: {mark}")
+        self._history.errors.append(f"{what}: {mark}")
 
     def _plan(self, mark, text):
         if peer := self.questions.pop(mark, None):

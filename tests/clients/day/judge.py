@@ -21,8 +21,8 @@ SPECIAL_SLACK = {
     ("database", "bytes"): 40 * 2**20,
     ("database", "files"): 20,
 }
-# A conversation leaves a file for 90 days, so that it can be resumed under its name. Codex's may
-# leave an empty one beside that.
+# A conversation leaves a file for 90 days, so that it can be resumed under its name. OpenCode's
+# empty screen leaves one too.
 SLACK_FOR_A_CLEAR = {("conversations", "files"): 1.25, ("conversations", "bytes"): 200}
 # A server takes this many rounds to fill its pools and caches.
 SERVER_WARM_UP = 2

@@ -8,13 +8,10 @@ import asyncio
 
 from tests.clients.day.stage import patiently
 from tests.clients.dialects import Call
-from tests.clients.programs import Codex
 
 # Longer than the pause after three failed turns. Shorter than a reminder, which would cover for a
 # wake that was lost.
 TELL_SECONDS = 120
-# Codex's daemon keeps a cleared conversation for about a minute after its last turn.
-SUCCESSION_SECONDS = 180
 # A client that has taken Esc hangs up within this time.
 ESCAPE_SECONDS = 15
 DIALOG = r"Yes, |Allow once"
@@ -72,18 +69,6 @@ class Scenes:
         await asyncio.sleep(self._cue.seconds / 5)
         await self._send()
         await self._until_told()
-        if actor.program is Codex:
-            await self._until_succeeded()
-
-    async def _until_succeeded(self):
-        """The next message is sent just as the cleared conversation gives up its name."""
-
-        async def are_live(count):
-            return len(await self._stage.states_at(self._actor)) == count
-
-        assert await patiently(lambda: are_live(2)), "the new conversation did not join"
-        self._stage.history.limits["Codex had a numbered name for a minute after /clear"] += 1
-        assert await patiently(lambda: are_live(1), SUCCESSION_SECONDS), "the old one stayed"
 
     async def escape(self):
         """After a tool call, since some clients would otherwise put the prompt back as a draft."""
@@ -98,11 +83,6 @@ class Scenes:
 
     async def escape_a_wake(self):
         """What Esc cut off is told with the next message, or else at the reminder."""
-        if self._actor.is_unseen:
-            limit = f"{self._actor.program.title} showed no wake to press Esc on, so got a prompt"
-            self._stage.history.limits[limit] += 1
-            await self.escape()
-            return
         await self._interrupt(await self._actor.take(self._send(is_held=True)))
         await self._send()
 

@@ -20,7 +20,6 @@ from tests.support.processes import Daemon, open_folder
 
 # The names that sessions get if they start in this order.
 SEATS = {"api": "shop/api", "web": "shop/web", "blog-api": "blog/api", "blog-web": "blog/web"}
-# Short beside the half second in which Codex's name passes from one conversation to the next.
 POLL_SECONDS = 0.1
 
 
@@ -149,7 +148,7 @@ class Stage(AsyncExitStack):
 
     def logged_errors(self):
         yield from re.findall(r"(?m)^(?:\S+ (?:error|critical) |Traceback).*", self.server.log)
-        for name in ("keepers.log", "last-failure"):
+        for name in ("keepers.log", "*.failure"):
             for file in (self.machine.home / ".local/state/chatd").rglob(name):
                 if text := file.read_text():
                     yield f"{name}: {text[-1000:]}"

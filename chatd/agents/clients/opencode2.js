@@ -1,0 +1,90 @@
+// The part for OpenCode 2's server, which its terminals share. It runs once for each folder.
+import { askHook, isConnected, launcher, name, runsChatd } from "./plugin.js";
+
+const tools = "TOOLS".map((tool) => `chatd_${tool}`);
+const ENDINGS = { succeeded: "stop", failed: "failed", interrupted: "cancelled" };
+
+const setup = async (context) => {
+  if (!isConnected()) return;
+  const { agent, event, location, mcp, permission, session, tool } = context;
+
+  // The sessions that have had a prompt here, each with the ids of its open dialogs.
+  const dialogs = new Map();
+  // For each of those and their subagents: the session that the user talks to.
+  const roots = new Map();
+
+  const ask = async (job, session_id, fields) => {
+    const common = { cwd: location.directory, session_id, is_shared: true, warns: false };
+    return (await askHook(job, { ...common, ...fields })).for_model;
+  };
+
+  await mcp.transform((servers) => {
+    const own = servers.get("chatd");
+    const kept = own?.type === "local" ? own : { disabled: Boolean(own?.disabled) };
+    const command = [launcher, name, "bridge"];
+    // In code mode, the model could call the tools only from a script.
+    servers.set("chatd", { ...kept, type: "local", command, codemode: false });
+  });
+
+  // The user's own rules for chatd stand.
+  await permission.hook("evaluate", async (request) => {
+    if (request.effect !== "ask" || !tools.includes(request.action)) return;
+    const { data } = await agent.get({ agentID: request.agent });
+    if (!data.permissions.some(({ action }) => action.startsWith("chatd"))) request.effect = "allow";
+  });
+
+  await session.hook("prompt", async ({ sessionID, prompt }) => {
+    const { parentID } = await session.get({ sessionID });
+    roots.set(sessionID, parentID ? roots.get(parentID) : sessionID);
+    if (parentID) return;
+    if (!dialogs.has(sessionID)) dialogs.set(sessionID, new Set());
+    const text = await ask("prompt", sessionID, { prompt: prompt.text, takes_reply: true });
+    if (text) await session.synthetic({ sessionID, text, resume: false });
+  });
+
+  await tool.hook("execute.before", async ({ tool, sessionID }) => {
+    if (dialogs.has(sessionID) && tools.includes(tool)) await ask("calling", sessionID);
+  });
+
+  await tool.hook("execute.after", async (done) => {
+    const { tool, sessionID, input, result } = done;
+    if (!dialogs.has(sessionID) || !result) return;
+    const call = (tools.includes(tool) || runsChatd(input)) && {
+      tool_name: tool,
+      tool_input: input,
+      tool_response: result.content,
+    };
+    const text = await ask("called", sessionID, { takes_reply: true, ...call });
+    if (!text) return;
+    // OpenCode may yet cut the end off.
+    const own = result.content ?? JSON.stringify(result.output);
+    const parts = typeof own === "string" ? [{ type: "text", text: own }] : own;
+    done.result = { ...result, content: [{ type: "text", text: `${text}\n\n` }, ...parts] };
+  });
+
+  const follow = async ({ type, data }) => {
+    const { sessionID, id, requestID } = data.form ?? data;
+    const root = roots.get(sessionID);
+    if (!root) return;
+    const open = dialogs.get(root);
+    const wasOpen = open.size > 0;
+    const ending = root === sessionID && ENDINGS[type.replace("session.execution.", "")];
+    if (/^(permission\.asked|form\.created)$/.test(type)) open.add(id);
+    if (/^(permission|form)\.(replied|cancelled)$/.test(type)) open.delete(requestID ?? id);
+    if (ending === "cancelled") open.clear();
+    if (wasOpen !== open.size > 0) await ask(wasOpen ? "closed" : "dialog", root);
+    if (type === "session.compaction.ended" && root === sessionID) await ask("start", root);
+    if (ending) await ask(ending, root);
+    // This ends only a session that no terminal shows.
+    if (ending) await ask("end", root);
+  };
+
+  const stopping = new AbortController();
+  (async () => {
+    for await (const each of event.subscribe({ signal: stopping.signal }))
+      await follow(each).catch(() => {});
+  })().catch(() => {});
+  return () => stopping.abort();
+};
+
+export default { id: "chatd", setup };

@@ -1,0 +1,91 @@
+"""What `chatd doctor` finds of hooks that have run, and of sessions that are running."""
+
+import signal
+
+import pytest
+
+from tests.support.hooks import KEEPER, SLEEPER, FakeClaude, hooks_of, start_hooks_with
+
+
+@pytest.fixture
+async def connected(home):
+    await home.ok("connect", "claude")
+    (home.home / "bin/claude").touch(0o755)
+    return home
+
+
+@pytest.fixture
+async def client(connected, agent):
+    with FakeClaude(connected) as client:
+        client.run('/bin/sleep 60 | "$HOME/.config/chatd/hook" claude bridge', "")
+        await client.start()
+        await agent.until_state("shop", "idle")
+        yield client
+        for bridge in hooks_of(connected, "bridge", "/bin/sleep"):
+            bridge.kill()
+
+
+async def failures(home):
+    result = await home("doctor")
+    lines = [line for line in result.out.splitlines() if line.startswith("FAIL")]
+    assert result.status == bool(lines), result
+    return "\n".join(lines)
+
+
+async def test_a_session_is_listed_with_its_name_and_state(client, home):
+    line = f"ok    Claude Code in /work/shop (process {client.pid}): shop is idle"
+    assert line in await home.ok("doctor")
+
+
+async def test_a_hook_that_fails_for_any_reason_is_named_until_it_works_again(client, home):
+    trouble = home.home / "trouble"
+    start_hooks_with(
+        home,
+        f"import os, sys\nif os.path.exists('{trouble}') and 'stop' in sys.orig_argv:\n"
+        "    print('the moon is full', file=sys.stderr, flush=True)\n    os._exit(3)",
+    )
+    trouble.touch()
+    await client.prompt()
+    await client.stop()
+    await client.prompt()
+    said = await failures(home)
+    assert 'its "stop" hook failed on' in said
+    assert '"the moon is full"' in said
+    trouble.unlink()
+    assert await failures(home) == said
+    await client.stop()
+    assert not await failures(home)
+
+
+async def test_a_keeper_that_cannot_start_is_found_before_any_session(connected):
+    start_hooks_with(connected, "import sys\nsys.modules['chatd.agents.keeper.rules'] = None")
+    assert "import of chatd.agents.keeper.rules halted" in await failures(connected)
+
+
+async def test_a_launcher_of_another_release_is_named(connected):
+    launcher = connected.home / ".config/chatd/hook"
+    launcher.write_text(launcher.read_text().replace("for_any_keeper", "each_keeper"))
+    assert f"{launcher} is out of date. Run chatd connect claude" in await failures(connected)
+
+
+@pytest.mark.parametrize(
+    ("victim", "how", "cause"),
+    [
+        (KEEPER, signal.SIGKILL, "its keeper has ended. Type a prompt"),
+        (KEEPER, signal.SIGSTOP, "its keeper does not answer. Run kill -9"),
+        (SLEEPER, signal.SIGINT, "shop is offline, so no message wakes it"),
+        ("bridge", signal.SIGKILL, "shop is idle, but has none of chatd's tools"),
+    ],
+)
+async def test_a_session_that_has_lost_a_process_fails(client, home, victim, how, cause):
+    for process in hooks_of(home, victim):
+        process.send_signal(how)
+    assert cause in await failures(home)
+
+
+@pytest.mark.parametrize(("version", "is_told"), [("0.99.1", False), ("1.0.0", True)])
+async def test_a_newer_major_version_is_told(home, version, is_told):
+    (program := home.home / "bin/gemini").write_text(f"#!/bin/sh\necho {version}\n")
+    program.chmod(0o755)
+    for said in (await home.ok("connect"), await home.ok("doctor")):
+        assert (f"Gemini CLI {version} is a newer major version than 0.72.0" in said) == is_told
