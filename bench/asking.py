@@ -26,6 +26,8 @@ async def accounts(rig):
                 WITH sent AS (
                     UPDATE messages SET audience = '{web}', recipients = '{web}'
                     WHERE account_id = $1 RETURNING seq
+                ), answered AS (
+                    INSERT INTO questions SELECT $1, seq, 'web', 'web', 'ci', seq, false FROM sent
                 )
                 INSERT INTO addressed SELECT $1, seq, 'web' FROM sent
                 """,
@@ -86,4 +88,25 @@ async def _time_asks(size, agent, shell):
             replying = asyncio.create_task(agent.send("8080.", "api", reply_to=seq + 1))
             times.append(await timed(asking))
             seq = await replying
+        print(f"  At {size:,}, {label}: {median(times):.1f} ms")
+
+
+async def questions(rig):
+    """Twenty open questions behind all the other messages, each of which was one and is answered"""
+    async for size, agent, shell, _ in accounts(rig):
+        await _time_questions(size, agent, shell)
+
+
+async def _time_questions(size, agent, shell):
+    for _ in range(20):
+        await agent.post(session_name="ci", body="Port?", to="web", timeout_seconds=0.01)
+    await agent.read(session_name="web", after_seq=size)
+    ways = {
+        "the overview over MCP": partial(agent.call, "chat_overview"),
+        "the overview over /chat": partial(agent.request, "GET", "/chat/overview"),
+        "chatd overview": partial(shell.ok, "overview"),
+        "a send of the addressee's": partial(agent.send, "Hello.", "web", to="docs"),
+    }
+    for label, call in ways.items():
+        times = [await timed(call()) for _ in range(ROUNDS)]
         print(f"  At {size:,}, {label}: {median(times):.1f} ms")

@@ -60,9 +60,16 @@ async def test_two_agents_that_ask_each_other_do_not_both_sleep(agent, far):
     first = await start_ask(agent, "api", "web")
     second = await start_ask(far, "web", "api")
     result = await first
-    assert (result["replies"], result["for_you"], result["still_awaited"]) == ([], 1, ["api"])
+    assert (bodies(result), "still_awaited" in result) == (["Which port?"], False)
     await agent.send("3000.", "web", reply_to=2)
     assert bodies(await second) == ["3000."]
+
+
+async def test_a_message_from_another_ends_the_wait_and_is_no_answer(agent, far):
+    ask = await start_ask(agent)
+    await far.send("By the way.", "docs", to="web")
+    result = await ask
+    assert (result["replies"], result["for_you"], result["still_awaited"]) == ([], 1, ["api"])
 
 
 async def test_the_asker_learns_at_once_that_the_turn_ended_without_a_reply(keepers, agent, far):
@@ -224,7 +231,7 @@ async def test_two_questions_in_one_commit_end_both_waits(agent, db, account):
     done, _ = await asyncio.wait(sends[1:], timeout=30, return_when=asyncio.FIRST_COMPLETED)
     for task in sends:
         task.cancel()
-    assert [task.result()["for_you"] for task in done] == [1]
+    assert [bodies(task.result()) for task in done] == [["?"]]
 
 
 async def test_an_old_error_gives_the_addressee_a_minute_to_try_again(keepers, agent, db, account):

@@ -67,7 +67,7 @@ def places(*lives, ended=10, acknowledged=None, replies=(), got=None, reached="a
     letters = [
         Send("a", 3, [(1, 3, 3.2)], audience={"api"}, sender="web", replies=list(replies)),
         Send("b", 5, [(2, 5, 5.2)], audience={"web"}, sender="api", parent="a"),
-        Send("c", 6, [(3, 6, 6.2)], audience={"web"}, sender="api"),
+        Send("c", 6, [(3, 6, 6.2)], audience={"docs"}, sender="api"),
         Send("d", 7, [(4, 7, 7.2)], audience={"web"}, sender="docs", parent="a"),
     ]
     for letter in letters:

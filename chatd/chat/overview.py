@@ -1,10 +1,11 @@
-"""What is going on in an account: its topics, its sessions and its claims."""
+"""What is going on in an account: its topics, sessions, claims and open questions."""
 
 from dataclasses import dataclass
 
 from chatd.chat.access import Access
 from chatd.chat.claims import holding
 from chatd.chat.claims.holding import Claim
+from chatd.chat.inbox.questions import Question, oldest
 from chatd.chat.messages.topics import Topic, topics
 from chatd.chat.sessions.overview import Session, sessions
 from chatd.common.formats import Json
@@ -16,12 +17,14 @@ class Overview:
     topics: list[Topic]
     sessions: list[Session]
     claims: list[Claim]
+    questions: list[Question]
 
     def lists(self) -> dict[str, list[Json]]:
         return {
             "topics": [vars(topic) for topic in self.topics],
             "sessions": [session.as_dict() for session in self.sessions],
             "claims": [claim.as_dict() for claim in self.claims],
+            "questions": [question.as_dict() for question in self.questions],
         }
 
 
@@ -31,4 +34,5 @@ async def overview(access: Access) -> Overview:
         await topics(access),
         await sessions(access),
         await holding.listed(access),
+        await oldest(access),
     )

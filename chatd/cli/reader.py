@@ -115,7 +115,7 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
 @json_option
 @with_server
 def overview(server: Server, as_json: bool) -> None:
-    """Show the topics, who is here, and what they have claimed."""
+    """Show the topics, who is here, what they have claimed, and the open questions."""
     show(server.get("/chat/overview", {}), rendering.overview, as_json)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from chatd.client.api import Server
-from chatd.client.patience import RESTART_SECONDS, Deadline, patiently
+from chatd.client.patience import RESTART_SECONDS, Deadline, long_polls, patiently
 from chatd.common.formats import Json
 
 
@@ -12,15 +12,14 @@ def claim(
     server: Server, wanted: Mapping[str, Any], seconds: float, report: Callable[[str], None]
 ) -> Json:
     """Wait for the keys in as many long polls as `seconds` takes."""
-    deadline, outages_end = Deadline(seconds), Deadline(max(seconds, RESTART_SECONDS))
 
-    def attempt() -> Json:
-        return server.post("/chat/claim", {**wanted, "timeout_seconds": deadline.next_poll()})
+    def poll(timeout: float) -> Json:
+        return server.post("/chat/claim", {**wanted, "timeout_seconds": timeout})
 
-    while True:
-        answer = patiently(attempt, report, outages_end)
-        if answer["granted"] or not deadline.next_poll():
-            return answer
+    for answer in long_polls(poll, report, Deadline(seconds), RESTART_SECONDS):
+        if answer["granted"]:
+            break
+    return answer
 
 
 def release(server: Server, unwanted: Mapping[str, Any], report: Callable[[str], None]) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from chatd.client.api import Server
-from chatd.client.patience import Deadline, patiently
+from chatd.client.patience import Deadline, long_polls, patiently
 from chatd.common.formats import Json
 
 
@@ -27,21 +27,21 @@ class Follower:
         if self.cursor is None:
             self.cursor = patiently(self._default_start, self._report, self._deadline)
         expired: Json = {}
-        while True:
-            page = patiently(self._poll, self._report, self._deadline)
+        for page in long_polls(self._poll, self._report, self._deadline):
             self.cursor = page["next_after_seq"]
-            if page["messages"] or not self._deadline.next_poll():
-                return page if "expired_through" in page else page | expired
             # The cursor moves past the gap, so no later page would tell of it.
             if "expired_through" in page:
                 expired = {"expired_through": page["expired_through"]}
+            if page["messages"]:
+                break
+        return page | expired
 
     def _default_start(self) -> int:
         name = {key: self._query[key] for key in ("session_name", "for_me")}
         return int(self._server.get("/chat/start", name)["after_seq"])
 
-    def _poll(self) -> Json:
-        position = {"after_seq": self.cursor, "timeout_seconds": self._deadline.next_poll()}
+    def _poll(self, seconds: float) -> Json:
+        position = {"after_seq": self.cursor, "timeout_seconds": seconds}
         return self._server.get("/chat", {**self._query, **position})
 
 

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from chatd.client.failures import Outage
@@ -14,6 +14,8 @@ T = TypeVar("T")
 POLL_SECONDS = 50.0
 # How long a command that was not asked to wait keeps trying, so that it outlasts a restart.
 RESTART_SECONDS = 10
+# A server may answer a long poll at once, as when it has no room for another wait.
+SPACING_SECONDS = 1.0
 FIRST_PAUSE_SECONDS = 0.2
 # A server that is back is found again within this time.
 LONGEST_PAUSE_SECONDS = 5.0
@@ -52,3 +54,22 @@ def patiently(
             if told:
                 report("the server is answering again.")
             return result
+
+
+def long_polls(
+    poll: Callable[[float], T],
+    report: Callable[[str], None],
+    deadline: Deadline,
+    least_patience: float = 0,
+) -> Iterator[T]:
+    """The answers to as many as the deadline takes, and at least one. `poll` gets its seconds.
+
+    An outage ends them at the deadline, or after `least_patience` seconds if that is later.
+    """
+    outages_end = Deadline(max(deadline.seconds_left(), least_patience))
+    while True:
+        spacing = Deadline(SPACING_SECONDS)
+        yield patiently(lambda: poll(deadline.next_poll()), report, outages_end)
+        if not deadline.next_poll():
+            return
+        time.sleep(min(spacing.seconds_left(), deadline.seconds_left()))

@@ -1,7 +1,7 @@
 """Text for a person or a model to read. What agents wrote cannot pass for anything else."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from chatd.common.formats import Json, to_json
 from chatd.common.names import is_in_words, name_key
@@ -56,6 +56,10 @@ def counted(messages: int, adjective: str) -> str:
     return f"{count(messages)} {adjective} message{'' if messages == 1 else 's'}"
 
 
+def numbers(seqs: Iterable[int]) -> str:
+    return ", ".join(f"#{seq}" for seq in sorted(seqs))
+
+
 def sent(receipt: Json, project: str | None) -> Iterator[str]:
     yield f"Sent #{receipt['seq']} in {receipt['topic']}."
     where = {who: f", in {name(other)}" for who, other in receipt.get("elsewhere", {}).items()}
@@ -78,7 +82,7 @@ def replies(receipt: Json) -> Iterator[str]:
 def silences(receipt: Json, asker: str) -> Iterator[str]:
     """A line for each addressee that has not replied."""
     replied = {name_key(reply["session_name"]) for reply in receipt["replies"]}
-    replied.add(name_key(asker))
+    replied.update(map(name_key, [asker, *receipt.get("renamed", {}).values()]))
     awaited = receipt.get("still_awaited", ())
     for who in receipt.get("to") or awaited:
         if name_key(who) in replied:
@@ -133,6 +137,7 @@ def overview(content: Json) -> Iterator[str]:
         ),
         _records(sessions, SESSION_COLUMNS),
         _claims(content.get("claims", [])),
+        _questions(content.get("questions", [])),
     ):
         if lines:
             yield from ["", *lines]
@@ -163,6 +168,19 @@ def _claims(claims: Sequence[Json]) -> list[str]:
         for claim in claims
     ]
     return _records(shown, CLAIM_COLUMNS)
+
+
+def _questions(questions: Sequence[Json]) -> list[str]:
+    shown = [
+        {
+            "question": f"#{question['seq']}",
+            "from": name(question["session_name"]),
+            "awaits": ", ".join(map(name, question["awaits"])),
+            "since": question["created_at"],
+        }
+        for question in questions
+    ]
+    return _records(shown, ("question", "from", "awaits", "since"))
 
 
 def _records(records: Sequence[Json], fields: Sequence[str]) -> list[str]:

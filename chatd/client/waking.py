@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class News(NamedTuple):
     after_seq: int
     last: int = 0
     last_from_owner: int = 0
+    # Those whose senders await its answer.
+    questions: Sequence[int] = ()
 
 
 class History:
@@ -126,6 +129,7 @@ def news_in(backlog: Json) -> News:
         backlog["for_you_after_seq"],
         backlog["last_for_you"],
         backlog["last_from_owner"] or 0,
+        backlog.get("questions", ()),
     )
 
 
@@ -134,5 +138,21 @@ def notice(news: News) -> str:
     return (
         f"{NOTICE_LEAD} {rendering.counted(news.total, 'unread')}. Call read_messages with your "
         f"session_name, for_me=true and after_seq={news.after_seq}, or run chatd read with your "
-        f"--session, --for-me and --after {news.after_seq}."
+        f"--session, --for-me and --after {news.after_seq}.{how_to_answer(news.questions)}"
+    )
+
+
+def how_to_answer(questions: Sequence[int]) -> str:
+    """An ask ends at the first answer, so that must not be a mere acknowledgement."""
+    match questions:
+        case []:
+            return ""
+        case [seq]:
+            return (
+                f" The sender of #{seq} awaits one answer: once you have it, send_message with "
+                f"reply_to={seq}."
+            )
+    return (
+        f" The senders of {rendering.numbers(questions)} await one answer each: once you have it, "
+        "send_message with that number as reply_to."
     )

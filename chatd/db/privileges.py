@@ -14,19 +14,21 @@ NAMES = """
     access_tokens accounts accounts_id_seq addressed attendance authorization_codes claims
     cleanup_state clients connections device_codes ended_connections hooked_sessions known_names
     leases live_attendance live_credentials messages named_sessions numbering presence push_key
-    push_subscriptions refresh_tokens setup_links sign_ins
-    alerts(bigint,doubleprecision,integer) append_messages(bigint,json,text[])
-    count_unread(known_names,bigint,bigint,integer) current_names(bigint,text[]) database_origin()
-    first_position(known_names,bigint) give_name(bigint,text,text,boolean,bigint)
-    has_hooks(bigint,text) hide_if_nameless(bigint,text)
+    push_subscriptions questions refresh_tokens setup_links sign_ins
+    alerts(bigint,doubleprecision,integer) answer_questions(bigint,bigint,text,bigint,text[])
+    append_messages(bigint,json,text[]) count_unread(known_names,bigint,bigint,integer)
+    current_names(bigint,text[]) database_origin() first_position(known_names,bigint)
+    give_name(bigint,text,text,boolean,bigint) has_hooks(bigint,text) hide_if_nameless(bigint,text)
     inbox_of(known_names,bigint,bigint,integer,boolean,boolean)
     is_among_everyone(known_names,messages) is_excluded(known_names,messages) is_for_owner(messages)
     is_hooked(bigint,text) is_kept(known_names) is_wanted(known_names)
     keep_in_inbox(bigint,text,bigint[]) keep_label()
     mail_after(bigint,text,bigint,bigint,text[],text[],integer,boolean) mark_for_owner()
     messages_for(known_names,int8multirange,integer,boolean,boolean) move_numbering()
-    names_given_in(bigint,text,integer) names_in_folder(bigint,text) note_calls(json)
-    note_pages(known_names,json) note_use(bigint,text,text,bigint) read_position(known_names,bigint)
+    move_questions(bigint,text,text,bigint) names_given_in(bigint,text,integer)
+    names_in_folder(bigint,text) note_calls(json) note_pages(known_names,json)
+    note_use(bigint,text,text,bigint) open_question(bigint,bigint,text,text[],boolean,bigint)
+    questions_owed(known_names,bigint,integer) read_position(known_names,bigint)
     receive_messages(bigint,text,bigint[],boolean) record_of(bigint,text)
     reply_audience(text,text[],text) reply_recipients(messages,text)
     resume_position(known_names,bigint) same_project(text,text) seqs_among(bigint[])

@@ -2,11 +2,9 @@
 
 import asyncio
 
-from tests.clients.machine import CHATD
 from tests.clients.programs import (
     DELEGATING,
     PROGRAMS,
-    Claude,
     Codex,
     Copilot,
     Gemini,
@@ -14,7 +12,7 @@ from tests.clients.programs import (
     each,
 )
 from tests.clients.test_every_client import each_client
-from tests.support.processes import eventually, finish
+from tests.support.processes import eventually
 
 
 async def until_blocked(agent, reason):
@@ -135,28 +133,3 @@ async def test_it_asks_in_one_call_and_is_not_told_of_the_replies_again(
         return not (await agent.backlog("shop"))["for_you"]
 
     await eventually(is_acknowledged)
-
-
-async def test_chatd_ask_learns_at_once_that_a_model_answered_in_its_terminal(
-    connect, machine, agent
-):
-    await connect(Claude)
-    client = await machine.terminal(Claude)
-    await agent.until_state("shop", "idle")
-
-    async def ask():
-        flags = ("--url", agent.url, "--session", "ci", "--to", "shop")
-        return await machine.start(CHATD, "ask", *flags, "Port?", CHATD_TOKEN=agent.token)
-
-    process = await ask()
-    (await client.request()).say("8080.")
-    result = await finish(process)
-    assert result == (1, "", "chatd: shop has not replied to #1: it ended its turn.\n")
-
-    process = await ask()
-    request = await client.request()
-    await agent.until_state("shop", "working")
-    reply = {"session_name": "shop", "body": "8080.", "reply_to": 2}
-    assert '"for_you"' not in (await client.chat(request, "send_message", **reply)).text
-    result = await finish(process)
-    assert (result.status, "  | 8080." in result.out) == (0, True)

@@ -129,8 +129,9 @@ def _asks(history):
     for send in history.letters:
         for seq, key in send.replies:
             reply = letters.get(key)
-            if not (reply and reply.parent == send.key and reply.sender in send.audience):
-                yield f"misanswered: {send.key} got {seq}, which is no addressee's reply to it"
+            is_for_it = reply and (reply.parent == send.key or send.sender in reply.audience)
+            if not (is_for_it and reply.sender in send.audience):
+                yield f"misanswered: {send.key} got {seq}, which is no addressee's answer to it"
 
 
 def unheard(history):

@@ -68,8 +68,9 @@ class Terminal:
 
     async def _collect(self, wakes):
         while text := (await self._client.wake(seconds=None) or "").strip():
-            seqs = [message["seq"] for message in messages_in(text)] or [_cursor_in(text) + 1]
-            self.life.wakes.append(Wake(seqs, time.monotonic()))
+            if "you have not answered" not in text:
+                seqs = [message["seq"] for message in messages_in(text)] or [_cursor_in(text) + 1]
+                self.life.wakes.append(Wake(seqs, time.monotonic()))
             wakes.put_nowait(text)
 
     async def _live(self, wakes):

@@ -77,15 +77,20 @@ class Inbox:
         self._run(self._chat.join(self._agent, Joiner.parse(place)))
         self._changed()
 
-    def send(self, body, to=(), project=None, from_owner=False):
+    def send(self, body, to=(), project=None, from_owner=False, is_question=False):
         caller, name = (self._owner, OWNER_NAME) if from_owner else (self._agent, "api")
-        draft = Draft(name, body, "general", None, None, tuple(to), project=project)
+        draft = Draft(name, body, "general", None, None, tuple(to), is_question / 1000, project)
         seq = self._run(self._chat.send(caller, draft)).seq
         self._changed()
         return seq
 
-    def receive(self, seqs):
-        report = reports.Report.parse({"holder": "h", "messages": list(seqs)})
+    def answer(self, seq):
+        self._run(self._chat.send(self._agent, Draft("shop", "Yes.", "general", seq, None, ())))
+        self._changed()
+
+    def receive(self, seqs, reminded):
+        values = {"holder": "h", "messages": list(seqs), "reminded": list(reminded)}
+        report = reports.Report.parse(values)
         self._run(self._chat.report(self._agent, report))
         self._changed()
 
@@ -149,9 +154,9 @@ class Play:
     def hear(self):
         if not self.is_up:
             return self.signal(Heard(None))
-        if unsent := self._unsent:
+        if (unsent := self._unsent) or (self.report and self.report.reminded):
             self._unsent = set()
-            self._inbox.receive(unsent)
+            self._inbox.receive(unsent, self.report.reminded)
         event = self._inbox.event
         dated = [each | {"created_at": self.messages[each["seq"]]} for each in event["messages"]]
         played = {"messages": dated, "in_a_wait": self.in_a_wait, "others": self.others}
@@ -161,6 +166,9 @@ class Play:
         if (seq := self._inbox.send(body, **more)) in self._inbox.holds:
             self.messages[seq] = datetime.fromtimestamp((self.now - age) % 1e9, UTC).isoformat()
         self.hear()
+
+    def answer_unseen(self, seq):
+        self._inbox.answer(seq)
 
     def event(self, kind, is_printed=True, takes=Takes.NOTICE, **fields):
         """Return what the hook gives the model."""

@@ -78,6 +78,8 @@ class Deliveries:
         if mail := telling.mail:
             self.history.record(mail.news, now)
             self.shown = Delivery(Step.SHOWN, telling, now)
+        elif telling.reminds:
+            self.history.count(now)
 
     def lose_shown(self) -> None:
         self.shown = self.shown and self.shown._replace(step=Step.LOST)

@@ -80,6 +80,7 @@ class Link:
             "in_turn": report.in_turn,
             "shown": report.shown,
             "greets": report.greets,
+            "reminded": report.reminded,
             "folder": label(report.folder),
             "messages": [*self._report.get("messages", ()), *report.messages],
             **(report.exclusions or {}),

@@ -7,6 +7,7 @@ import math
 
 from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper import wording
+from chatd.agents.keeper.debts import Debts
 from chatd.agents.keeper.deliveries import Deliveries, Delivery, Step
 from chatd.agents.keeper.own_name import OwnName
 from chatd.agents.keeper.signals import (
@@ -39,10 +40,17 @@ FILES_SECONDS = 1.5
 
 
 class Rules:
-    def __init__(self, waker: Waker, limits: Limits, *, keeps_its_answer: bool = False) -> None:
+    def __init__(
+        self,
+        waker: Waker,
+        limits: Limits,
+        *,
+        keeps_its_answer: bool = False,
+        may_remind: bool = True,
+    ) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker = False
+        self._has_waker, self._debts = False, Debts(may_remind)
         self._turn, self._deliveries, self._name = Turn(), Deliveries(waker, limits), OwnName()
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
@@ -63,6 +71,7 @@ class Rules:
             case Asked(event):
                 actions.append(self._answer(event, now))
             case Printed(telling):
+                self._debts.note_reminder(telling.reminds)
                 self._show(telling, now)
                 if telling.starts_turn:
                     self._turn.phase = Phase.RUNNING
@@ -99,6 +108,7 @@ class Rules:
         self._mail = mail
         if mail:
             self._was_cut_off = False
+            self._debts.hear(mail)
         elif self._turn.is_running or self._deliveries.offer:
             self._was_cut_off = True
 
@@ -114,6 +124,7 @@ class Rules:
                 self._deliveries.start_over()
                 if event.cleared:
                     self._turn, self._deliveries.offer = Turn(now), None
+                    self._debts.forget()
             case Kind.PROMPT:
                 self._take_prompt(event, took_offer, now)
             case Kind.DIALOG:
@@ -168,6 +179,9 @@ class Rules:
         else:
             self._deliveries.lose_shown()
         self._turn.end(kind, its_id, now)
+        if self._debts.due(self._turn, now):
+            # It may have answered since the server's last word.
+            self._mail = self._reported = None
 
     def _judge_offer(self, event: Event, now: float) -> bool:
         """Return whether the event proves that the client took the wake."""
@@ -209,6 +223,7 @@ class Rules:
 
     def _got(self, seqs: tuple[int, ...]) -> None:
         if seqs:
+            self._debts.add(seqs)
             self._report = self._report._replace(messages=(*self._report.messages, *seqs))
             self._mail = None
 
@@ -221,9 +236,9 @@ class Rules:
         if event.kind is Kind.STOP:
             # Such a waker can bring the text, and the end of a turn only a notice.
             is_left = offer or (self._waker.takes_text and self._has_waker)
-            if is_left or self._keeps_its_answer or not self._may_start_turn(now):
-                return Answer()
-            return Answer(self._telling(mail, now, with_text=False)._replace(starts_turn=True))
+            may_go_on = not (is_left or self._keeps_its_answer)
+            telling = may_go_on and self._for_new_turn(mail, now, with_text=False)
+            return Answer(telling._replace(starts_turn=True) if telling else None)
         is_on_its_way = (offer and self._waker.in_turns) or self._deliveries.is_beside_shown(now)
         if event.kind is Kind.CALLED and not is_on_its_way and self._is_due(now):
             telling = self._telling(mail, now, with_text=event.takes is Takes.TEXT)
@@ -234,19 +249,32 @@ class Rules:
         if self._gives_up_offer(now):
             self._deliveries.drop_offer(now)
         self._due_since = min(self._due_since, now) if self._is_due(now) else math.inf
-        if not (self._mail and self._can_wake(now) and self._may_start_turn(now)):
+        if not (self._mail and self._can_wake(now)):
             return []
         # A turn that only seems cancelled may be running, and text must not land in its middle.
         may_interject = self._waker.in_turns and not self._turn.is_surely_over
         with_text = self._waker.takes_text and not may_interject
-        telling = self._telling(self._mail, now, with_text=with_text)
+        if not (telling := self._for_new_turn(self._mail, now, with_text=with_text)):
+            return []
+        self._debts.note_reminder(telling.reminds)
         self._deliveries.offer = Delivery(Step.OFFERED, telling, now)
-        return [Wake(telling.text, wording.caption(self._mail))]
+        return [Wake(telling.text, wording.caption(telling))]
+
+    def _for_new_turn(self, mail: Mail, now: float, *, with_text: bool) -> Telling | None:
+        if self._may_start_turn(now):
+            return self._telling(mail, now, with_text=with_text)
+        if owed := self._to_remind_of(now):
+            return Telling(wording.reminder(owed), reminds=owed)
+        return None
+
+    def _to_remind_of(self, now: float) -> tuple[int, ...]:
+        is_paused = now < self._deliveries.history.paused_until
+        return () if is_paused else self._debts.due(self._turn, now)
 
     def _telling(self, mail: Mail, now: float, *, with_text: bool) -> Telling:
         """Text goes only where the client marks it as not the user's own words."""
         assert self._name.joined
-        page = wording.page(self._name.joined, mail.messages, now) if with_text else None
+        page = wording.page(self._name.joined, mail, now) if with_text else None
         seqs = tuple(message["seq"] for message in mail.messages) if page else ()
         greeting = self._name.greeting(mail) or Telling("")
         text = "\n".join(filter(None, [greeting.text, page or notice(mail.news)]))
@@ -302,10 +330,13 @@ class Rules:
 
     def _news_for_server(self, now: float) -> list[Action]:
         state, reason = self._state(now)
+        offer = self._deliveries.offer
+        will_remind = self._to_remind_of(now) or (offer and offer.telling.reminds)
         report = self._report._replace(
             state=state,
             reason=reason,
-            in_turn=self._turn.is_running,
+            in_turn=self._turn.is_running or bool(will_remind),
+            reminded=self._debts.reminded,
             shown=self._deliveries.seqs_shown,
             greets=self._name.known_as is None,
         )

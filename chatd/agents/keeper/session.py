@@ -75,6 +75,7 @@ class Session:
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
+            may_remind=not host.is_headless,
             keeps_its_answer=host.is_headless and (choices.is_watched or not choices.is_named),
         )
         folder = Path(os.path.realpath(label(event.folder) or "/"))

@@ -21,23 +21,30 @@ class Mail(NamedTuple):
     cursor: int | None
     # Some other live sessions, for a greeting.
     others: list[Json]
+    # The questions that it owes beside those in `news`, and all of which it may be reminded.
+    owed: list[int]
+    remindable: list[int]
+    # For a greeting too: how many claims it holds, and its own open questions.
+    claims: int
+    awaited: list[int]
 
     @classmethod
     def parse(cls, event: Json) -> Self:
         fields = ("for_you", "after_seq", "last_for_you", "last_from_owner")
         return cls(
-            News(*(event[field] or 0 for field in fields)),
+            News._make([*(event[field] or 0 for field in fields), event["questions"]]),
             event["senders"],
             event["messages"],
             event["in_a_wait"],
             News(event["earlier"], event["earlier_after_seq"]),
             event["cursor"],
             event["others"],
+            *(event[field] for field in ("owed", "remindable", "claims", "awaited")),
         )
 
 
 class Telling(NamedTuple):
-    """Words for the model: a greeting, mail, or both."""
+    """Words for the model: a greeting, mail, or both. Or a reminder of questions."""
 
     text: str
     # The name that its greeting gives.
@@ -47,6 +54,7 @@ class Telling(NamedTuple):
     seqs: tuple[int, ...] = ()
     starts_turn: bool = False
     follows_call: bool = False
+    reminds: tuple[int, ...] = ()
 
 
 class Joined(NamedTuple):
@@ -123,6 +131,7 @@ class Report(NamedTuple):
     shown: tuple[int, ...] = ()
     greets: bool = False
     in_turn: bool = False
+    reminded: tuple[int, ...] = ()
 
 
 class Rejoin(NamedTuple):

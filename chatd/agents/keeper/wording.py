@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from chatd.agents.events import PAGE_LEAD
-from chatd.agents.keeper.signals import Joined, Mail
+from chatd.agents.keeper.signals import Joined, Mail, Telling
 from chatd.agents.record import is_signed_out
 from chatd.client import rendering
-from chatd.client.waking import NOTICE_LEAD
+from chatd.client.waking import NOTICE_LEAD, how_to_answer
 from chatd.common.formats import Json
 from chatd.common.names import plain, without_number
 from chatd.errors import CommandError
@@ -27,10 +27,15 @@ def greeting(joined: Joined, mail: Mail) -> str:
         _name(joined) if _is_safe(joined) else f"the one that you chose, much like {_name(joined)}"
     )
     line = f"chatd: your session_name in the chat with other agents is {name}."
+    line += _briefing(mail)
+    starts = [seq - 1 for seq in mail.owed]
     if mail.earlier.total:
-        messages = rendering.counted(mail.earlier.total, "earlier")
-        call = f"read_messages with for_me=true and after_seq={mail.earlier.after_seq}"
-        line += f" It has {messages}: call {call}."
+        line += f" It has {rendering.counted(mail.earlier.total, 'earlier')}:"
+        starts.append(mail.earlier.after_seq)
+    elif starts:
+        line += " For what you were asked,"
+    if starts:
+        line += f" call read_messages with for_me=true and after_seq={min(starts)}."
     elif mail.cursor is not None:
         line += f" Continue from after_seq={mail.cursor}."
     if joined.project:
@@ -38,9 +43,9 @@ def greeting(joined: Joined, mail: Mail) -> str:
     return line + _others(joined, mail.others)
 
 
-def page(joined: Joined, messages: list[Json], now: float) -> str | None:
+def page(joined: Joined, mail: Mail, now: float) -> str | None:
     """One line from chatd, and one of JSON. None if there are no messages, or they are too long."""
-    if not messages:
+    if not (messages := mail.messages):
         return None
     content = {
         "messages": [_trimmed(message, joined, now) for message in messages],
@@ -48,15 +53,25 @@ def page(joined: Joined, messages: list[Json], now: float) -> str | None:
     }
     if len((text := _tagless(rendering.as_json(content))).encode()) > LONGEST_PAGE_BYTES:
         return None
-    return f"{PAGE_LEAD} {_name(joined)}. {HOW_TO_TAKE_IT}\n{text}"
+    asked = how_to_answer(mail.news.questions)
+    return f"{PAGE_LEAD} {_name(joined)}.{asked} {HOW_TO_TAKE_IT}\n{text}"
+
+
+def reminder(questions: tuple[int, ...]) -> str:
+    return (
+        f"{NOTICE_LEAD} not answered {rendering.numbers(questions)}, and no sender can see this "
+        f"terminal.{how_to_answer(questions)} If you will have none, send that."
+    )
 
 
 def is_telling(prompt: str) -> bool:
     return PAGE_LEAD in prompt or NOTICE_LEAD in prompt
 
 
-def caption(mail: Mail) -> str:
+def caption(telling: Telling) -> str:
     """For the person at a terminal that is woken."""
+    if not (mail := telling.mail):
+        return f"chatd: a reminder to answer {rendering.numbers(telling.reminds)}"
     senders = map(rendering.name, mail.senders)
     return f"chatd: {rendering.counted(mail.news.total, 'new')} from {', '.join(senders)}"
 
@@ -66,6 +81,17 @@ def warning(problem: CommandError, sign_in_command: str) -> str:
     if is_signed_out(problem):
         cause = f"its hook is not signed in, or no longer. Run {sign_in_command}."
     return f"chatd: messages do not reach this session: {cause}"
+
+
+def _briefing(mail: Mail) -> str:
+    facts = [
+        mail.claims and f"hold {mail.claims} claim{'s' * (mail.claims > 1)}",
+        mail.owed and f"owe an answer to {rendering.numbers(mail.owed)}",
+        mail.awaited and f"await an answer to {rendering.numbers(mail.awaited)}",
+    ]
+    told = [str(fact) for fact in facts if fact]
+    listed = " and ".join(filter(None, [", ".join(told[:-1]), *told[-1:]]))
+    return listed and f" You {listed}, as chat_overview shows."
 
 
 def _trimmed(message: Json, joined: Joined, now: float) -> Json:

@@ -7,12 +7,12 @@ from datetime import datetime
 from chatd.chat.access import Access, Gate
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
 from chatd.chat.sessions.states import Standing
-from chatd.chat.waiting.rooms import CLAIMS, RETRY_SECONDS
+from chatd.chat.waiting.rooms import CLAIMS
 from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp
 from chatd.common.names import name_key
 from chatd.db.listener import CHANNEL
-from chatd.errors import TEMPORARY, InvalidToken, Revoked, TooLarge
+from chatd.errors import TooLarge
 
 # Far more than a team of agents holds at once. Each claim counts them under the account's lock.
 MAX_CLAIMS = 2000
@@ -93,21 +93,16 @@ async def take_when_free(gate: Gate, access: Access, seat: Seat, request: ClaimR
     """Try again at each release and expiry, until the timeout. An outage does not end the wait."""
     deadline = time.monotonic() + request.timeout_seconds
     verdict = await take(gate, access, request)
-    pause = _until_all_expire(verdict)
-    while verdict.held and time.monotonic() < deadline:
-        await seat.sleep(min(deadline, time.monotonic() + pause))
-        if seat.ended:
-            break
-        try:
-            verdict = await take(gate, access, request)
-            pause = _until_all_expire(verdict)
-        except InvalidToken:
-            raise Revoked from None
-        except TEMPORARY:
-            # The try may have gone through, so "not granted" could be false.
-            if time.monotonic() >= deadline:
-                raise
-            pause = RETRY_SECONDS
+
+    async def try_again() -> float | None:
+        nonlocal verdict
+        verdict = await take(gate, access, request)
+        return _until_all_expire(verdict)
+
+    outage = await seat.hold_on(deadline, try_again, _until_all_expire(verdict))
+    if outage and not seat.ended:
+        # The try may have gone through, so "not granted" could be false.
+        raise outage
     return verdict
 
 
@@ -142,5 +137,5 @@ async def listed(access: Access) -> list[Claim]:
     return [Claim(*row) for row in rows]
 
 
-def _until_all_expire(verdict: Verdict) -> float:
-    return max((claim.seconds_left for claim in verdict.held), default=0)
+def _until_all_expire(verdict: Verdict) -> float | None:
+    return max((claim.seconds_left for claim in verdict.held), default=None)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from chatd.chat.access import Access, Gate
+from chatd.chat.access import Gate
 from chatd.chat.inbox.audience import Clerk
-from chatd.chat.message import COLUMN_NAMES, COLUMNS, Message
+from chatd.chat.message import COLUMNS, Message
 from chatd.chat.messages.receipts import Receipt
 from chatd.chat.model import MAX_LIMIT, Query
 from chatd.chat.paging import fit
@@ -19,7 +19,7 @@ from chatd.chat.waiting import rooms
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 from chatd.common.formats import json_size
-from chatd.errors import TEMPORARY, InvalidToken, Revoked
+from chatd.errors import TEMPORARY, Revoked
 
 
 class Outlook(NamedTuple):
@@ -29,8 +29,11 @@ class Outlook(NamedTuple):
     # Another message has been addressed to the sender.
     is_cut_short: bool
     is_paused: bool
-    # The keys of the addressees that may yet reply.
+    # The keys that the sender and the addressees have now, and of those that may yet answer.
+    asker: str
+    addressees: list[str]
     awaited: list[str]
+    answers: list[int]
 
 
 class Ask(Seat):
@@ -46,6 +49,7 @@ class Ask(Seat):
         others = [key for key in receipt.result.audience or () if key != receipt.result.sender]
         super().__init__(hub, caller, *map(rooms.reader, others))
         self._receipt = replace(receipt, replies=(), still_awaited=others)
+        self._awaited = others
         self._gate, self._presence, self._clerk = gate, presence, clerk
         # A repeat goes on from now. A first send may share its commit with later ones.
         is_repeat = receipt.result.outcome == "duplicate"
@@ -60,106 +64,105 @@ class Ask(Seat):
         )
         # Its hook must know that the replies are on their way here.
         await self._presence.flush()
-        while not self.ended and time.monotonic() < deadline:
-            with suppress(*TEMPORARY):
-                outlook = await self._look(await self._admit())
-                self._through = outlook.latest_seq
-                if outlook.is_cut_short or outlook.is_paused or not outlook.awaited:
-                    return await self._finish(await self._admit(), outlook, budget)
+        finished: Receipt | None = None
+
+        async def look() -> float | None:
+            nonlocal finished
+            outlook = await self._look()
+            if outlook.is_cut_short or outlook.is_paused or not outlook.awaited:
+                finished = await self._finish(outlook, budget)
             # Nothing announces that a session has been blocked for long.
-            await self.sleep(min(deadline, time.monotonic() + rooms.POLL_SECONDS))
-        return await self.replies_so_far(budget)
+            return None if finished else rooms.POLL_SECONDS
+
+        await self.hold_on(deadline, look, 0)
+        return finished or await self.replies_so_far(budget)
 
     async def replies_so_far(self, budget: int) -> Receipt:
         """This needs no seat."""
         with suppress(*TEMPORARY):
-            outlook = await self._look(await self._admit())
-            return await self._finish(await self._admit(), outlook, budget)
+            return await self._finish(await self._look(), budget)
         return self._receipt
 
     def _take(self, state: Snapshot, cursor: int) -> None:
         seq, sender = self._receipt.seq, self._receipt.result.sender
         news = (message for message in state.messages if message.seq > cursor)
         if not state.complete or any(
-            m.reply_to == seq or sender in (m.audience or ()) for m in news
+            m.reply_to == seq or sender in (m.audience or ()) or m.sender in self._awaited
+            for m in news
         ):
             self.nudge()
         self._through = state.latest_seq
 
-    async def _admit(self) -> Access:
-        try:
-            return await self._gate.admit(self.caller)
-        except InvalidToken:
-            raise Revoked from None
-
-    async def _look(self, access: Access) -> Outlook:
-        """In one statement, so that no session's end is seen without the reply before it."""
-        receipt = self._receipt
+    async def _look(self) -> Outlook:
+        """In one statement, so that no session's end is seen without the answer before it."""
+        result, access = self._receipt.result, await self._gate.admit(self.caller)
         rows = await access.fetch(
             """
-            WITH replies AS MATERIALIZED (
-                SELECT seq, sender FROM messages
+            WITH asked AS MATERIALIZED (SELECT * FROM questions WHERE account_id = $1 AND seq = $2),
+            answers AS MATERIALIZED (
+                SELECT answer FROM asked WHERE answer IS NOT NULL
+                UNION SELECT seq FROM messages
                 WHERE thread = $3 AND account_id = $1 AND seq > $2 AND reply_to = $2
-                    AND sender = ANY ($4)
+                    AND sender IN (SELECT addressee FROM asked)
             )
             SELECT latest_seq,
                 EXISTS (
-                    SELECT FROM record_of($1, $5) AS asker,
+                    SELECT FROM record_of($1, own) AS asker,
                         addressed JOIN messages AS other USING (account_id, seq)
-                    WHERE other.account_id = $1 AND addressed.name_key = $5 AND seq > $6
-                        AND seq NOT IN (SELECT seq FROM replies)
-                        AND sender <> $5 AND NOT is_excluded(asker, other)
+                    WHERE other.account_id = $1 AND addressed.name_key = own AND seq > $6
+                        AND seq NOT IN (TABLE answers)
+                        AND sender <> own AND NOT is_excluded(asker, other)
                 ),
                 EXISTS (
                     SELECT FROM named_sessions
-                    WHERE account_id = $1 AND name_key = $5 AND live AND reason = 'paused'
+                    WHERE account_id = $1 AND name_key = own AND live AND reason = 'paused'
+                ),
+                own,
+                ARRAY(
+                    SELECT coalesce(addressee, key)
+                    FROM unnest($4::text[]) WITH ORDINALITY AS named (key, number)
+                    LEFT JOIN asked ON name_key = key ORDER BY number
                 ),
                 ARRAY(
-                    SELECT key FROM unnest($4::text[]) AS key,
-                        record_of($1, key) AS addressee, standing_of($1, key), messages AS asked
-                    WHERE asked.account_id = $1 AND asked.seq = $2
-                        AND key NOT IN (SELECT sender FROM replies) AND (
-                        state = 'ended' OR is_excluded(addressee, asked)
+                    SELECT addressee FROM asked JOIN messages AS question USING (account_id, seq),
+                        record_of($1, addressee) AS who, standing_of($1, addressee)
+                    WHERE answer IS NULL AND (
+                        state = 'ended' OR is_excluded(who, question)
                         -- After an error, this very message may be what makes it try again.
                         OR state = 'blocked' AND now() - make_interval(secs => $7) >= greatest(
-                            since, CASE reason WHEN 'error' THEN asked.created_at END
+                            since, CASE reason WHEN 'error' THEN question.created_at END
                         )
                         -- It has got the message and ended its turn, which only a hook can see.
                         OR (state IN ('idle', 'offline') OR reason = 'paused')
-                        AND NOT asked.seq <@ inbox AND EXISTS (
+                        AND NOT seq <@ inbox AND EXISTS (
                             SELECT FROM named_sessions
-                            WHERE account_id = $1 AND name_key = key AND live AND NOT in_turn
+                            WHERE account_id = $1 AND name_key = addressee AND live AND NOT in_turn
                         )
                     ) IS NOT TRUE
-                )
-            FROM accounts WHERE id = $1
+                    ORDER BY array_position($4, asked.name_key::text COLLATE "default")
+                ),
+                ARRAY(SELECT answer FROM answers ORDER BY answer)
+            FROM accounts, LATERAL (SELECT (current_names($1, ARRAY[$5]))[1]) AS sender (own)
+            WHERE id = $1
             """,
-            receipt.seq,
-            receipt.result.thread,
-            receipt.still_awaited,
-            receipt.result.sender,
-            self._began_after,
-            STUCK_SECONDS,
+            *(result.seq, result.thread, result.audience or [], result.sender),
+            *(self._began_after, STUCK_SECONDS),
         )
         if not rows:
             raise Revoked
-        return Outlook(*rows[0])
+        outlook = Outlook(*rows[0])
+        self._through, self._awaited = outlook.latest_seq, outlook.awaited
+        return outlook
 
-    async def _finish(self, access: Access, outlook: Outlook, budget: int) -> Receipt:
-        receipt = replace(self._receipt, latest_seq=access.latest_seq)
+    async def _finish(self, outlook: Outlook, budget: int) -> Receipt:
+        access = await self._gate.admit(self.caller)
+        result = self._receipt.result._replace(sender=outlook.asker, audience=outlook.addressees)
+        receipt = replace(self._receipt, result=result, latest_seq=access.latest_seq)
         rows = await access.fetch(
-            f"""
-            SELECT {COLUMNS}, count(*) OVER () AS total FROM messages
-            WHERE thread = $3 AND account_id = $1 AND reply_to = $2 AND sender = ANY ($4)
-                AND seq > $2 AND seq <= $5
-            ORDER BY seq LIMIT {MAX_LIMIT}
-            """,
-            receipt.seq,
-            receipt.result.thread,
-            receipt.still_awaited,
-            access.latest_seq,
+            f"SELECT {COLUMNS} FROM messages WHERE account_id = $1 AND seq = ANY ($2) ORDER BY seq",
+            outlook.answers[:MAX_LIMIT],
         )
-        found = [Message(*row[: len(COLUMN_NAMES)]) for row in rows]
+        found = [Message(*row) for row in rows]
         replies, _ = fit(found, MAX_LIMIT, budget - 2 * json_size(receipt.as_dict()))
         seqs = [reply.seq for reply in replies]
         [receipt] = await self._clerk.fill_in(self.caller.account_id, [receipt], seqs)
@@ -170,7 +173,7 @@ class Ask(Seat):
         return replace(
             receipt,
             replies=replies,
-            omitted=rows[0]["total"] - len(replies) if rows else 0,
-            still_awaited=[key for key in outlook.awaited if all(m.sender != key for m in found)],
+            omitted=len(outlook.answers) - len(replies),
+            still_awaited=outlook.awaited,
             is_paused=outlook.is_paused,
         )

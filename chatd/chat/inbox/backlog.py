@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.chat.access import Access
+from chatd.chat.inbox.questions import MAX_QUESTIONS
 from chatd.chat.model import MAX_COUNT, Query
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
@@ -38,9 +39,12 @@ class Backlog:
     exclude_sessions: list[str]
     project: str | None
     has_appeared: bool
+    # The newest questions in the inbox that await its answer.
+    questions: list[int]
 
     def as_dict(self) -> Json:
-        private = ("exclude_topics", "exclude_sessions", "project", "has_appeared")
+        private = ["exclude_topics", "exclude_sessions", "project", "has_appeared"]
+        private += [] if self.questions else ["questions"]
         return {name: value for name, value in vars(self).items() if name not in private}
 
     def query(self, after_seq: int, session_name: str) -> Query:
@@ -62,7 +66,10 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
                 SELECT max(lower(run)) - 1 FROM unnest(inbox) AS run
                 WHERE lower(run) <= ALL (SELECT seq FROM inbox_of(who, floor, $2, 1))
             ))),
-            exclude_topics, exclude_sessions, project, is_used IS TRUE
+            exclude_topics, exclude_sessions, project, is_used IS TRUE, ARRAY(
+                SELECT seq FROM questions_owed(who, $2, {MAX_QUESTIONS})
+                WHERE is_unread AND seq > floor ORDER BY seq
+            )
         FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS followed (name, floor, number),
         record_of($1, name) AS who, LATERAL (
             SELECT least(count(*) FILTER (WHERE seq <> ALL (handed)), {MAX_COUNT}),

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from chatd.chat.access import Access
+from chatd.chat.inbox.questions import MAX_QUESTIONS
 from chatd.chat.message import COLUMNS, Message
 from chatd.chat.model import MAX_COUNT
 from chatd.common.caller import OWNER_NAME
@@ -47,6 +48,14 @@ class Mail:
     project: str | None
     # While it has yet to be greeted, some other live sessions, as JSON.
     others: str | None
+    # The newest questions that it owes: those among these messages, the others, and those of both
+    # kinds of which it may yet be reminded.
+    questions: list[int]
+    owed: list[int]
+    remindable: list[int]
+    # While it has yet to be greeted: how many claims it holds, and its own newest open questions.
+    claims: int
+    awaited: list[int]
 
     def as_dict(self, texts: Mapping[int, Json]) -> Json:
         private = ("seqs", "exclude_topics", "exclude_sessions", "project")
@@ -77,7 +86,17 @@ async def mail(access: Access, keys: Sequence[str]) -> dict[tuple[str, str | Non
             CASE WHEN greets THEN (SELECT json_agg(other) FROM (
                 SELECT session_name, project FROM present WHERE name_key <> key
                 ORDER BY same_project(project, who.project) IS NOT TRUE, name_key LIMIT {MAX_OTHERS}
-            ) AS other) END
+            ) AS other) END,
+            debts.*,
+            CASE WHEN greets THEN (
+                SELECT count(*) FROM claims
+                WHERE account_id = $1 AND name_key = asked.key AND expires_at > now()
+            ) ELSE 0 END,
+            ARRAY(
+                SELECT DISTINCT seq FROM questions
+                WHERE greets AND asker = key AND account_id = $1 AND answer IS NULL
+                ORDER BY seq DESC LIMIT {MAX_QUESTIONS}
+            )
         FROM json_array_elements_text($3) AS asked (key), LATERAL (
             SELECT revision, began_after, greets FROM named_sessions
             WHERE account_id = $1 AND name_key = key OFFSET 0
@@ -89,7 +108,13 @@ async def mail(access: Access, keys: Sequence[str]) -> dict[tuple[str, str | Non
             FROM inbox_of(who, began_after, $2, {2 * MAX_COUNT}, newest => true) AS found
         ) AS news, LATERAL (
             SELECT count(*), min(seq) - 1 FROM inbox_of(who, 0, least(began_after, $2), {MAX_COUNT})
-        ) AS earlier
+        ) AS earlier, LATERAL (
+            SELECT coalesce(array_agg(seq) FILTER (WHERE is_news), '{{}}'),
+                coalesce(array_agg(seq) FILTER (WHERE NOT is_news), '{{}}'),
+                coalesce(array_agg(seq) FILTER (WHERE may_remind), '{{}}')
+            FROM questions_owed(who, $2, {MAX_QUESTIONS}),
+                LATERAL (SELECT is_unread AND seq > began_after) AS it (is_news)
+        ) AS debts
         """,
         access.latest_seq,
         to_json(keys),

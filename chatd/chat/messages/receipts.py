@@ -63,6 +63,12 @@ class Receipt:
             "elsewhere": {names[a.key]: a.elsewhere for a in self.addressees if a.elsewhere},
             "other_projects": self.other_projects,
             "still_awaited": [names.get(key, key) for key in self.still_awaited],
+            # A model may answer under the name that it had before.
+            "renamed": {
+                reply.session_name: names.get(reply.sender, reply.sender)
+                for reply in self.replies or ()
+                if reply.sender != name_key(reply.session_name)
+            },
             "paused": self.is_paused,
             "omitted": self.omitted and {"replies": self.omitted},
         }

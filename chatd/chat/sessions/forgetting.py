@@ -65,6 +65,11 @@ async def forget_name(access: Access, name: str) -> None:
             await connection.execute(
                 f"DELETE FROM {table} WHERE account_id = $1 AND name_key = $2", account_id, key
             )
+        await connection.execute(
+            "DELETE FROM questions WHERE account_id = $1 AND answer IS NULL "
+            "AND $2 IN (addressee, asker)",
+            *(account_id, key),
+        )
         await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, f"{account_id} claims")
 
 

@@ -100,8 +100,8 @@ async def join(access: Access, joiner: Joiner) -> Json:
             asker.source is Source.CHOSEN
             or (asker.source is Source.REMEMBERED and name == asker.name)
         )
-        if is_renamed:
-            await _move_claims(connection, account_id, asker, name)
+        if former and former != name_key(name):
+            await _move_work(connection, account_id, asker, name, is_renamed)
         project = await _store(connection, account_id, joiner, name, began_after)
         await connection.execute(
             "SELECT give_name($1, $2, $3, $4, $5)",
@@ -206,10 +206,27 @@ async def _store(
     return project
 
 
-async def _move_claims(connection: Connection, account_id: int, asker: Asker, name: str) -> None:
-    """They follow a session that its user has renamed, if the former name was still its own."""
+async def _move_work(
+    connection: Connection, account_id: int, asker: Asker, name: str, is_renamed: bool
+) -> None:
+    """What follows a session to a new name, if the former was still its own.
+
+    If its user has renamed it, all of that name's claims and questions do. Otherwise only its own
+    questions do.
+    """
     # The lock that a claim and a send take.
     await connection.execute("SELECT FROM accounts WHERE id = $1 FOR NO KEY UPDATE", account_id)
+    keys = (account_id, asker.holder, name_key(asker.own or ""), name_key(name))
+    await connection.execute(
+        """
+        SELECT move_questions($1, $3, $4, CASE WHEN $5 THEN 0 ELSE began_after END)
+        FROM hooked_sessions
+        WHERE account_id = $1 AND holder = $2 AND (record_of($1, $3)).holder = $2
+        """,
+        *(*keys, is_renamed),
+    )
+    if not is_renamed:
+        return
     await connection.execute(
         """
         WITH moved AS (
@@ -220,5 +237,5 @@ async def _move_claims(connection: Connection, account_id: int, asker: Asker, na
         ON CONFLICT (account_id, key, project, name_key) DO UPDATE SET
             expires_at = greatest(old.expires_at, excluded.expires_at)
         """,
-        *(account_id, asker.holder, name_key(asker.own or ""), name_key(name), name),
+        *(*keys, name),
     )

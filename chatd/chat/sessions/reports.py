@@ -20,7 +20,7 @@ from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
     *("holder", "revision", "state", "reason", "folder", "messages", "shown", "ended"),
-    *("in_turn", "greets", "exclude_topics", "exclude_sessions"),
+    *("in_turn", "greets", "reminded", "exclude_topics", "exclude_sessions"),
     # A keeper of 0.3.0 sends this too.
     "active",
 )
@@ -34,7 +34,7 @@ class Report:
     revision: int
     state: str
     reason: str | None
-    # Its turn has not been seen to end, whatever its state.
+    # Its turn has not been seen to end, or a reminder is about to start another.
     in_turn: bool
     folder: str | None
     # What its model last excluded. None leaves that as it is.
@@ -45,6 +45,8 @@ class Report:
     shown: list[int]
     # Its model has yet to be greeted.
     greets: bool
+    # The questions that its model has been reminded of.
+    reminded: list[int]
     ended: bool
 
     @classmethod
@@ -65,6 +67,7 @@ class Report:
             read_messages(arguments),
             arguments.integers("shown", most=MAX_ACKNOWLEDGED),
             arguments.flag("greets"),
+            arguments.integers("reminded", most=MAX_ACKNOWLEDGED),
             arguments.flag("ended"),
         )
 
@@ -75,6 +78,18 @@ def read_messages(arguments: Arguments) -> list[int]:
 
 async def store(access: Access, report: Report) -> str | None:
     """Return the session's key, unless it has lost its name or a later report came first."""
+    if report.reminded:
+        await access.fetch(
+            """
+            UPDATE questions SET may_remind = false WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM questions
+                WHERE account_id = $1 AND seq = ANY ($3) AND addressee = (
+                    SELECT name_key FROM hooked_sessions WHERE account_id = $1 AND holder = $2
+                ) FOR NO KEY UPDATE SKIP LOCKED
+            ))
+            """,
+            *(report.holder, report.reminded),
+        )
     exclusions = report.exclusions
     rows = await access.fetch(
         """

@@ -7,14 +7,14 @@ unnoticed in between. Asleep, it is a future and a timer: it holds no connection
 import asyncio
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack
 from typing import Self
 
 from chatd.chat.snapshot import Snapshot
-from chatd.chat.waiting.rooms import Hub
+from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub
 from chatd.common.caller import Caller
-from chatd.errors import ChatDisabled, ChatError, Expired, InvalidToken, Revoked
+from chatd.errors import TEMPORARY, ChatDisabled, ChatError, Expired, InvalidToken, Revoked
 
 
 class Seat:
@@ -86,6 +86,31 @@ class Seat:
             if self.ended or time.monotonic() >= deadline:
                 return False
             await self._doze(min(deadline, self.caller.expires_at))
+
+    async def hold_on(
+        self, deadline: float, look: Callable[[], Awaitable[float | None]], pause: float | None
+    ) -> ChatError | None:
+        """The one long poll. It looks again at each nudge, and after each pause that is finite.
+
+        A look returns the next pause, or None once it has found enough. An outage ends no wait, and
+        is returned if the last look met one.
+        """
+        outage = None
+        while pause is not None:
+            is_nudged = await self.sleep(min(deadline, time.monotonic() + pause))
+            needs_nudge = pause == math.inf
+            if self.ended or (needs_nudge and not is_nudged):
+                break
+            try:
+                outage, pause = None, await look()
+            except InvalidToken:
+                raise Revoked from None
+            except TEMPORARY as error:
+                # The room keeps trying for all who wait only for a nudge.
+                outage, pause = error, math.inf if needs_nudge else RETRY_SECONDS
+            if time.monotonic() >= deadline:
+                break
+        return outage
 
     def _take(self, state: Snapshot, cursor: int) -> None:
         """Deal with the messages after `cursor`, in a seat that wants messages."""

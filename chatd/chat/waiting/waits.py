@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from chatd.chat.access import Gate
@@ -15,7 +14,6 @@ from chatd.chat.snapshot import Snapshot
 from chatd.chat.waiting.rooms import Hub
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
-from chatd.errors import TEMPORARY, InvalidToken, Revoked
 
 
 class Wait(Seat):
@@ -60,9 +58,7 @@ class Wait(Seat):
             entry = Entry(self.caller, self._query.session_name)
             self.until_exit.enter_context(self._presence.showing(entry))
             self._is_shown = True
-        while not self._page.messages and await self.sleep(deadline):
-            if not (self._page.messages or self.ended):
-                await self._catch_up()
+        await self.hold_on(deadline, self._catch_up, None if self._page.messages else math.inf)
         # Nobody may be there any more to get this page, so its messages are unconfirmed.
         self._presence.handed(self.caller, self._query, self._page, after_a_wait=True)
         return self._page
@@ -78,14 +74,11 @@ class Wait(Seat):
         if self._page.messages or must_look:
             self.nudge()
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self) -> float | None:
         """Read alone, when a shared fetch cannot serve this wait."""
-        # In an outage, go back to sleep: the room keeps trying for all who are behind.
-        with suppress(*TEMPORARY):
-            try:
-                self._hold(await reading.read(self._gate, self.caller, self._query))
-            except InvalidToken:
-                raise Revoked from None
+        if not self._page.messages:
+            self._hold(await reading.read(self._gate, self.caller, self._query))
+        return None if self._page.messages else math.inf
 
     def _hold(self, page: Page) -> None:
         self._page, self._through = page, page.next_after_seq

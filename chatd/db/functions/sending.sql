@@ -45,6 +45,7 @@ DECLARE
     its_project text;
     reports json[];
     newcomers text[];
+    is_answer boolean;
     wanted int := json_array_length(drafts);
     earlier bigint;
 BEGIN
@@ -69,6 +70,7 @@ BEGIN
         its_recipients := draft.recipients;
         its_audience := CASE WHEN NOT draft.is_for_all THEN draft.named END;
         its_named := draft.named;
+        is_answer := false;
 
         SELECT holder, is_used, is_former INTO known FROM known_names
         WHERE account_id = account AND name_key = draft.sender;
@@ -155,6 +157,15 @@ BEGIN
             IF known.is_used IS NOT TRUE AND its_sender <> 'owner' THEN
                 newcomers := newcomers || its_sender;
             END IF;
+            IF its_named <> '{}' OR draft.reply_to IS NOT NULL THEN
+                is_answer := answer_questions(account, its_seq, its_sender, draft.reply_to, its_named);
+            END IF;
+        END IF;
+        IF draft.is_ask AND outcome IN ('stored', 'duplicate') THEN
+            -- If answers were reminded of, models that always pass a timeout would never stop.
+            PERFORM open_question(account, its_seq, its_sender, its_audience, NOT is_answer, latest);
+        ELSIF outcome = 'stored' AND 'owner' = ANY (draft.named) THEN
+            PERFORM open_question(account, its_seq, its_sender, '{owner}', false, latest);
         END IF;
 
         reports := reports || json_build_object(

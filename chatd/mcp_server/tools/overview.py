@@ -14,7 +14,7 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 
 TOOL = Tool(
     "chat_overview",
-    "Topics, claims, and sessions with their folders. A blocked session cannot answer for now. An "
-    "offline one may be at work, and sees messages when it reads.",
+    "Topics, claims, open questions, and sessions with their folders. A blocked session cannot "
+    "answer for now. An offline one may be at work, and sees messages when it reads.",
     run,
 )
