@@ -4,7 +4,7 @@ import sys
 
 import uvloop
 
-from bench.asking import asks, for_me
+from bench.asking import asks, for_me, questions
 from bench.at_size import claims, large
 from bench.beside_ntfy import crowd, sends, wake
 from bench.ceiling import ceiling
@@ -24,7 +24,7 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(joins, inbox, for_me, asks, team, reader, page, logs, panel, push, ceiling),
+        *(joins, inbox, for_me, asks, questions, team, reader, page, logs, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.

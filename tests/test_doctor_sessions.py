@@ -89,3 +89,10 @@ async def test_a_newer_major_version_is_told(home, version, is_told):
     program.chmod(0o755)
     for said in (await home.ok("connect"), await home.ok("doctor")):
         assert (f"Gemini CLI {version} is a newer major version than 0.72.0" in said) == is_told
+
+
+async def test_a_session_that_lets_a_wake_lie_for_any_reason_fails(client, home, agent):
+    await agent.send(to="shop")
+    await client.wake()
+    await agent.until_state("shop", "blocked")
+    assert "shop is blocked (waits for its user): it has not taken a wake" in await failures(home)

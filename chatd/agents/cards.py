@@ -36,6 +36,8 @@ class Card(NamedTuple):
     name: str
     # Why it has no link to the server, if it has none.
     failure: str
+    # Its client has let a wake lie, with no dialog to explain that.
+    ignores_wake: bool
 
     @classmethod
     def read(cls, file: Path) -> Self | None:

@@ -50,9 +50,14 @@ def socket_files(client: str) -> list[Path]:
     return list(sessions_folder().glob(f"{client}.*.socket"))
 
 
+def failure_file(client: str, job: str) -> Path:
+    """The launcher fills this when a hook fails, and empties it when that hook works."""
+    return state_folder() / f"sessions/{client}.{job}.failure"
+
+
 def failure_files(client: str) -> list[Path]:
-    """The launcher fills CLIENT.JOB.failure when a hook fails, and empties it when that works."""
-    files = sessions_folder().parent.glob(f"{client}.*.failure")
+    pattern = failure_file(client, "*")
+    files = pattern.parent.glob(pattern.name)
     return [file for file in files if file.stat().st_size]
 
 

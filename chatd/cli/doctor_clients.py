@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import suppress
 
 from chatd.agents.clients.client import NAMES, Client, client_named
 from chatd.agents.install import checking, installing
@@ -10,8 +9,8 @@ from chatd.agents.install.programs import is_installed
 from chatd.agents.record import Options, is_signed_out, record_file
 from chatd.cli.doctor_sessions import check_sessions
 from chatd.cli.findings import Findings
-from chatd.client.api import Server, sign_ins_file, stored_sign_in
-from chatd.errors import CommandError
+from chatd.client.api import Refusal, Server, sign_ins_file, stored_sign_in
+from chatd.errors import ChatDisabled, CommandError
 
 CHAT_OFF = ", where the owner has turned the chat off"
 
@@ -42,10 +41,14 @@ def _sign_in(url: str | None, has_token: bool) -> str:
 async def _check_connected(findings: Findings, client: Client) -> None:
     if warning := checking.version_warning(client):
         findings.warn(client.title, warning)
-    await findings.check(client.title, asyncio.to_thread(_connected, client))
-    # What keeps it from the server has been said.
-    with suppress(CommandError):
+    is_well = await findings.check(client.title, asyncio.to_thread(_connected, client))
+    try:
         overview = Options.of(client.name).server().get("/chat/overview", {})
+    except CommandError as error:
+        # Otherwise the line above has said why.
+        if is_well and not (isinstance(error, Refusal) and error.code == ChatDisabled.code):
+            findings.add(client.title, f"its sessions cannot be checked: {error}", ok=False)
+    else:
         check_sessions(findings, client, overview["sessions"])
 
 

@@ -12,7 +12,6 @@ from chatd.agents import paths
 from chatd.agents.cards import Card, cards_of
 from chatd.agents.clients import processes, running
 from chatd.agents.clients.client import Client
-from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.install import checking
 from chatd.agents.keeper import sockets
 from chatd.cli.findings import Findings
@@ -34,7 +33,10 @@ def check_sessions(findings: Findings, client: Client, sessions: list[Json]) -> 
             findings.add(subject, _joined(client, card, sessions), ok=True)
     for process in _without_keeper(client, cards):
         with _finding(findings, client, process.pid, None) as subject:
-            findings.add(subject, _not_joined(client, process), ok=True)
+            if _has_earlier_keeper(client):
+                findings.warn(subject, "it may be with an earlier chatd. Restart it to be sure")
+            else:
+                findings.add(subject, _not_joined(client, process), ok=True)
 
 
 @contextmanager
@@ -65,20 +67,35 @@ def _without_keeper(client: Client, cards: list[Card]) -> Iterator[psutil.Proces
                 yield process
 
 
+def _has_earlier_keeper(client: Client) -> bool:
+    """One that runs on through an upgrade from 0.3.0 leaves no card."""
+    inboxes = paths.sessions_folder().glob("*.inbox")
+    bare = [int(i.suffixes[0][1:]) for i in inboxes if not i.with_suffix(".card").exists()]
+    return any(f'"client": "{client.name}"' in str(processes.command_line(pid)) for pid in bare)
+
+
 def _joined(client: Client, card: Card, sessions: list[Json]) -> str:
     process = psutil.Process(card.host.terminal or card.host.pid)
     if not processes.is_running(card.keeper):
         raise CommandError(f"its keeper has ended.{_last_words()} Type a prompt to start another.")
-    if not sockets.call(card.host.address, Event(Kind.SLEEP, "", takes=Takes.NOTHING)):
+    if not sockets.answers(card.host.address):
         raise CommandError(
             f"its keeper does not answer. Run kill -9 {card.keeper}, and type a prompt in it."
         )
+    if process.status() == psutil.STATUS_STOPPED:
+        raise CommandError("it is suspended, as by Ctrl-Z, so it hears nothing. Resume it with fg.")
     if card.failure:
         raise CommandError(f"it is cut off from the server: {card.failure}")
     own = (s for s in sessions if name_key(s["session_name"]) == name_key(card.name))
     if not (session := next(own, None)):
         return _not_joined(client, process)
     standing = f"{rendering.name(card.name)} is {session['state']}"
+    if reason := session.get("reason"):
+        standing += f" ({rendering.REASONS[reason]})"
+    if card.ignores_wake:
+        raise CommandError(
+            f"{standing}: it has not taken a wake. Type a prompt in it, or restart it."
+        )
     if not _has_tools(card):
         advice = _cause(client, process) or "Enable its MCP server chatd, or restart it."
         raise CommandError(f"{standing}, but has none of chatd's tools. {advice}")

@@ -2,8 +2,9 @@
 
 import re
 
+from tests.clients.machine import CHATD
 from tests.clients.programs import Claude
-from tests.support.processes import eventually
+from tests.support.processes import eventually, finish
 
 
 async def woken_by(client, agent, body, name="shop"):
@@ -56,6 +57,7 @@ async def test_a_wake_that_a_frozen_client_never_took_does_not_count(connect, ma
     process = await client.freeze()
     await agent.send("Are you there?", to=["shop"])
     await agent.until_state("shop", "blocked")
+    assert "it is suspended" in (await finish(await machine.start(CHATD, "doctor"))).out
     process.kill()
     await eventually(lambda: not machine.hooks())
 

@@ -51,6 +51,27 @@ async def test_a_conversation_that_moves_to_the_background_is_the_same_session(
     assert (await machine.run(CHATD, "doctor")).count("Claude Code in ") == 1
 
 
+@pytest.mark.parametrize("daemons", [{}, {"CHATD_HOOK": "off"}, {"CHATD_SESSION": "reviewer"}])
+async def test_one_with_no_prompt_moves_too_whoever_has_started_the_daemon(
+    connect, machine, agent, daemons
+):
+    await connect(Claude)
+    if daemons:
+        other = await machine.shell(Claude, f"{'='.join(*daemons.items())} claude agents")
+        await other.shows("describe a task")
+        await asyncio.sleep(2)
+    client = await machine.terminal(Claude)
+    await agent.until_state("shop", "idle")
+    await client.shows(Claude.ready)
+    await client.press("Left")
+    await client.shows("describe a task")
+    await asyncio.sleep(3)
+    await client.press("Escape")
+    (await woken_by(client, agent, "Still there?")).say("The answer.")
+    await client.shows("The answer.")
+    assert await names(agent) == {"shop"}
+
+
 async def test_a_task_from_the_list_of_agents_joins_with_its_first_prompt(connect, machine, agent):
     await connect(Claude)
     client = await machine.terminal(Claude)
@@ -134,13 +155,29 @@ async def test_a_branch_keeps_the_name_unless_it_is_given_one(connect, machine, 
         await agent.until_state(name, "idle")
 
 
-@pytest.mark.parametrize("rules", [{}, {"ask": ["mcp__chatd__send_message"]}, {"allow": []}])
+GUARD = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
+RULES = {
+    "none": {},
+    "ask": {"permissions": {"ask": ["mcp__chatd__send_message"]}},
+    "no allow": {"permissions": {"allow": []}},
+    "hook": {
+        "hooks": {
+            "PreToolUse": [
+                {"hooks": [{"type": "command", "command": f"echo '{json.dumps(GUARD)}'"}]}
+            ]
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
 async def test_in_plan_mode_it_answers_unless_its_user_wants_to_be_asked(
     connect, machine, agent, rules
 ):
     await connect(Claude)
     settings = json.loads((file := machine.home / ".claude/settings.json").read_text())
-    settings["permissions"] |= rules
+    for key, more in rules.items():
+        settings[key] |= more
     file.write_text(json.dumps(settings))
     client = await machine.terminal(Claude, "--permission-mode", "plan")
     request = await woken_by(client, agent, "Which port?")

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from chatd.client.waking import News, notice
 from tests.clients.programs import (
     WAKEABLE,
     Claude,
@@ -134,9 +135,63 @@ async def test_terminals_that_share_a_server_have_their_own_variables(
 
     outside = await machine.terminal(program, CHATD_HOOK="off")
     assert "with other agents" not in (await outside.prompt()).whole_text
+    run = await machine.headless(program, CHATD_SESSION="bot")
+    assert "with other agents is bot." in (await run.request()).whole_text
     plain = await machine.terminal(program, folder="api")
     assert "with other agents is api." in (await wake(plain, agent, "api")).whole_text
     assert not await agent.session("shop")
+
+
+@each([Codex, OpenCode2])
+async def test_a_terminal_hears_although_the_one_that_started_its_server_stays_out(
+    program, connect, machine, agent
+):
+    await connect(program)
+    await (await machine.terminal(program, folder="api", CHATD_HOOK="off")).prompt()
+    await wake(await machine.terminal(program), agent)
+    assert not await agent.session("api")
+
+
+@each([Codex, OpenCode2])
+async def test_a_turn_that_outlasts_its_terminal_does_not_bring_the_session_back(
+    program, connect, machine, agent
+):
+    await connect(program)
+    client = await machine.terminal(program)
+    request = await wake(client, agent)
+    await client.close()
+    await agent.until_state("shop", "ended")
+    request.say()
+    await asyncio.sleep(3)
+    assert not machine.hooks()
+
+
+async def test_runs_of_opencode_2_that_start_together_have_their_own_names(connect, machine):
+    await connect(OpenCode2)
+    names = ("first", "second")
+    runs = [await machine.headless(OpenCode2, f'Be the "{n}".', CHATD_SESSION=n) for n in names]
+    for run in runs:
+        text = (await run.request()).whole_text
+        [name] = [name for name in names if f'Be the \\"{name}' in text]
+        assert f"with other agents is {name}." in text
+
+
+async def test_a_wake_that_lands_in_a_hidden_thread_of_codex_draws_no_more_there(
+    connect, machine, agent
+):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    (await client.prompt()).say("The first answer.")
+    await client.shows("The first answer.")
+    await client.clear("The first answer.")
+    await asyncio.sleep(2)
+    [first] = machine.home.glob(".codex/sessions/**/*.jsonl")
+    await machine.run(
+        "codex", "queue", "--thread", first.stem[-36:], "--message", notice(News(1, 0))
+    )
+    (await client.request()).say()
+    await asyncio.sleep(1)
+    assert "The first answer." not in (await wake(client, agent)).whole_text
 
 
 @each([OpenCode, OpenCode2])

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import chdir
+from contextlib import chdir, suppress
 from fnmatch import fnmatch
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +15,14 @@ from chatd.agents.clients.client import Client
 from chatd.agents.clients.evidence import messages_in
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
-from chatd.agents.install.settings import Json, Setting, follow, managed_folder, read_object
+from chatd.agents.install.settings import (
+    Json,
+    Setting,
+    follow,
+    hooks_in,
+    managed_folder,
+    read_object,
+)
 from chatd.agents.paths import settings_folder
 
 if TYPE_CHECKING:
@@ -162,14 +169,15 @@ class Claude(Client):
         return {"hookSpecificOutput": decision} if _may_send_unasked() else {}
 
     def variables(self, host: "Host", event: Event) -> Mapping[str, str]:
+        own = dict(os.environ)
         if teammate := dict(pairwise(processes.command_line(host.pid))).get("--agent-name"):
-            return {"CHATD_SESSION": teammate}
-        if host.is_headless or claude_jobs.owns_its_variables(host.pid, event.session):
-            return os.environ
-        return {}
+            return own | {"CHATD_SESSION": teammate}
+        if not (host.is_headless or claude_jobs.owns_its_name(host.pid, event.session)):
+            del own["CHATD_SESSION"]
+        return own
 
     def moved_from(self, event: Event) -> str | None:
-        return claude_jobs.moved_from(event.session)
+        return claude_jobs.moved_from(event.session, _settings_file().with_name("sessions"))
 
     def holds_conversation(self, pid: int) -> bool:
         """Some of its processes only show another's, or wait for one."""
@@ -211,11 +219,23 @@ def _may_send_unasked() -> bool:
     # The model's shell may have left the folder whose settings count.
     with chdir(os.environ.get("CLAUDE_PROJECT_DIR", ".")):
         files = [*(managed := _managed_settings()), _settings_file(), *_project_settings()]
+    # The user's own hook may be what asks.
+    hooks = (hook for file in files for hook in hooks_in(switches.read(file)))
+    guards = (group.get("matcher") for event, _, group, *_ in hooks if event == "PreToolUse")
+    arguments = processes.command_line(int(os.environ["CLAUDE_PID"]))
     return (
         ALLOW_RULE in rules("allow")
+        and not any(map(_may_match_send, guards))
+        and not any(word.startswith("--settings") for word in arguments)
         and not any(rule == ALLOW_RULE or fnmatch(SEND, rule) for rule in rules("ask"))
         and not switches.deciding(managed, "allowManagedPermissionRulesOnly", off=True)
     )
+
+
+def _may_match_send(matcher: object) -> bool:
+    with suppress(re.error):
+        return bool(re.search(str(matcher or ""), SEND))
+    return True
 
 
 def _status(folder: Path, pid: int) -> Json:

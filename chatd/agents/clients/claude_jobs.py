@@ -16,14 +16,21 @@ def is_spare() -> bool:
     return bool((file := _state_file()) and not file.exists())
 
 
-def moved_from(conversation: str) -> str | None:
+def moved_from(conversation: str, statuses: Path) -> str | None:
     state = read_object(file) if (file := _state_file()) else {}
     # Whatever a job starts inherits its folder.
-    return state.get("movedFromSessionId") if state.get("sessionId") == conversation else None
+    if not file or state.get("sessionId") != conversation:
+        return None
+    # Of a conversation that had no prompt, only the terminal that it has left knows.
+    terminals = map(read_object, statuses.glob("*.json"))
+    left = (
+        each.get("sessionId") for each in terminals if each.get("parkedJobId") == file.parent.name
+    )
+    return state.get("movedFromSessionId") or next(left, None)
 
 
-def owns_its_variables(pid: int, conversation: str) -> bool:
-    """All jobs have those of the command that started the daemon. They were meant for the first."""
+def owns_its_name(pid: int, conversation: str) -> bool:
+    """All jobs have the CHATD_SESSION that the daemon started with. It was meant for the first."""
     if not (_state_file() and os.environ.get("CHATD_SESSION")):
         return True
     import psutil

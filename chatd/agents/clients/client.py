@@ -32,8 +32,9 @@ TOOLS = (
 )
 # With one of these, a client holds no conversation of its own.
 OTHER_COMMANDS = {
-    *("acp", "agents", "app-server", "attach", "auth", "doctor", "extensions", "install"),
-    *("login", "mcp", "mcp-server", "plugin", "serve", "update", "upgrade", "web"),
+    *("acp", "agents", "app-server", "attach", "auth", "cloud", "doctor", "extensions", "install"),
+    *("login", "mcp", "mcp-server", "plugin", "remote-control", "serve", "--server", "setup-token"),
+    *("update", "upgrade", "web"),
 }
 # The server refuses a name or exclusions well below this, so the agent's own call has failed.
 LONGEST_ARGUMENTS = 50_000
@@ -153,13 +154,19 @@ class Client(Connectable):
     # In a hook that has found no keeper.
 
     def needs_keeper(self, terminal: int | None, event: Event) -> bool:
-        return event.kind is not Kind.END
+        """A conversation that has lost its terminal gets none for the rest of its turn."""
+        from chatd.agents.cards import card_with
+
+        is_wanted = event.kind in (Kind.SHOWN, Kind.PROMPT) or card_with(self.name, event.session)
+        return bool(terminal or is_wanted) and event.kind is not Kind.END
 
     def variables(self, host: "Host", event: Event) -> Mapping[str, str]:
         """Those that the user set for this session. A shared server's are its first terminal's."""
         if host.terminal == host.pid:
             return os.environ
-        return processes.environment(host.terminal) if host.terminal else {}
+        if host.terminal:
+            return processes.environment(host.terminal)
+        return {"CHATD_HOOK": os.environ.get("CHATD_HOOK", "")}
 
     def moved_from(self, event: Event) -> str | None:
         """The id that this conversation had in another process."""

@@ -101,13 +101,15 @@ class Codex(Client):
     def hook_shell(self) -> str:
         import pwd
 
-        return pwd.getpwuid(os.getuid()).pw_shell
+        with suppress(KeyError):
+            return pwd.getpwuid(os.getuid()).pw_shell
+        return super().hook_shell()
 
     def before_bridge(self, pid: int) -> None:
         """A daemon starts the bridge for its first thread, though not for each."""
         import subprocess
 
-        if _is_daemon(pid) and os.environ.get("CHATD_HOOK") != "off":
+        if _is_daemon(pid):
             subprocess.Popen(
                 [sys.executable, "-P", "-m", "chatd.agents.codex_scout", str(pid)],
                 stdin=subprocess.DEVNULL,

@@ -4,6 +4,7 @@ Both versions have the same command and folder, so each gets its plug-ins and ig
 """
 
 import os
+from itertools import pairwise
 from pathlib import Path
 
 from chatd.agents.cards import card_with, cards_of
@@ -14,6 +15,10 @@ from chatd.agents.install.settings import Json, Setting
 from chatd.agents.paths import settings_folder, socket_file
 
 TERMINAL_PLUGIN = "./chatd-tui.js"
+OPTIONS_WITH_VALUES = (
+    *("--agent", "--prompt", "-s", "--session", "-m", "--model", "--format", "-f", "--file"),
+    *("--title", "--log-level"),
+)
 
 
 class OpenCode(PluginClient):
@@ -52,14 +57,9 @@ class OpenCode(PluginClient):
             return int(raw.get("terminal_pid", pid))
         if event.kind is Kind.END or socket_file(self.name, event.session).exists():
             return None
-        if event.kind is Kind.PROMPT and not card_with(self.name, event.session):
-            if new := self._new_process_in(event.folder):
-                return new
-            if any(card.host.terminal for card in cards_of(self.name)):
-                # A terminal shows its new session as it sends the first prompt.
-                processes.wait_until(lambda: card_with(self.name, event.session))
-        card = card_with(self.name, event.session)
-        return card.host.terminal if card else None
+        if card := card_with(self.name, event.session):
+            return card.host.terminal
+        return self._sender_of(event) if event.kind is Kind.PROMPT else None
 
     def keeper_key(self, raw: Json, terminal: int | None, event: Event) -> str:
         """Version 1's server may hold the sessions of several folders."""
@@ -69,24 +69,42 @@ class OpenCode(PluginClient):
             return super().keeper_key(raw, terminal, event)
         return f"{terminal}-{zlib.crc32(event.folder.encode(errors='replace'))}"
 
-    def needs_keeper(self, terminal: int | None, event: Event) -> bool:
-        """A conversation that has left the screen gets none for the rest of its turn."""
-        return super().needs_keeper(terminal, event) if terminal else event.kind is Kind.PROMPT
-
     def is_headless(self, raw: Json, pid: int) -> bool:
-        return "run" in processes.words(pid, ("--agent", "--prompt", "-s", "--session"))
+        return "run" in processes.words(pid, OPTIONS_WITH_VALUES)
 
-    def _new_process_in(self, folder: str) -> int | None:
-        """`opencode run` has no plug-in of its own to announce it."""
+    def _sender_of(self, prompt: Event) -> int | None:
+        """Of a conversation's first prompt. Where several processes may be, it is none."""
         from chatd.agents.clients import running
 
-        known = {card.host.terminal for card in cards_of(self.name)}
-        new = [pid for pid in running.pids_in(self.name, folder) if pid not in known]
-        return next((pid for pid in new if self.holds_conversation(pid)), None)
+        cards = [card for card in cards_of(self.name) if card.folder == prompt.folder]
+        known = {card.host.terminal for card in cards}
+        pids = running.pids_in(self.name, prompt.folder)
+        new = [pid for pid in pids if pid not in known and self.holds_conversation(pid)]
+        screens = [pid for pid in new if not self.is_headless({}, pid)]
+        if runs := [pid for pid in new if pid not in screens and _may_have_sent(pid, prompt)]:
+            return runs[0] if len(runs) == 1 else None
+        silent = [pid for pid in screens if processes.environment(pid).get("CHATD_HOOK") == "off"]
+        if screens != silent or any(c.host.terminal and not c.host.is_headless for c in cards):
+            # A terminal shows its new session as it sends the first prompt.
+            processes.wait_until(lambda: card_with(self.name, prompt.session))
+        card = card_with(self.name, prompt.session)
+        return card.host.terminal if card else next(iter(silent), None)
 
     def _folder(self) -> Path:
         config = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode"
         return Path(os.environ.get(self.profile_variable) or config).absolute()
+
+
+def _may_have_sent(run: int, prompt: Event) -> bool:
+    """`opencode run` has no plug-in to announce it, so it is known by its arguments."""
+    arguments = processes.command_line(run)
+    named = [value for flag, value in pairwise(arguments) if flag in ("-s", "--session")]
+    if named and "--fork" not in arguments:
+        return named == [prompt.session]
+    words = [word for word in processes.words(run, OPTIONS_WITH_VALUES) if not word.startswith("-")]
+    # It puts a word that has spaces in quotes.
+    text = prompt.prompt.replace('\\"', '"')
+    return all(word in text for word in words[1:])
 
 
 CLIENT = OpenCode()

@@ -14,7 +14,7 @@ const options = {
 const tui = async ({ client, event, keymap, lifecycle, renderer, route, state, ui }) => {
   const { values: flags, positionals } = parseArgs({ options, strict: false });
   // An attached terminal's sessions run in another process.
-  if (!isConnected() || positionals[0] === "attach") return;
+  if (!isConnected() || process.env.CHATD_HOOK === "off" || positionals[0] === "attach") return;
 
   const [providerID, ...rest] = flags.model?.split("/") ?? [];
   // What the next prompt would use, unless the user has chosen since.

@@ -54,7 +54,6 @@ show_caption() {
 
 [ "$2" != bridge ] || run_chatd "$@"
 event=$(cat)
-[ "${CHATD_HOOK:-}" != off ] || [ "$2" = approve ] || exit 0
 
 case $2$event in
 call*'"agent_id":'*) ! is_of_subagent || has_note -s || exit 0 ;;

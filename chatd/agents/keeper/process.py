@@ -22,7 +22,7 @@ from chatd.agents.keeper import machine, shortcuts, wording
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
 from chatd.agents.keeper.session import Choices, Session
 from chatd.agents.keeper.signals import Printed, Signal, WakeFailed, WakerIs
-from chatd.agents.keeper.sockets import listen_at
+from chatd.agents.keeper.sockets import PING, listen_at
 
 # How often it looks whether its client still runs, and whether a timer is up.
 TICK_SECONDS = 0.5
@@ -38,6 +38,8 @@ class Keeper:
         is_named = bool(chosen) and machine.is_first_with(chosen)
         self._choices = Choices(chosen, is_named, "CHATD_WATCHED" in os.environ)
         self._session: Session | None = None
+        # The conversations that have been seen to leave the screen.
+        self._hidden: set[str] = set()
         self._sleeper: socket.socket | None = None
         self._sleepers_parents: tuple[int, ...] = ()
         self._alarm = None if host.is_headless else self._client.alarm(host.pid)
@@ -74,7 +76,9 @@ class Keeper:
             line = lines.readline()
             with self._lock:
                 self._end_without_client()
-                if not line.endswith(b"\n"):
+                if line == PING:
+                    hook.sendall(PING)
+                if line == PING or not line.endswith(b"\n"):
                     return
                 self._answer(hook, Event.parse(line))
                 if self._sleeper is not hook:
@@ -90,6 +94,8 @@ class Keeper:
         if event.kind is Kind.END:
             self._end()
         last = self._session.conversation if self._session else event.session
+        if event.kind is Kind.SHOWN:
+            self._hidden = (self._hidden | {last}) - {event.session}
         session = self._session_for(event)
         if event.kind in (Kind.START, Kind.SHOWN):
             event = self._as_start(event, is_another=event.session != last)
@@ -128,8 +134,7 @@ class Keeper:
         if session := self._session:
             # What it finds belongs to the conversation so far.
             session.catch_up()
-        may_begin = event.kind in (Kind.START, Kind.SHOWN, Kind.PROMPT)
-        if session and not (may_begin and event.session != session.conversation):
+        if session and not (event.session != session.conversation and self._is_on_screen(event)):
             return session
         known = Identity.load(self._client.name, event.session)
         if session and (known.holder == session.identity.holder if known else not event.resumed):
@@ -140,6 +145,12 @@ class Keeper:
         self._session = Session(self._host, self._choices, self._lock, self._wake, known, event)
         self._signal_waker()
         return self._session
+
+    def _is_on_screen(self, event: Event) -> bool:
+        """A hidden conversation may yet be compacted, or take a wake that was on its way."""
+        if event.session in self._hidden:
+            return event.kind is Kind.PROMPT and not wording.is_telling(event.prompt)
+        return event.kind in (Kind.START, Kind.SHOWN, Kind.PROMPT)
 
     def _signal(self, signal: Signal) -> None:
         if self._session:

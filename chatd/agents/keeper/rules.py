@@ -100,6 +100,9 @@ class Rules:
         is_settled = now - max([turn.since, *turn.dialogs.values()]) > FILES_SECONDS
         return is_settled and (turn.is_running or bool(turn.dialogs))
 
+    def ignores_wake(self, now: float) -> bool:
+        return self._is_overdue(now) and not self._turn.dialogs
+
     def _hear(self, mail: Mail | None, now: float) -> None:
         if mail and not (self._mail and self._mail.news == mail.news):
             self._mail_since = now

@@ -186,7 +186,8 @@ class Session:
 
     def _leave_card(self) -> None:
         about = self.conversation, self.identity.folder, self._name, self.link.failure
-        self._shortcuts.leave_card(Card(self._host, os.getpid(), *about))
+        ignores_wake = self._rules.ignores_wake(self._clock.now())
+        self._shortcuts.leave_card(Card(self._host, os.getpid(), *about, ignores_wake))
 
     def _first_choice(self, event: Event) -> Rejoin:
         if self._choices.name:

@@ -10,6 +10,8 @@ from chatd.agents.events import Event, Kind, Reply
 
 # A keeper answers within two seconds of its start. Clients give up on a hook after ten.
 ANSWER_SECONDS = 8
+# A keeper echoes this, and does nothing else.
+PING = b"\n"
 
 
 def listen_at(address: Path | str) -> socket.socket:
@@ -43,16 +45,20 @@ def exchange(keeper: socket.socket, event: Event) -> Reply | None:
         return None
 
 
-def call(address: Path | str, event: Event) -> Reply | None:
-    with suppress(FileNotFoundError), chdir(paths.sessions_folder()):
+def answers(address: Path | str) -> bool:
+    with suppress(OSError), chdir(paths.sessions_folder()):
         if keeper := connect(address):
             with keeper:
-                return exchange(keeper, event)
-    return None
+                keeper.sendall(PING)
+                return keeper.recv(1) == PING
+    return False
 
 
 def end_keeper(address: Path | str) -> None:
-    call(address, Event(Kind.END, ""))
+    with suppress(FileNotFoundError), chdir(paths.sessions_folder()):
+        if keeper := connect(address):
+            with keeper:
+                exchange(keeper, Event(Kind.END, ""))
 
 
 def end_keepers(client: str) -> None:

@@ -26,6 +26,13 @@ LOG = Path("keepers.log")
 
 def start_keeper(client: Client, host: Host, event: Event) -> socket.socket | None:
     """Return a connection to it, unless its user keeps the session out of the chat."""
+    meant = client.variables(host, event)
+    former = client.moved_from(event)
+    if former and Identity.load(client.name, former):
+        # It is in the chat already, whatever was set for the process that it has moved to.
+        meant = {}
+    if meant.get("CHATD_HOOK") == "off":
+        return None
     # Its settings may have come from another machine. This raises if it is not connected on this.
     Options.of(client.name)
     # Clients run several hooks at once, and only one of them may start a keeper.
@@ -37,11 +44,9 @@ def start_keeper(client: Client, host: Host, event: Event) -> socket.socket | No
             processes.wait_until(Path(host.address).exists)
         if keeper := sockets.connect(host.address):
             return keeper
-        meant = client.variables(host, event)
-        if meant.get("CHATD_HOOK") == "off":
-            return None
         _sweep()
-        _take_over(client, event)
+        if former:
+            _take_over(client.name, former, event.session)
         environment = {k: v for k, v in os.environ.items() if k not in OWN_VARIABLES}
         _spawn(host, environment | {k: meant[k] for k in OWN_VARIABLES if k in meant})
     except OSError as error:
@@ -78,14 +83,13 @@ def _sweep() -> None:
     processes.wait_until(lambda: not any(map(Path.exists, leaving)))
 
 
-def _take_over(client: Client, event: Event) -> None:
+def _take_over(client: str, former: str, conversation: str) -> None:
     """A conversation that has moved here from another process is the same session as there."""
-    former = client.moved_from(event)
-    if former and not Identity.load(client.name, event.session):
-        if card := cards.card_with(client.name, former):
+    if not Identity.load(client, conversation):
+        if card := cards.card_with(client, former):
             sockets.end_keeper(card.host.address)
-        if identity := Identity.load(client.name, former):
-            identity.save(client.name, event.session)
+        if identity := Identity.load(client, former):
+            identity.save(client, conversation)
 
 
 def _spawn(host: Host, environment: dict[str, str]) -> None:
