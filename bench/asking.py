@@ -27,7 +27,8 @@ async def accounts(rig):
                     UPDATE messages SET audience = '{web}', recipients = '{web}'
                     WHERE account_id = $1 RETURNING seq
                 ), answered AS (
-                    INSERT INTO questions SELECT $1, seq, 'web', 'web', 'ci', seq, false FROM sent
+                    INSERT INTO questions
+                    SELECT $1, seq, 'web', 'ci', 'web', 'ci', seq, false FROM sent
                 )
                 INSERT INTO addressed SELECT $1, seq, 'web' FROM sent
                 """,

@@ -1,16 +1,17 @@
 -- Who has been asked what. Earlier releases did not record which messages were questions.
 -- depends: 0015_inboxes
--- functions: c13d350e741d093b
+-- functions: 005f329ac49ebcf8
 
 CREATE TABLE questions (
     account_id bigint NOT NULL,
     seq bigint NOT NULL,
-    -- The name that it was put to.
+    -- The name that it was put to, and the one that it was asked under.
     name_key text COLLATE "C" NOT NULL,
+    asked_as text COLLATE "C" NOT NULL,
     -- While it is open, these two follow their sessions to new names.
     addressee text COLLATE "C" NOT NULL,
     asker text COLLATE "C" NOT NULL,
-    -- The number of the answer. Until there is one, it is open.
+    -- The number of the answer, or 0 if it was closed without one. While this is null, it is open.
     answer bigint,
     may_remind boolean NOT NULL,
     PRIMARY KEY (account_id, seq, name_key),

@@ -48,6 +48,55 @@ async def test_a_reply_to_one_question_answers_no_other(agent):
     assert await awaited(agent) == {}
 
 
+async def test_a_reply_to_an_older_message_is_no_answer(agent):
+    await agent.send("Build 7 is green.", "web", to="api")
+    await ask(agent)
+    await agent.send("Yes, thanks.", "api", reply_to=1)
+    assert list(await awaited(agent)) == [2]
+    await agent.send("I mean the test server's.", "web", reply_to=2)
+    await agent.send("8080.", "api", reply_to=4)
+    assert await awaited(agent) == {}
+
+
+async def test_a_question_that_is_held_back_is_not_named(keepers, agent):
+    api = await keepers.start("shop/api")
+    await api.report(exclude_topics=["deploys"])
+    await ask(agent, topic="deploys")
+    await ask(agent)
+    assert (await api.report()).items() >= {"questions": [2], "owed": []}.items()
+
+
+async def test_a_reply_under_a_name_that_its_session_then_takes_is_the_answer(keepers, agent):
+    api = await keepers.start("shop/api")
+    await ask(agent, idempotency_key="k")
+    await agent.send("8080.", "backend", reply_to=1)
+    await api.join(session_name="backend", source="passed")
+    assert await awaited(agent) == {}
+    again = {"session_name": "web", "body": "Which port?", "to": "api", "idempotency_key": "k"}
+    assert bodies(await agent.call("send_message", **again, timeout_seconds=5)) == ["8080."]
+
+
+@pytest.mark.parametrize("how", [{"reply_to": 1}, {"to": "web"}])
+async def test_an_answer_follows_an_asker_that_has_passed_another_name(keepers, agent, how):
+    web = await keepers.start("shop/web")
+    await ask(agent)
+    await web.join(session_name="front", source="passed")
+    await web.report()
+    await agent.send("8080.", "api", **how)
+    assert await awaited(agent) == {}
+    assert (await asyncio.wait_for(web.mail(for_you=1), 10))["messages"][0]["body"] == "8080."
+
+
+async def test_an_ask_of_a_name_that_is_forgotten_ends_and_says_so(reader, agent, owner):
+    await agent.read(session_name="api")
+    process = await reader.start("ask", "--session=ci", "--to=api", "--idempotency-key=k", "Well?")
+    await agent.until_waiting("ci")
+    await owner.submit("/owner/forget", session_name="api")
+    assert "has had that name forgotten" in (await finish(process)).err
+    await ask(agent, "api", "ci", body="Well?", idempotency_key="k")
+    assert await awaited(agent) == {}
+
+
 async def test_only_a_timeout_or_naming_the_owner_makes_one(agent, owner):
     await ask(agent, timeout_seconds=0)
     await owner.submit("/owner/post", source="/", body="Deploy it.", to="api")
@@ -160,9 +209,8 @@ async def test_the_briefing_says_what_it_holds_owes_and_awaits(claude, agent, so
         client.quit()
         client = claude("/work/api", session_id=client.session_id)
     assert await client.start(source) == (
-        f"{plain} You hold 2 claims, owe an answer to #2 and await an answer to #3, as "
-        "chat_overview shows. For what you were asked, call read_messages with for_me=true and "
-        "after_seq=1."
+        f"{plain} You hold 2 claims (see chat_overview), owe an answer to #2 and await an answer "
+        "to #3. For what you were asked, call read_messages with for_me=true and after_seq=1."
     )
     page = await agent.read(session_name="api", for_me=True, after_seq=1)
     assert [message["seq"] for message in page["messages"]] == [owed]

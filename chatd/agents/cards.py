@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from chatd.agents import paths
-from chatd.agents.clients import processes
+from chatd.agents import paths, processes
 
 
 class Host(NamedTuple):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from chatd.agents import paths
+from chatd.agents import paths, processes
 from chatd.agents.cards import Card, cards_of
-from chatd.agents.clients import processes, running
+from chatd.agents.clients import running
 from chatd.agents.clients.client import Client
 from chatd.agents.install import checking
 from chatd.agents.keeper import sockets

@@ -94,6 +94,8 @@ def silences(receipt: Json, asker: str) -> Iterator[str]:
             why = "no session has that name" if state == "unknown" else f"the time is up ({state})"
         elif state == "ended":
             why = "its session has ended"
+        elif state == "unknown":
+            why = "the owner has had that name forgotten"
         elif state == "excluded":
             why = "it has excluded that topic or sender"
         else:

@@ -149,10 +149,10 @@ def how_to_answer(questions: Sequence[int]) -> str:
             return ""
         case [seq]:
             return (
-                f" The sender of #{seq} awaits one answer: once you have it, send_message with "
-                f"reply_to={seq}."
+                f" The sender of #{seq} awaits one answer: once you have it, call send_message "
+                f"with reply_to={seq}, or chatd send --reply-to {seq}."
             )
     return (
         f" The senders of {rendering.numbers(questions)} await one answer each: once you have it, "
-        "send_message with that number as reply_to."
+        "call send_message with that number as reply_to, or chatd send --reply-to."
     )

@@ -82,6 +82,7 @@ async def test_a_task_from_the_list_of_agents_joins_with_its_first_prompt(connec
     await asyncio.sleep(3)
     request = await client.prompt("Another task.")
     assert "with other agents is shop-2." in request.whole_text
+    await agent.until_state("shop-2", "working")
     request.say()
     await woken_by(client, agent, "For the task.", "shop-2")
     assert await names(agent) == {"shop", "shop-2"}
@@ -90,6 +91,7 @@ async def test_a_task_from_the_list_of_agents_joins_with_its_first_prompt(connec
 async def test_a_job_is_woken_and_does_not_take_the_name_of_the_first(connect, machine, agent):
     await connect(Claude)
     its_id, request = await in_background(machine, CHATD_SESSION="reviewer")
+    await agent.until_state("reviewer", "working")
     request.say()
     job = Terminal(machine, Claude, machine.models[Claude], "shop")
     request = await woken_by(job, agent, "For the first.", "reviewer")

@@ -12,8 +12,11 @@ ONE_OF_EACH = [program for program in PROGRAMS if program is not OpenCode2]
 
 
 def settings_in(home):
-    """Claude Code keeps its own state beside its servers, and backs that up."""
-    files = (path for path in home.rglob("*") if path.is_file())
+    """Claude Code keeps its own state beside its servers, and backs that up.
+
+    A client that is asked for its version may fill its cache.
+    """
+    files = (path for path in home.rglob("*") if path.is_file() and ".cache" not in path.parts)
     return {
         path: path.read_bytes()
         for path in files

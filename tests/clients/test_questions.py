@@ -51,4 +51,4 @@ async def test_a_model_that_answers_in_its_terminal_is_reminded_and_briefed(
 
     await client.clear("The last answer.")
     request = await client.prompt("Go on.")
-    assert "You hold 1 claim and owe an answer to #3" in request.whole_text
+    assert "You hold 1 claim (see chat_overview) and owe an answer to #3" in request.whole_text

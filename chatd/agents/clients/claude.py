@@ -10,7 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatd.agents.clients import claude_jobs, processes
+from chatd.agents import processes
+from chatd.agents.clients import claude_jobs
 from chatd.agents.clients.client import Client
 from chatd.agents.clients.evidence import messages_in
 from chatd.agents.clients.observer import Observer

@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from chatd.agents.clients import evidence, processes
+from chatd.agents import processes
+from chatd.agents.clients import evidence
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
 from chatd.agents.install.settings import Connectable, Json, follow

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from chatd.agents import processes
 from chatd.agents.cards import Host, card_with
-from chatd.agents.clients import processes, transcripts
+from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind

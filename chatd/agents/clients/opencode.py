@@ -7,8 +7,8 @@ import os
 from itertools import pairwise
 from pathlib import Path
 
+from chatd.agents import processes
 from chatd.agents.cards import card_with, cards_of
-from chatd.agents.clients import processes
 from chatd.agents.clients.client import PluginClient
 from chatd.agents.events import Event, Kind
 from chatd.agents.install.settings import Json, Setting

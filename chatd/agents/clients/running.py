@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from chatd.agents.clients import processes
+from chatd.agents import processes
 
 
 def processes_of(client: str) -> Iterator[psutil.Process]:

@@ -22,9 +22,12 @@ for_any_keeper() {
     done 2>/dev/null
     return $status
 }
-is_alive() { kill -0 "${keeper##*.}"; }
-is_lost() { ! is_alive; }
-takes_event() { is_alive && printf '%s\n' "$event" >"$inbox/$$"; }
+# shellcheck disable=SC2317
+{
+    is_alive() { kill -0 "${keeper##*.}"; }
+    is_lost() { ! is_alive; }
+    takes_event() { is_alive && printf '%s\n' "$event" >"$inbox/$$"; }
+}
 
 # The key comes before the tool's input, which may hold any. Shells are slow to search a long text.
 is_of_subagent() {

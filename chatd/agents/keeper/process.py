@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from chatd.agents import paths
+from chatd.agents import paths, processes
 from chatd.agents.cards import Host
-from chatd.agents.clients import processes
 from chatd.agents.clients.client import Alarm, client_named
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, shortcuts, wording

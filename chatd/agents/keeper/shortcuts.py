@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents import paths
+from chatd.agents import paths, processes
 from chatd.agents.cards import Card, Host
-from chatd.agents.clients import processes
 from chatd.agents.keeper.signals import Note
 from chatd.common.formats import Json
 

@@ -10,9 +10,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents import cards
+from chatd.agents import cards, processes
 from chatd.agents.cards import Host
-from chatd.agents.clients import processes
 from chatd.agents.clients.client import Client
 from chatd.agents.events import Event
 from chatd.agents.keeper import sockets

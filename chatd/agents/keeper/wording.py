@@ -27,17 +27,12 @@ def greeting(joined: Joined, mail: Mail) -> str:
         _name(joined) if _is_safe(joined) else f"the one that you chose, much like {_name(joined)}"
     )
     line = f"chatd: your session_name in the chat with other agents is {name}."
-    line += _briefing(mail)
-    starts = [seq - 1 for seq in mail.owed]
     if mail.earlier.total:
-        line += f" It has {rendering.counted(mail.earlier.total, 'earlier')}:"
-        starts.append(mail.earlier.after_seq)
-    elif starts:
-        line += " For what you were asked,"
-    if starts:
-        line += f" call read_messages with for_me=true and after_seq={min(starts)}."
-    elif mail.cursor is not None:
+        messages = rendering.counted(mail.earlier.total, "earlier")
+        line += f" It has {messages}: {_read_from(mail.earlier.after_seq)}."
+    elif mail.cursor is not None and not mail.owed:
         line += f" Continue from after_seq={mail.cursor}."
+    line += _briefing(mail)
     if joined.project:
         line += f" When you claim files, pass project={_project(joined.project)}."
     return line + _others(joined, mail.others)
@@ -60,7 +55,7 @@ def page(joined: Joined, mail: Mail, now: float) -> str | None:
 def reminder(questions: tuple[int, ...]) -> str:
     return (
         f"{NOTICE_LEAD} not answered {rendering.numbers(questions)}, and no sender can see this "
-        f"terminal.{how_to_answer(questions)} If you will have none, send that."
+        f"terminal.{how_to_answer(questions)} If you cannot answer, reply to say so."
     )
 
 
@@ -85,13 +80,18 @@ def warning(problem: CommandError, sign_in_command: str) -> str:
 
 def _briefing(mail: Mail) -> str:
     facts = [
-        mail.claims and f"hold {mail.claims} claim{'s' * (mail.claims > 1)}",
+        mail.claims and f"hold {mail.claims} claim{'s' * (mail.claims > 1)} (see chat_overview)",
         mail.owed and f"owe an answer to {rendering.numbers(mail.owed)}",
         mail.awaited and f"await an answer to {rendering.numbers(mail.awaited)}",
     ]
     told = [str(fact) for fact in facts if fact]
     listed = " and ".join(filter(None, [", ".join(told[:-1]), *told[-1:]]))
-    return listed and f" You {listed}, as chat_overview shows."
+    call = f" For what you were asked, {_read_from(min(mail.owed) - 1)}." if mail.owed else ""
+    return listed and f" You {listed}.{call}"
+
+
+def _read_from(after_seq: int) -> str:
+    return f"call read_messages with for_me=true and after_seq={after_seq}"
 
 
 def _trimmed(message: Json, joined: Joined, now: float) -> Json:

@@ -1,7 +1,6 @@
 """What happens when a sender waits for the replies to its message."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from chatd.chat.waiting import rooms
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 from chatd.common.formats import json_size
-from chatd.errors import TEMPORARY, Revoked
+from chatd.errors import TEMPORARY, InvalidToken, Revoked
 
 
 class Outlook(NamedTuple):
@@ -79,9 +78,12 @@ class Ask(Seat):
 
     async def replies_so_far(self, budget: int) -> Receipt:
         """This needs no seat."""
-        with suppress(*TEMPORARY):
+        try:
             return await self._finish(await self._look(), budget)
-        return self._receipt
+        except InvalidToken:
+            raise Revoked from None
+        except TEMPORARY:
+            return self._receipt
 
     def _take(self, state: Snapshot, cursor: int) -> None:
         seq, sender = self._receipt.seq, self._receipt.result.sender
@@ -100,7 +102,7 @@ class Ask(Seat):
             """
             WITH asked AS MATERIALIZED (SELECT * FROM questions WHERE account_id = $1 AND seq = $2),
             answers AS MATERIALIZED (
-                SELECT answer FROM asked WHERE answer IS NOT NULL
+                SELECT answer FROM asked WHERE answer > 0
                 UNION SELECT seq FROM messages
                 WHERE thread = $3 AND account_id = $1 AND seq > $2 AND reply_to = $2
                     AND sender IN (SELECT addressee FROM asked)

@@ -61,16 +61,29 @@ async def forget_name(access: Access, name: str) -> None:
             account_id,
             key,
         )
-        for table in ("known_names", "presence", "claims", "addressed"):
+        for table in ("known_names", "presence", "claims"):
             await connection.execute(
                 f"DELETE FROM {table} WHERE account_id = $1 AND name_key = $2", account_id, key
             )
+        # Cleanup may hold those that are expiring, and be waiting for the account.
         await connection.execute(
-            "DELETE FROM questions WHERE account_id = $1 AND answer IS NULL "
-            "AND $2 IN (addressee, asker)",
+            """
+            WITH closed AS (
+                UPDATE questions SET answer = 0 WHERE account_id = $1 AND (seq, name_key) IN (
+                    SELECT seq, name_key FROM questions
+                    WHERE account_id = $1 AND answer IS NULL AND $2 IN (addressee, asker)
+                    FOR KEY SHARE SKIP LOCKED
+                )
+            )
+            DELETE FROM addressed WHERE account_id = $1 AND name_key = $2 AND seq IN (
+                SELECT seq FROM addressed WHERE account_id = $1 AND name_key = $2
+                FOR UPDATE SKIP LOCKED
+            )
+            """,
             *(account_id, key),
         )
-        await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, f"{account_id} claims")
+        for subject in ("claims", f"reader {key}"):
+            await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, f"{account_id} {subject}")
 
 
 async def forget_sessions(db: Database, cutoff: datetime) -> None:

@@ -163,9 +163,11 @@ BEGIN
         END IF;
         IF draft.is_ask AND outcome IN ('stored', 'duplicate') THEN
             -- If answers were reminded of, models that always pass a timeout would never stop.
-            PERFORM open_question(account, its_seq, its_sender, its_audience, NOT is_answer, latest);
+            PERFORM open_question(
+                account, its_seq, its_sender, its_audience, NOT is_answer, outcome = 'duplicate'
+            );
         ELSIF outcome = 'stored' AND 'owner' = ANY (draft.named) THEN
-            PERFORM open_question(account, its_seq, its_sender, '{owner}', false, latest);
+            PERFORM open_question(account, its_seq, its_sender, '{owner}', false, false);
         END IF;
 
         reports := reports || json_build_object(

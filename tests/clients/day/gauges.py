@@ -44,7 +44,7 @@ def measure(machine, server, data_folder):
 
 def _kind(command, machine):
     if KEEPER in command:
-        return f"{json.loads(command[-1])['client']} keeper"
+        return f"{json.loads(command[-2])[0]} keeper"
     if SCOUT in command:
         return "codex scout"
     if str(CHATD) in command and "bridge" in command:
