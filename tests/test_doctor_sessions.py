@@ -1,10 +1,14 @@
 """What `chatd doctor` finds of hooks that have run, and of sessions that are running."""
 
+import asyncio
 import signal
 
 import pytest
 
+from chatd.auth.connections import id_for
 from tests.support.hooks import KEEPER, SLEEPER, FakeClaude, hooks_of, start_hooks_with
+from tests.support.owners import new_agent
+from tests.support.processes import eventually
 
 
 @pytest.fixture
@@ -96,3 +100,17 @@ async def test_a_session_that_lets_a_wake_lie_for_any_reason_fails(client, home,
     await client.wake()
     await agent.until_state("shop", "blocked")
     assert "shop is blocked (waits for its user): it has not taken a wake" in await failures(home)
+
+
+async def test_a_session_whose_token_was_revoked_fails_after_a_new_one_is_connected(
+    client, home, http, db, server, account, owner
+):
+    await owner.submit("/settings/revoke", connection_id=id_for(home.env["CHATD_TOKEN"]))
+    newer = await new_agent(http, db, server, account)
+    await newer.until_closed("shop")
+    await eventually(lambda: list(home.home.rglob("*.note")))
+    await asyncio.sleep(1)
+    home.env["CHATD_TOKEN"] = newer.token
+    (home.home / "bin/claude").unlink()
+    await home.ok("connect", "claude")
+    assert "it is cut off from the server" in await failures(home)

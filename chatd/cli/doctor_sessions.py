@@ -85,7 +85,7 @@ def _joined(client: Client, card: Card, sessions: list[Json]) -> str:
     if process.status() == psutil.STATUS_STOPPED:
         raise CommandError("it is suspended, as by Ctrl-Z, so it hears nothing. Resume it with fg.")
     if card.failure:
-        raise CommandError(f"it is cut off from the server: {card.failure}")
+        raise CommandError(f"it is cut off from the server, and keeps trying: {card.failure}")
     own = (s for s in sessions if name_key(s["session_name"]) == name_key(card.name))
     if not (session := next(own, None)):
         return _not_joined(client, process)

@@ -4,8 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import chdir, suppress
-from fnmatch import fnmatch
+from contextlib import chdir
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,14 +15,7 @@ from chatd.agents.clients.client import Client
 from chatd.agents.clients.evidence import messages_in
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import CHAT_TOOLS, PAGE_LEAD, Event, Kind, Takes, Waker
-from chatd.agents.install.settings import (
-    Json,
-    Setting,
-    follow,
-    hooks_in,
-    managed_folder,
-    read_object,
-)
+from chatd.agents.install.settings import Json, Setting, follow, managed_folder, read_object
 from chatd.agents.paths import settings_folder
 
 if TYPE_CHECKING:
@@ -46,7 +38,7 @@ OWN_PROMPT = re.compile(
 )
 # The title that /branch makes from the first prompt.
 BRANCH_TITLE = re.compile(r".* \(Branch( \d+)?\)", re.DOTALL)
-ALLOW_RULE, SEND = "mcp__chatd", "mcp__chatd__send_message"
+SEND = "mcp__chatd__send_message"
 PROFILE = "CLAUDE_CONFIG_DIR"
 MANAGED = managed_folder("claude-code", "ClaudeCode")
 MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
@@ -76,7 +68,7 @@ class Claude(Client):
 
         return [
             Setting(self._servers_file(), ("mcpServers", "chatd"), server),
-            Setting(file, ("permissions", "allow"), ALLOW_RULE, in_list=True),
+            Setting(file, ("permissions", "allow"), "mcp__chatd", in_list=True),
             hook("SessionStart", "start"),
             # Esc fires no event, so a sleeper must be there from the start of each turn.
             hook("SessionStart", "sleep", None, **SLEEPING),
@@ -166,8 +158,15 @@ class Claude(Client):
         """Plan mode asks about each tool that writes, even one that the user has allowed."""
         if (raw.get("permission_mode"), raw.get("tool_name")) != ("plan", SEND):
             return {}
+        from chatd.agents.clients.claude_permissions import may_run_unasked
+
+        # The model's shell may have left the folder whose settings count.
+        with chdir(os.environ.get("CLAUDE_PROJECT_DIR", ".")):
+            others = [_settings_file(), *_project_settings()]
+        if not may_run_unasked(SEND, int(os.environ["CLAUDE_PID"]), _managed_settings(), others):
+            return {}
         decision = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
-        return {"hookSpecificOutput": decision} if _may_send_unasked() else {}
+        return {"hookSpecificOutput": decision}
 
     def variables(self, host: "Host", event: Event) -> Mapping[str, str]:
         own = dict(os.environ)
@@ -207,36 +206,6 @@ def _project_settings() -> list[Path]:
     folders = switches.project_folders()
     local = (folder / ".claude/settings.local.json" for folder in (folders[-1], folders[0]))
     return [*local, folders[0] / ".claude/settings.json"]
-
-
-def _may_send_unasked() -> bool:
-    """Whether it would outside plan mode. A hook's word overrides even a rule that says to ask."""
-    from chatd.agents.install import switches
-
-    def rules(kind: str) -> list[str]:
-        lists = (follow(switches.read(file), ("permissions", kind)) for file in files)
-        return [str(rule) for each in lists if isinstance(each, list) for rule in each]
-
-    # The model's shell may have left the folder whose settings count.
-    with chdir(os.environ.get("CLAUDE_PROJECT_DIR", ".")):
-        files = [*(managed := _managed_settings()), _settings_file(), *_project_settings()]
-    # The user's own hook may be what asks.
-    hooks = (hook for file in files for hook in hooks_in(switches.read(file)))
-    guards = (group.get("matcher") for event, _, group, *_ in hooks if event == "PreToolUse")
-    arguments = processes.command_line(int(os.environ["CLAUDE_PID"]))
-    return (
-        ALLOW_RULE in rules("allow")
-        and not any(map(_may_match_send, guards))
-        and not any(word.startswith("--settings") for word in arguments)
-        and not any(rule == ALLOW_RULE or fnmatch(SEND, rule) for rule in rules("ask"))
-        and not switches.deciding(managed, "allowManagedPermissionRulesOnly", off=True)
-    )
-
-
-def _may_match_send(matcher: object) -> bool:
-    with suppress(re.error):
-        return bool(re.search(str(matcher or ""), SEND))
-    return True
 
 
 def _status(folder: Path, pid: int) -> Json:

@@ -70,10 +70,11 @@ def remove_stale(own: Host) -> None:
 
 def _is_stale(path: Path, own: Host) -> bool:
     client, keeper = map(int, path.name.split(".")[:2])
-    card = Card.read(path.with_suffix(".card"))
-    if card.host.address == own.address if card else client == own.pid:
-        return not processes.is_running(keeper)
-    return not (card.host.is_running if card else processes.is_running(client))
+    if card := Card.read(path.with_suffix(".card")):
+        is_own, has_host = card.host.address == own.address, card.host.is_running
+    else:
+        is_own, has_host = client == own.pid, processes.is_running(client)
+    return not (processes.is_running(keeper) if is_own else has_host)
 
 
 def _remove(path: Path) -> None:
