@@ -21,7 +21,7 @@ async def connected(home):
 @pytest.fixture
 async def client(connected, agent):
     with FakeClaude(connected) as client:
-        client.run('/bin/sleep 60 | "$HOME/.config/chatd/hook" claude bridge', "")
+        client.run('/bin/sleep 300 | "$HOME/.config/chatd/hook" claude bridge', "")
         await client.start()
         await agent.until_state("shop", "idle")
         yield client
@@ -77,7 +77,6 @@ async def test_a_launcher_of_another_release_is_named(connected):
     [
         (KEEPER, signal.SIGKILL, "its keeper has ended. Type a prompt"),
         (KEEPER, signal.SIGSTOP, "its keeper does not answer. Run kill -9"),
-        (SLEEPER, signal.SIGINT, "shop is offline, so no message wakes it"),
         ("bridge", signal.SIGKILL, "shop is idle, but has none of chatd's tools"),
     ],
 )
@@ -93,6 +92,16 @@ async def test_a_newer_major_version_is_told(home, version, is_told):
     program.chmod(0o755)
     for said in (await home.ok("connect"), await home.ok("doctor")):
         assert (f"Gemini CLI {version} is a newer major version than 0.72.0" in said) == is_told
+
+
+async def test_a_session_that_nothing_would_wake_fails(client, home, agent):
+    [first] = hooks_of(home, SLEEPER)
+    event = {"session_id": client.session_id, "cwd": client.folder}
+    client.run('exec "$HOME/.config/chatd/hook" claude sleep', event, **client.variables())
+    [second] = await eventually(lambda: set(hooks_of(home, SLEEPER)) - {first})
+    second.kill()
+    await agent.until_state("shop", "offline")
+    assert "shop is offline, so no message wakes it" in await failures(home)
 
 
 async def test_a_session_that_lets_a_wake_lie_for_any_reason_fails(client, home, agent):

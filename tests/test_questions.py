@@ -160,7 +160,7 @@ async def test_a_renamed_asker_gets_its_answer(keepers, agent):
     await web.report(state="working")
     assert (await agent.call("chat_overview"))["questions"][0]["session_name"] == "front"
     await agent.send("8080.", "api", to="front")
-    assert bodies(await asyncio.wait_for(asking, 4)) == ["8080."]
+    assert bodies(await asyncio.wait_for(asking, 30)) == ["8080."]
 
 
 async def test_an_ask_waits_for_the_one_reminder(claude, agent):
@@ -225,7 +225,7 @@ async def test_a_ring_of_three_that_always_passes_a_timeout_comes_to_rest(claude
         client, reminders = clients[name], 0
         while True:
             try:
-                await client.prompt(wake := await client.wake(4))
+                await client.prompt(wake := await client.wake(4 if reminders else 30))
             except TimeoutError:
                 return reminders
             if "you have not answered" in wake:

@@ -5,11 +5,12 @@ import os
 import re
 import socket
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from chatd.agents.cards import Card
 from tests.clients.model import Model
 from tests.clients.programs import Claude, Codex
 from tests.clients.sessions import Headless, Terminal
@@ -68,6 +69,18 @@ class Machine:
     def hooks(self, *kinds):
         """chatd's keepers and sleepers."""
         return hooks_of(self, *kinds)
+
+    @asynccontextmanager
+    async def switching(self):
+        """Then wait until a keeper follows another conversation."""
+
+        def followed():
+            cards = map(Card.read, self.home.glob(".local/state/chatd/sessions/*/*.card"))
+            return {card.conversation for card in cards if card}
+
+        before = followed()
+        yield
+        await eventually(lambda: followed() - before)
 
     async def hook_has_heard(self, program=None):
         """Wait until a message that was just sent lies ready for the client's next step."""

@@ -33,14 +33,11 @@ async def test_a_conversation_that_moves_to_the_background_is_the_same_session(
     request.say("The first answer.")
     await client.shows("The first answer.")
     await agent.until_state("shop", "idle")
+    async with machine.switching():
+        await (client.press("Left") if way == "arrow" else client.type("/background"))
     if way == "arrow":
-        await client.press("Left")
         await client.shows("moved to the background")
-        await asyncio.sleep(3)
         await client.press("Enter")
-    else:
-        await client.type("/background")
-        await asyncio.sleep(3)
     request = await woken_by(client, agent, "Still there?")
     assert "The first answer." in request.whole_text
     request.say("The second answer.")
@@ -63,9 +60,9 @@ async def test_one_with_no_prompt_moves_too_whoever_has_started_the_daemon(
     client = await machine.terminal(Claude)
     await agent.until_state("shop", "idle")
     await client.shows(Claude.ready)
-    await client.press("Left")
+    async with machine.switching():
+        await client.press("Left")
     await client.shows("describe a task")
-    await asyncio.sleep(3)
     await client.press("Escape")
     (await woken_by(client, agent, "Still there?")).say("The answer.")
     await client.shows("The answer.")
@@ -77,8 +74,10 @@ async def test_a_task_from_the_list_of_agents_joins_with_its_first_prompt(connec
     client = await machine.terminal(Claude)
     (await client.prompt()).say("The first answer.")
     await client.shows("The first answer.")
-    await client.press("Left")
+    async with machine.switching():
+        await client.press("Left")
     await client.shows("describe a task")
+    # So that the session which it keeps for the next task has started.
     await asyncio.sleep(3)
     request = await client.prompt("Another task.")
     assert "with other agents is shop-2." in request.whole_text
@@ -146,8 +145,8 @@ async def test_a_branch_keeps_the_name_unless_it_is_given_one(connect, machine, 
     (await client.prompt("Fix the cart.")).say("The first answer.")
     await client.shows("The first answer.")
     for command, name in [("/branch", "shop"), ("/branch", "shop"), ("/branch cart", "cart")]:
-        await client.type(command)
-        await asyncio.sleep(2)
+        async with machine.switching():
+            await client.type(command)
         request = await client.prompt("Go on.")
         await agent.until_state(name, "working")
         request.say()

@@ -8,7 +8,7 @@ import pytest
 from chatd.cli.doctor_sessions import STARTING_SECONDS
 from tests.clients.machine import CHATD
 from tests.clients.programs import PROGRAMS, Claude, Codex, Gemini, OpenCode2, each, write
-from tests.support.processes import finish
+from tests.support.processes import eventually, finish
 from tests.support.switches import CASES
 
 # The clients take managed settings only from the machine's own folders.
@@ -96,7 +96,7 @@ async def test_it_names_a_second_profile_without_the_tools(connect, machine, age
     )
     await machine.terminal(Claude, **profile)
     await agent.until_state("shop", "idle")
-    await asyncio.sleep(2)
+    await eventually(lambda: machine.hooks("bridge"))
     await machine.run(CHATD, "doctor")
     await machine.run(CHATD, "disconnect")
     assert settings.read_text() == before

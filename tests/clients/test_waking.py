@@ -109,8 +109,8 @@ async def test_after_new_the_conversation_on_screen_is_woken_under_the_same_name
         await agent.until_state(name, "idle")
 
     client = clients["shop"]
-    await client.type("/new")
-    await asyncio.sleep(2)
+    async with machine.switching():
+        await client.type("/new")
     request = await wake(client, agent)
     assert "I am shop" not in request.whole_text
     assert "with other agents is shop." in request.whole_text
@@ -183,8 +183,8 @@ async def test_a_wake_that_lands_in_a_hidden_thread_of_codex_draws_no_more_there
     client = await machine.terminal(Codex)
     (await client.prompt()).say("The first answer.")
     await client.shows("The first answer.")
-    await client.clear("The first answer.")
-    await asyncio.sleep(2)
+    async with machine.switching():
+        await client.clear("The first answer.")
     [first] = machine.home.glob(".codex/sessions/**/*.jsonl")
     await machine.run(
         "codex", "queue", "--thread", first.stem[-36:], "--message", notice(News(1, 0))
@@ -199,7 +199,8 @@ async def test_a_turn_that_goes_on_out_of_sight_is_told_nothing(program, connect
     await connect(program)
     client = await machine.terminal(program)
     hidden = await client.work(await client.prompt("The first task."))
-    await client.type("/new")
+    async with machine.switching():
+        await client.type("/new")
     await agent.until_state("shop", "idle")
     await client.press("-l", "half a thought")
     await stays_asleep(client, agent)
@@ -221,8 +222,8 @@ async def test_opencode_2_is_woken_with_the_agent_that_its_user_chose(connect, m
     await stays_asleep(client, agent)
     (await client.chat(await client.prompt(), "read_messages", session_name="shop")).say()
     await agent.until_state("shop", "idle")
-    await client.type("/new")
-    await asyncio.sleep(1)
+    async with machine.switching():
+        await client.type("/new")
     request = await wake(client, agent)
     assert "You are in Plan mode" in request.whole_text
     request.say()
@@ -248,11 +249,11 @@ async def test_codex_is_woken_in_the_thread_that_it_goes_back_to(connect, machin
     client = await machine.terminal(Codex)
     (await client.prompt()).say("The first answer.")
     await client.shows("The first answer.")
-    await client.clear("The first answer.")
+    async with machine.switching():
+        await client.clear("The first answer.")
     [first] = machine.home.glob(".codex/sessions/**/*.jsonl")
-    await client.type(f"/resume {first.stem[-36:]}")
-    await client.shows("The first answer.")
-    await asyncio.sleep(1)
+    async with machine.switching():
+        await client.type(f"/resume {first.stem[-36:]}")
     assert "The first answer." in (await wake(client, agent)).whole_text
 
 
