@@ -22,3 +22,19 @@ async def test_the_user_of_0_2_0_is_told_to_connect_again(machine, agent):
     request = await woken_by(client, agent, "With the new settings.")
     request = await client.chat(request, "send_message", session_name="shop", body="Here.")
     assert '"seq"' in request.text
+
+
+async def test_a_session_of_0_3_0_hears_through_an_upgrade_and_passes_the_doctor(machine, agent):
+    chatd = install_release("0.3.0", machine.home / "release")
+    await machine.install(Claude)
+    connect = chatd, "connect", "claude", "--url", agent.url
+    await machine.run(*connect, CHATD_TOKEN=agent.token)
+    client = await machine.terminal(Claude)
+    await agent.until_state("shop", "idle")
+    upgrade_in_place(chatd)
+    await machine.run(*connect, CHATD_TOKEN=agent.token)
+    assert "note  Claude Code in ~/shop" in await machine.run(chatd, "doctor")
+    for body in ("The first.", "The second."):
+        request = await woken_by(client, agent, body)
+        await agent.until_state("shop", "working")
+        request.say()
