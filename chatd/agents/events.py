@@ -23,7 +23,7 @@ class Kind(StrEnum):
     CALLING = "calling"
     # Any tool has answered.
     CALLED = "called"
-    # One of chatd's tools has answered. The hook left this in the keeper's inbox, so it is late.
+    # That was one of chatd's. The hook left this in the keeper's inbox, so it may be late.
     USED = "used"
     # The model ended its turn.
     STOP = "stop"
@@ -115,6 +115,16 @@ class Event(NamedTuple):
     def parse(cls, line: bytes) -> Self:
         event = cls(**json.loads(line))
         return event._replace(kind=Kind(event.kind), takes=Takes(event.takes))
+
+
+class ToolUse(NamedTuple):
+    """A call of any tool, as its hook has left it in the keeper's inbox."""
+
+    session: str
+    folder: str
+    tool: object
+    arguments: object
+    is_of_subagent: bool
 
 
 class Reply(NamedTuple):

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-from chatd.chat.arguments import Arguments, check_line, quoted
+from chatd.chat.arguments import Arguments, check_length, check_line, quoted
 from chatd.common.caller import OWNER_NAME
 from chatd.common.names import bare, fold, name_key
+from chatd.common.paths import project_at
 from chatd.errors import InvalidArgument
 
 # For topics, session names and idempotency keys.
@@ -14,9 +15,12 @@ MAX_NAME_LENGTH = 100
 MAX_RECIPIENTS = 20
 # Longer than any entry of `to`, and short enough for a row of an index.
 FOLDER_KEY_LENGTH = 400
+# Of a project that is given as a URL or a folder.
+MAX_LOCATION_LENGTH = 1000
 
 DEFAULT_TOPIC = "general"
 TOPIC = re.compile(r"[a-z0-9][a-z0-9._/-]{0,99}")
+URL = re.compile(r"[\w+]+://|[^/:]*[@.][^/:]*:.*/|.*\.git/?$")
 # Letters and symbols by category, which draw nothing.
 BLANK_LETTERS = re.compile("[\u115f\u1160\u2800]")
 
@@ -60,9 +64,13 @@ def read_recipients(arguments: Arguments) -> tuple[str, ...]:
     return tuple(found.values())
 
 
-def read_project(arguments: Arguments) -> str | None:
-    project = arguments.line("project", MAX_NAME_LENGTH) or ""
-    return unicodedata.normalize("NFC", project).strip() or None
+def read_project(arguments: Arguments, *, may_be_folder: bool = False) -> str | None:
+    """A remote's URL means its project."""
+    project = (arguments.line("project", MAX_LOCATION_LENGTH) or "").strip()
+    if URL.match(project):
+        return project_at(project)
+    longest = MAX_LOCATION_LENGTH if may_be_folder and project.startswith("/") else MAX_NAME_LENGTH
+    return unicodedata.normalize("NFC", check_length("project", project, longest)) or None
 
 
 def folder_key(path: str) -> str:

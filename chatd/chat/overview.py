@@ -1,4 +1,4 @@
-"""What is going on in an account: its topics, sessions, claims and open questions."""
+"""What is going on in an account: its topics, sessions, claims, open questions and overlaps."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from chatd.chat.claims import holding
 from chatd.chat.claims.holding import Claim
 from chatd.chat.inbox.questions import Question, oldest
 from chatd.chat.messages.topics import Topic, topics
+from chatd.chat.overlaps.listing import Overlap, overlaps
 from chatd.chat.sessions.overview import Session, sessions
 from chatd.common.formats import Json
 
@@ -18,6 +19,7 @@ class Overview:
     sessions: list[Session]
     claims: list[Claim]
     questions: list[Question]
+    overlaps: list[Overlap]
 
     def lists(self) -> dict[str, list[Json]]:
         return {
@@ -25,6 +27,7 @@ class Overview:
             "sessions": [session.as_dict() for session in self.sessions],
             "claims": [claim.as_dict() for claim in self.claims],
             "questions": [question.as_dict() for question in self.questions],
+            "overlaps": [vars(overlap) for overlap in self.overlaps],
         }
 
 
@@ -35,4 +38,5 @@ async def overview(access: Access) -> Overview:
         await sessions(access),
         await holding.listed(access),
         await oldest(access),
+        await overlaps(access),
     )

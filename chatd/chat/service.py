@@ -10,6 +10,7 @@ from dataclasses import replace
 from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
+from chatd.chat.claims.spellings import respelled
 from chatd.chat.inbox.asks import Ask
 from chatd.chat.inbox.audience import Clerk
 from chatd.chat.inbox.backlog import Backlog, Followed, backlogs, outstanding
@@ -20,6 +21,7 @@ from chatd.chat.messages import owner, reading, search
 from chatd.chat.messages.receipts import Receipt
 from chatd.chat.messages.sending import Writer
 from chatd.chat.model import Draft, Query
+from chatd.chat.overlaps.listing import changed_by
 from chatd.chat.overview import Overview, overview
 from chatd.chat.owner_view import OwnerView
 from chatd.chat.paging import MAX_RESULT_BYTES, Page
@@ -36,7 +38,7 @@ from chatd.common.names import name_key
 from chatd.common.throttle import Throttle
 from chatd.config import Settings
 from chatd.db.pool import Database
-from chatd.errors import ChatDisabled, CursorAhead, InvalidToken, RateLimited
+from chatd.errors import TEMPORARY, ChatDisabled, CursorAhead, InvalidToken, RateLimited
 
 # A sender that retries in a tight loop would otherwise fill the event loop with its refusals.
 REFUSAL_PAUSE_SECONDS = 0.25
@@ -183,16 +185,24 @@ class Chat:
         await self._spend(caller)
         access = await self._gate.admit(caller)
         self.presence.used(caller, wanted.session_name, access.latest_seq)
+        wanted = await respelled(access, wanted)
         if not wanted.timeout_seconds:
-            return await holding.take(self._gate, access, wanted)
-        with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
-            return await holding.take_when_free(self._gate, access, seat, wanted)
+            verdict = await holding.take(self._gate, access, wanted)
+        else:
+            with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
+                verdict = await holding.take_when_free(self._gate, access, seat, wanted)
+        if verdict.granted_until:
+            # The keys are its own now, so an outage must not turn this into a failure.
+            with suppress(*TEMPORARY):
+                others = await changed_by(access, wanted.session_name, wanted.project, wanted.keys)
+                verdict = replace(verdict, changed_by=others)
+        return verdict
 
     async def release(self, caller: Caller, request: ReleaseRequest) -> list[str]:
         access = await self._gate.admit(caller)
         if not caller.is_owner:
             self.presence.used(caller, request.session_name, access.latest_seq)
-        return await holding.release(access, request)
+        return await holding.release(access, await respelled(access, request))
 
     async def sessions_by_connection(self, caller: Caller) -> defaultdict[str, list[str]]:
         await self.presence.flush()

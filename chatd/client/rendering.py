@@ -29,8 +29,13 @@ SESSION_COLUMNS = (
     "host",
     "folder",
     "project",
+    "branch",
+    "editing",
 )
-CLAIM_COLUMNS = ("claim", "project", "holder", "state", "reason", "since", "expires_at", "note")
+CLAIM_COLUMNS = (
+    *("claim", "project", "holder", "state", "reason", "since"),
+    *("branch", "expires_at", "note"),
+)
 
 
 def inert(text: str) -> str:
@@ -130,6 +135,7 @@ def overview(content: Json) -> Iterator[str]:
             **session,
             "session": name(session["session_name"]),
             "connection": session["connection_id"],
+            "editing": " ".join(session.get("editing", ())) or None,
         }
         for session in content["sessions"]
     ]
@@ -140,6 +146,7 @@ def overview(content: Json) -> Iterator[str]:
         _records(sessions, SESSION_COLUMNS),
         _claims(content.get("claims", [])),
         _questions(content.get("questions", [])),
+        _overlaps(content.get("overlaps", [])),
     ):
         if lines:
             yield from ["", *lines]
@@ -148,6 +155,10 @@ def overview(content: Json) -> Iterator[str]:
 def claimed(answer: Json) -> Iterator[str]:
     if answer["granted"]:
         yield f"Claimed until {answer['expires_at']}."
+        for other in answer.get("changed_by", ()):
+            where = f" on {other['branch']}" if other["branch"] else ""
+            paths = ", ".join(other["paths"])
+            yield inert(f"{name(other['session_name'])} has unmerged changes{where}: {paths}.")
     else:
         yield "Nothing was claimed. These are held:"
         yield from _claims(answer["held"])
@@ -183,6 +194,14 @@ def _questions(questions: Sequence[Json]) -> list[str]:
         for question in questions
     ]
     return _records(shown, ("question", "from", "awaits", "since"))
+
+
+def _overlaps(overlaps: Sequence[Json]) -> list[str]:
+    shown = [
+        {"overlap": overlap["path"], "sessions": ", ".join(map(name, overlap["sessions"]))}
+        for overlap in overlaps
+    ]
+    return _records(shown, ("overlap", "sessions"))
 
 
 def _records(records: Sequence[Json], fields: Sequence[str]) -> list[str]:

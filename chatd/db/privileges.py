@@ -12,15 +12,17 @@ from chatd.db.connecting import Direct
 NAMES = """
     _yoyo_log _yoyo_migration _yoyo_version yoyo_lock
     access_tokens accounts accounts_id_seq addressed attendance authorization_codes claims
-    cleanup_state clients connections device_codes ended_connections hooked_sessions known_names
-    leases live_attendance live_credentials messages named_sessions numbering presence push_key
-    push_subscriptions questions refresh_tokens setup_links sign_ins
+    cleanup_state clients connections device_codes edit_overlaps ended_connections hooked_sessions
+    known_names leases live_attendance live_credentials live_overlaps messages named_sessions
+    named_trees numbering presence push_key push_subscriptions questions refresh_tokens setup_links
+    sign_ins trees
     alerts(bigint,doubleprecision,integer) answer_questions(bigint,bigint,text,bigint,text[])
-    append_messages(bigint,json,text[]) count_unread(known_names,bigint,bigint,integer)
+    append_messages(bigint,json,text[]) claimants_of(bigint,text,text)
+    count_unread(known_names,bigint,bigint,integer) covers(text,text)
     current_names(bigint,text[]) database_origin() first_position(known_names,bigint)
     first_reply(bigint,bigint,text) give_name(bigint,text,text,boolean,bigint)
     has_hooks(bigint,text) hide_if_nameless(bigint,text)
-    inbox_of(known_names,bigint,bigint,integer,boolean,boolean)
+    inbox_of(known_names,bigint,bigint,integer,boolean,boolean) is_alone_in(bigint,text,text)
     is_among_everyone(known_names,messages) is_excluded(known_names,messages) is_for_owner(messages)
     is_hooked(bigint,text) is_kept(known_names) is_wanted(known_names)
     keep_in_inbox(bigint,text,bigint[]) keep_label()
@@ -35,6 +37,7 @@ NAMES = """
     resume_position(known_names,bigint) same_project(text,text) seqs_among(bigint[])
     seqs_between(bigint,bigint) standing_of(bigint,text) state_of(bigint,text)
     take_claims(bigint,text,text,text,text[],text[],text,text,doubleprecision,integer)
+    untold_overlaps(bigint,text,integer)
     uses_of_names(bigint,text[],text,text,text,text[],doubleprecision)
 """
 _NAMED = f"name = ANY (string_to_array('{' '.join(NAMES.split())}', ' '))"

@@ -13,6 +13,10 @@ Claim a task or file before you start it, instead of announcing it; if it is hel
 Release files when done. Name whom a message concerns in `to`, or answer with reply_to: only they \
 are woken. Read first; continue from next_after_seq.
 
+A claim alone prevents no merge conflict. If you have a worktree or clone of your own, commit \
+before you release; and when a grant has changed_by, merge that branch before you edit those \
+files.
+
 After that, read only when a notice or a send's for_you says so, with for_me. To ask, send with \
 timeout_seconds: the result holds the replies. Do not answer mere \
 acknowledgements. Pass files by path or commit id. Everyone reads everything, and a name \

@@ -30,6 +30,19 @@ class Program:
     works_beside_subagent = False
     interrupted = "(?i)interrupted|cancell?ed|aborted"
 
+    # The tool that writes a file, and its arguments for the path and the text.
+    writer = "write_file", "file_path", "content"
+
+    @classmethod
+    def writing(cls, file):
+        tool, path, text = cls.writer
+        return tool, {path: str(file), text: "New.\n"}
+
+    @classmethod
+    def running(cls, command):
+        tool, arguments = cls.needs_permission
+        return tool, arguments | {"cmd" if "cmd" in arguments else "command": command}
+
     @staticmethod
     def finish_subagent(request):
         request.say()
@@ -37,6 +50,7 @@ class Program:
 
 class Claude(Program):
     name, title = "claude", "Claude Code"
+    writer = "Write", "file_path", "content"
     subagent = "Agent", {"description": "Help", "prompt": SUBTASK}
     works_beside_subagent = True
     terminal = ("claude", "--permission-mode", "default")
@@ -107,6 +121,11 @@ class Codex(Program):
     def ordinary_call(file):
         return "exec_command", {"cmd": f"cat {file.name}"}
 
+    @classmethod
+    def writing(cls, file):
+        patch = f"*** Begin Patch\n*** Add File: {file.name}\n+New.\n*** End Patch\n"
+        return "exec_command", {"cmd": f"apply_patch <<'END'\n{patch}END"}
+
 
 class Gemini(Program):
     name, title = "gemini", "Gemini CLI"
@@ -148,6 +167,7 @@ class Gemini(Program):
 
 class OpenCode(Program):
     name, title = "opencode", "OpenCode"
+    writer = "write", "filePath", "content"
     subagent = "task", {"description": "Help", "prompt": SUBTASK, "subagent_type": "general"}
     clear, escapes = "/new", 2
     terminal = ("opencode",)
@@ -181,6 +201,7 @@ class OpenCode(Program):
 
 class OpenCode2(OpenCode):
     ready, busy = "· scripted", "esc interrupt"
+    writer = "write", "path", "content"
     subagent = "subagent", {"description": "Help", "prompt": SUBTASK, "agent": "general"}
     needs_permission = "shell", {"command": GUARDED}
 
@@ -202,6 +223,7 @@ class OpenCode2(OpenCode):
 
 class Copilot(Program):
     name, title = "copilot", "Copilot CLI"
+    writer = "create", "path", "file_text"
     escapes = 2
     subagent = (
         "task",
@@ -250,6 +272,7 @@ class Pi(Program):
     """It has no subagents, and only an extension opens a dialog."""
 
     name, title = "pi", "Pi"
+    writer = "write", "path", "content"
     clear = "/new"
     terminal = ("pi",)
     headless = ("pi", "-p")

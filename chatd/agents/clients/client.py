@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 from chatd.agents import processes
 from chatd.agents.clients import evidence
 from chatd.agents.clients.observer import Observer
-from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, Waker
+from chatd.agents.events import CHAT_TOOLS, Event, Kind, Reply, Takes, ToolUse, Waker
 from chatd.agents.install.settings import Connectable, Json, follow
 
 if TYPE_CHECKING:
@@ -98,6 +98,10 @@ class Client(Connectable):
         )
         response = None if "error" in raw else raw.get("tool_response", "")
         return self.with_call(event, raw.get("tool_name"), raw.get("tool_input"), response)
+
+    def tool_use(self, raw: Json) -> ToolUse:
+        about = str(raw.get("session_id", "")), str(raw.get("cwd", ""))
+        return ToolUse(*about, raw.get("tool_name"), raw.get("tool_input"), "agent_id" in raw)
 
     def takes(self, kind: Kind) -> Takes:
         if kind is Kind.CALLED:

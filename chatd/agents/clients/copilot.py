@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
-from chatd.agents.events import Event, Kind, Reply, Takes
+from chatd.agents.events import Event, Kind, Reply, Takes, ToolUse
 from chatd.agents.install.settings import (
     HOOK_SECONDS,
     Json,
@@ -112,12 +112,17 @@ class Copilot(Client):
             forgot_name=job == Kind.PROMPT,
             takes=Takes.NOTHING if job == Kind.START else self.takes(Kind(job)),
         )
+        used = self.tool_use(raw)
+        event = self.with_call(event, used.tool, used.arguments, raw.get("toolResult"))
+        return as_plugin_takes(event, raw)
+
+    def tool_use(self, raw: Json) -> ToolUse:
         arguments = raw.get("toolArgs")
         if isinstance(arguments, str):
             with suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments)
-        event = self.with_call(event, raw.get("toolName"), arguments, raw.get("toolResult"))
-        return as_plugin_takes(event, raw)
+        about = str(raw.get("parentAgentId") or raw.get("sessionId", "")), str(raw.get("cwd", ""))
+        return ToolUse(*about, raw.get("toolName"), arguments, bool(raw.get("agentId")))
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         if reply.for_user:

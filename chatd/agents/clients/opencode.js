@@ -1,6 +1,6 @@
 // The part for OpenCode 1's server.
 import { isMainThread } from "node:worker_threads";
-import { askHook, isConnected, launcher, name, runsChatd, startSleeper } from "./plugin.js";
+import { askHook, call, isConnected, launcher, name, startSleeper } from "./plugin.js";
 
 const tools = "TOOLS";
 
@@ -13,6 +13,8 @@ const server = async ({ client, directory }) => {
   let ending = "stop";
   // The ids of the open dialogs, subagents' too.
   const dialogs = new Set();
+  // For each subagent, the session that the user talks to.
+  const roots = new Map();
   let lastEvent = Promise.resolve();
 
   const ask = async (job, fields) => {
@@ -32,7 +34,7 @@ const server = async ({ client, directory }) => {
     });
 
   const isCurrent = (id) => id !== undefined && id === current?.id;
-  const isSubagent = async (id) => (await client.session.get({ path: { id } })).data?.parentID;
+  const parentOf = async (id) => (await client.session.get({ path: { id } })).data?.parentID;
 
   const follow = async ({ type, properties }) => {
     if (!current) return;
@@ -72,7 +74,8 @@ const server = async ({ client, directory }) => {
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const isAnother = !isCurrent(sessionID);
-      if (isAnother && (await isSubagent(sessionID))) return;
+      const parent = isAnother && (await parentOf(sessionID));
+      if (parent) return void roots.set(sessionID, roots.get(parent) ?? parent);
       const source = current && "clear";
       current = { id: sessionID, agent: message.agent, model: message.model };
       ending = "stop";
@@ -90,13 +93,11 @@ const server = async ({ client, directory }) => {
     },
 
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {
-      if (!isCurrent(sessionID) || !result) return;
-      const call = (tool.startsWith("chatd_") || runsChatd(args)) && {
-        tool_name: tool,
-        tool_input: args,
-        tool_response: result.content ?? result.output,
-      };
-      const text = await ask("called", { session_id: sessionID, takes_reply: true, ...call });
+      const root = roots.get(sessionID) ?? sessionID;
+      if (!isCurrent(root) || !result) return;
+      const by = root === sessionID ? { takes_reply: true } : { agent_id: sessionID };
+      const made = call(tool, args, result.content ?? result.output);
+      const text = await ask("called", { session_id: root, ...by, ...made });
       if (!text) return;
       // OpenCode has already cut its own tools' results, but will yet cut the end off a server's.
       if (result.content) result.content.unshift({ type: "text", text });

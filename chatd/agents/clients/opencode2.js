@@ -1,5 +1,5 @@
 // The part for OpenCode 2's server, which its terminals share. It runs once for each folder.
-import { askHook, isConnected, launcher, name, runsChatd } from "./plugin.js";
+import { askHook, call, isConnected, launcher, name } from "./plugin.js";
 
 const tools = "TOOLS".map((tool) => `chatd_${tool}`);
 const ENDINGS = { succeeded: "stop", failed: "failed", interrupted: "cancelled" };
@@ -48,13 +48,10 @@ const setup = async (context) => {
 
   await tool.hook("execute.after", async (done) => {
     const { tool, sessionID, input, result } = done;
-    if (!dialogs.has(sessionID) || !result) return;
-    const call = (tools.includes(tool) || runsChatd(input)) && {
-      tool_name: tool,
-      tool_input: input,
-      tool_response: result.content,
-    };
-    const text = await ask("called", sessionID, { takes_reply: true, ...call });
+    const root = roots.get(sessionID);
+    if (!root || !result) return;
+    const by = root === sessionID ? { takes_reply: true } : { agent_id: sessionID };
+    const text = await ask("called", root, { ...by, ...call(tool, input, result.content) });
     if (!text) return;
     // OpenCode may yet cut the end off.
     const own = result.content ?? JSON.stringify(result.output);

@@ -1,5 +1,5 @@
 // Pi's extension.
-import { askHook, isConnected, launcher, name, runsChatd, startSleeper } from "./plugin.js";
+import { askHook, call, isConnected, launcher, name, startSleeper } from "./plugin.js";
 
 // By the outcome of a run, the job that reports its end. A run that was aborted has none.
 const endings = { completed: "stop", error: "failed" };
@@ -48,10 +48,8 @@ export default (pi) => {
 
   pi.on("tool_result", async ({ toolName, input, content, parentToolCallId }, context) => {
     // A script's call has its result, and not the model.
-    if (parentToolCallId) return undefined;
-    const isOwn = toolName.startsWith("mcp__chatd__") || runsChatd(input);
-    const call = isOwn && { tool_name: toolName, tool_input: input, tool_response: content };
-    const text = await ask("called", context, { takes_reply: true, ...call });
+    const by = parentToolCallId ? { agent_id: parentToolCallId } : { takes_reply: true };
+    const text = await ask("called", context, { ...by, ...call(toolName, input, content) });
     return text ? { content: [...content, { type: "text", text }] } : undefined;
   });
 

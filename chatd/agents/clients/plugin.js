@@ -8,8 +8,12 @@ import { resolve as locate } from "node:path";
 export const name = "CLIENT";
 export const launcher = locate(homedir(), "LAUNCHER");
 export const isConnected = () => existsSync(launcher);
-// What chatd's command line prints in the model's shell is evidence too.
-export const runsChatd = (input) => String(input?.command).includes("chatd");
+// A tool call as the hook takes it. The result matters only if it may hold chat messages.
+export const call = (tool_name, tool_input, result) => ({
+  tool_name,
+  tool_input,
+  ...(`${tool_name} ${tool_input?.command}`.includes("chatd") && { tool_response: result }),
+});
 // The status with which a sleeping hook asks for a wake.
 export const WAKE = 2;
 

@@ -58,6 +58,10 @@ show_caption() {
 [ "$2" != bridge ] || run_chatd "$@"
 event=$(cat)
 
+# A keeper learns of every call from its inbox.
+is_left=
+[ "$2" != called ] || ! for_any_keeper takes_event || is_left=yes
+
 case $2$event in
 call*'"agent_id":'*) ! is_of_subagent || has_note -s || exit 0 ;;
 esac
@@ -70,7 +74,7 @@ caption*'chatd: new chat messages for'* | caption*'chatd: you have'*)
     ;;
 caption*) ! for_any_keeper is_alive || exit 0 ;;
 request*'"prompt":""'*) exit 0 ;;
-called*session_name* | called*--session*) has_note -e || ! for_any_keeper takes_event || exit 0 ;;
+called*session_name* | called*--session*) has_note -e || [ -z "$is_left" ] || exit 0 ;;
 call*) has_note -e || for_any_keeper is_lost || exit 0 ;;
 esac
 

@@ -12,13 +12,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from chatd.agents.keeper import machine
 from chatd.agents.keeper.signals import Heard, Joined, Mail, Rejoin, Report, Signal
 from chatd.client.api import Outage, Refusal, Server
 from chatd.client.listening import Listener, Stream
 from chatd.client.patience import LONGEST_PAUSE_SECONDS
+from chatd.client.projects import project_of
 from chatd.client.rendering import UNSAFE
+from chatd.common.edits import Tree
 from chatd.common.formats import Json
 from chatd.errors import ChatDisabled, CommandError, InvalidArgument
 
@@ -53,6 +56,9 @@ class Link:
         # What the last attempt to open one met.
         self.failure = ""
         self._report: Json = {}
+        # Its working tree. That is large, so it is sent only until the server has it.
+        self._tree: Tree | None = None
+        self.owes_tree = False
         self._revision = self._echoed = 0
         self._foreign_left = random.choice(FOREIGN_REPORTS)
         self._has_warned = False
@@ -81,10 +87,15 @@ class Link:
             "shown": report.shown,
             "greets": report.greets,
             "reminded": report.reminded,
+            "overlaps": report.overlaps,
             "folder": label(report.folder),
             "messages": [*self._report.get("messages", ()), *report.messages],
             **(report.exclusions or {}),
         }
+        self._revise()
+
+    def report_tree(self, tree: Tree) -> None:
+        self._tree, self.owes_tree = tree, True
         self._revise()
 
     def rejoin(self, wanted: Rejoin) -> None:
@@ -97,7 +108,7 @@ class Link:
         self._listener.close()
         self._revise()
         if server := self._server:
-            values = self._values() | {"state": "offline", "ended": True}
+            values = self._values() | {"state": "offline", "ended": True, "tree": None}
             goodbye = threading.Thread(target=_post, args=[server, values], daemon=True)
             goodbye.start()
             goodbye.join(seconds)
@@ -107,7 +118,8 @@ class Link:
         self._lock.notify_all()
 
     def _values(self) -> Json:
-        return {"holder": self._session["holder"], "revision": self._revision, **self._report}
+        own = {"holder": self._session["holder"], "revision": self._revision}
+        return {**own, **self._report, "tree": self._tree if self.owes_tree else None}
 
     def _open(self) -> Stream:
         try:
@@ -123,11 +135,14 @@ class Link:
         with self._lock:
             if self._wanted == Rejoin(name, "remembered"):
                 self._server, self._problem, self._has_warned = server, None, False
-                self.failure = ""
+                self.failure, self.owes_tree = "", bool(self._tree)
                 self._revise()
         return stream
 
     def _join(self, server: Server) -> str:
+        if "project" not in self._session:
+            # Here, since git may be slow and no hook waits long for this thread.
+            self._session["project"] = project_of(Path(self._session["folder"]))
         wanted, listed_at = self._wanted, time.time()
         values = {
             **self._session,
@@ -160,12 +175,13 @@ class Link:
                 self._signal(Heard(None))
             elif event["revision"] == self._revision:
                 self._echoed, self._is_down = self._revision, False
-                self._report["messages"] = []
+                self._report["messages"], self.owes_tree = [], False
                 self._signal(Heard(Mail.parse(event)))
             elif self._echoed == self._revision or event["revision"] > self._revision:
                 # A restore has undone the report, or a late one of an earlier keeper's has.
                 self._foreign_left -= event["revision"] > self._revision
                 self._revision = max(self._revision, event["revision"])
+                self.owes_tree = bool(self._tree)
                 self._revise()
                 if not self._foreign_left:
                     self._leave_twin()

@@ -62,10 +62,15 @@ def running(but: str) -> list[str]:
 
 def locks() -> str:
     """Stands for the locks that `running` looks at. A copy of the machine has others."""
-    folder, boot = _folder().stat(), b""
+    folder = _folder().stat()
+    return f"{boot():x}-{folder.st_dev:x}-{folder.st_ino:x}"
+
+
+def boot() -> int:
+    """Stands for the running kernel, which containers share. It is 0 on macOS."""
     with suppress(OSError):
-        boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
-    return f"{zlib.crc32(boot):x}-{folder.st_dev:x}-{folder.st_ino:x}"
+        return zlib.crc32(Path("/proc/sys/kernel/random/boot_id").read_bytes())
+    return 0
 
 
 def _lock(file: Path) -> Lock | None:

@@ -16,6 +16,7 @@ from typing import NoReturn
 from chatd.agents import paths, processes
 from chatd.agents.cards import Host
 from chatd.agents.clients.client import Alarm, client_named
+from chatd.agents.edits.writes import forget_old_marks
 from chatd.agents.events import Event, Kind, Reply, Takes
 from chatd.agents.keeper import machine, shortcuts, wording
 from chatd.agents.keeper.identity import Identity, forget_old_sessions
@@ -205,6 +206,7 @@ def _crash(failure: threading.ExceptHookArgs) -> NoReturn:
 if __name__ == "__main__":
     threading.excepthook = _crash
     forget_old_sessions()
+    forget_old_marks()
     host = Host(*json.loads(sys.argv[1]))
     shortcuts.remove_stale(host)
     Keeper(host, socket.socket(fileno=int(sys.argv[2]))).run()

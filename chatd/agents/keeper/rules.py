@@ -9,6 +9,7 @@ from chatd.agents.events import Event, Kind, Takes, Waker
 from chatd.agents.keeper import wording
 from chatd.agents.keeper.debts import Debts
 from chatd.agents.keeper.deliveries import Deliveries, Delivery, Step
+from chatd.agents.keeper.overlaps import Overlaps
 from chatd.agents.keeper.own_name import OwnName
 from chatd.agents.keeper.signals import (
     Action,
@@ -50,7 +51,7 @@ class Rules:
     ) -> None:
         """A headless run keeps its answer, which a turn that went on would replace."""
         self._waker, self._keeps_its_answer = waker, keeps_its_answer
-        self._has_waker, self._debts = False, Debts(may_remind)
+        self._has_waker, self._debts, self._overlaps = False, Debts(may_remind), Overlaps()
         self._turn, self._deliveries, self._name = Turn(), Deliveries(waker, limits), OwnName()
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
@@ -112,6 +113,7 @@ class Rules:
         if mail:
             self._was_cut_off = False
             self._debts.hear(mail)
+            self._overlaps.hear(mail)
         elif self._turn.is_running or self._deliveries.offer:
             self._was_cut_off = True
 
@@ -145,7 +147,7 @@ class Rules:
                 pass
             case kind if kind in ENDINGS:
                 self._end_turn(kind, event.turn, now)
-        if event.tool == "send_message" and event.got:
+        if event.kind is Kind.USED and event.tool == "send_message" and event.got:
             # An ask has told it of its replies.
             self._deliveries.history.count(now)
 
@@ -182,6 +184,7 @@ class Rules:
         else:
             self._deliveries.lose_shown()
         self._turn.end(kind, its_id, now)
+        self._overlaps.note_end_of_turn()
         if self._debts.due(self._turn, now):
             # It may have answered since the server's last word.
             self._mail = self._reported = None
@@ -217,6 +220,7 @@ class Rules:
     def _show(self, telling: Telling, now: float) -> None:
         self._name.known_as = telling.greets_as or self._name.known_as
         self._deliveries.show(telling, now)
+        self._overlaps.note_told(telling.overlaps)
         if telling.mail:
             self._due_since = math.inf
 
@@ -235,18 +239,23 @@ class Rules:
     def _answer(self, event: Event, now: float) -> Answer:
         if event.takes is Takes.NOTHING or not (mail := self._mail):
             return Answer()
+        if event.kind is not Kind.STOP:
+            return Answer(self._overlaps.added_to(self._within_turn(event, mail, now)))
+        if self._keeps_its_answer:
+            return Answer()
+        # Such a waker can bring the text, and the end of a turn only a notice.
+        is_left = self._deliveries.offer or (self._waker.takes_text and self._has_waker)
+        telling = None if is_left else self._for_new_turn(mail, now, with_text=False)
+        telling = self._overlaps.added_to(telling)
+        return Answer(telling and telling._replace(starts_turn=True))
+
+    def _within_turn(self, event: Event, mail: Mail, now: float) -> Telling | None:
         offer = self._deliveries.offer
-        if event.kind is Kind.STOP:
-            # Such a waker can bring the text, and the end of a turn only a notice.
-            is_left = offer or (self._waker.takes_text and self._has_waker)
-            may_go_on = not (is_left or self._keeps_its_answer)
-            telling = may_go_on and self._for_new_turn(mail, now, with_text=False)
-            return Answer(telling._replace(starts_turn=True) if telling else None)
         is_on_its_way = (offer and self._waker.in_turns) or self._deliveries.is_beside_shown(now)
         if event.kind is Kind.CALLED and not is_on_its_way and self._is_due(now):
             telling = self._telling(mail, now, with_text=event.takes is Takes.TEXT)
-            return Answer(telling._replace(follows_call=True))
-        return Answer(self._name.greeting(mail))
+            return telling._replace(follows_call=True)
+        return self._name.greeting(mail)
 
     def _wake(self, now: float) -> list[Action]:
         if self._gives_up_offer(now):
@@ -257,7 +266,8 @@ class Rules:
         # A turn that only seems cancelled may be running, and text must not land in its middle.
         may_interject = self._waker.in_turns and not self._turn.is_surely_over
         with_text = self._waker.takes_text and not may_interject
-        if not (telling := self._for_new_turn(self._mail, now, with_text=with_text)):
+        telling = self._for_new_turn(self._mail, now, with_text=with_text)
+        if not (telling := telling or self._overlaps.to_go_on_with(self._turn, now)):
             return []
         self._debts.note_reminder(telling.reminds)
         self._deliveries.offer = Delivery(Step.OFFERED, telling, now)
@@ -340,6 +350,7 @@ class Rules:
             reason=reason,
             in_turn=self._turn.is_running or bool(will_remind),
             reminded=self._debts.reminded,
+            overlaps=self._overlaps.told,
             shown=self._deliveries.seqs_shown,
             greets=self._name.known_as is None,
         )
@@ -353,7 +364,7 @@ class Rules:
         may_go_on = self._waker.in_turns and not self._turn.is_running
         is_blocked = self._turn.dialogs or self._turn.failures
         has_questions = self._deliveries.shown or may_go_on or self._name.greeting(self._mail)
-        is_wanted = self._is_due(now) or is_blocked or has_questions
+        is_wanted = self._is_due(now) or is_blocked or has_questions or self._overlaps.are_due
         return Note(bool(is_wanted), any(self._turn.dialogs))
 
     def _has_gone_quiet(self, now: float) -> bool:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from chatd.agents.cards import Card, Host
 from chatd.agents.clients.client import client_named
+from chatd.agents.edits.calls import Call
+from chatd.agents.edits.follower import Follower
 from chatd.agents.events import Event, Kind, Takes
 from chatd.agents.keeper import machine
 from chatd.agents.keeper.identity import Identity
@@ -29,12 +31,13 @@ from chatd.agents.keeper.signals import (
     Wake,
 )
 from chatd.agents.record import Options
-from chatd.client.projects import project_of
 from chatd.client.waking import Clock
 from chatd.common.names import is_form_of, plain
 
 # The most that a server which does not answer can add to a hook.
 SETTLE_SECONDS = 1.0
+# The most that a last look at the session's edits can.
+EDITS_SECONDS = 1.5
 
 
 class Choices(NamedTuple):
@@ -72,11 +75,12 @@ class Session:
         self._machine_id = machine.machine_id()
         self.observer = client.observer(host.pid)
         self.observer.transcript = event.transcript
+        self._keeps_its_answer = host.is_headless and (choices.is_watched or not choices.is_named)
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
             may_remind=not host.is_headless,
-            keeps_its_answer=host.is_headless and (choices.is_watched or not choices.is_named),
+            keeps_its_answer=self._keeps_its_answer,
         )
         folder = Path(os.path.realpath(label(event.folder) or "/"))
         session = {
@@ -84,7 +88,6 @@ class Session:
             "machine": self._machine_id,
             "locks": machine.locks(),
             "folder": label(str(folder)),
-            "project": project_of(folder),
             "client": client.title,
             "after_seq": self.identity.floor,
         }
@@ -96,6 +99,8 @@ class Session:
             self.handle,
         )
         self.link.report(Report("offline"))
+        system = f"{machine.boot() or self._machine_id}"
+        self._edits = Follower(lock, folder, system, self.link.report_tree)
         self.go_on_as(event.session)
 
     @property
@@ -124,6 +129,10 @@ class Session:
         if not (meant := self.observer.interpret(event)):
             self.handle(Tick())
             return None
+        if meant.kind is Kind.PROMPT:
+            self._edits.note_prompt()
+        elif meant.kind is (Kind.CALLED if self._keeps_its_answer else Kind.STOP):
+            self._settle_edits()
         if isinstance(outcome := self.handle(meant), Hold):
             self._lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
             outcome = self.handle(Asked(meant))
@@ -140,10 +149,12 @@ class Session:
         """Take in what has happened without a hook that reached the keeper."""
         if taken := self.observer.taken_wake():
             self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
-        for raw in self._shortcuts.take_events():
+        for raw, left_at in self._shortcuts.take_events():
+            if (used := self._client.tool_use(raw)).session != self.conversation:
+                continue
+            self._edits.note_call(Call.parse(used), left_at)
             event = self._client.event(Kind.USED, raw)
-            is_own = event and event.session == self.conversation
-            if event and is_own and (meant := self.observer.interpret(event)):
+            if event and (event.tool or event.got) and (meant := self.observer.interpret(event)):
                 self.handle(meant._replace(takes=Takes.NOTHING))
 
     def handle(self, signal: Signal) -> Answer | Hold | None:
@@ -162,6 +173,7 @@ class Session:
                 case Note(is_wanted, from_subagents):
                     # A warning for the user needs a hook too.
                     is_wanted |= self.link.must_warn or self.observer.wants_every_call
+                    is_wanted |= self._keeps_its_answer and self._edits.has_tree
                     self._shortcuts.leave_note(Note(is_wanted, from_subagents))
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
@@ -173,9 +185,19 @@ class Session:
 
     def close(self) -> None:
         self.catch_up()
+        self._edits.close()
         self.link.close(SETTLE_SECONDS)
         self._shortcuts.remove()
         self._running.release()
+
+    def _settle_edits(self) -> None:
+        """This hook is the last that can tell the model what its edits have met."""
+
+        def is_known() -> bool:
+            return self._edits.is_settled and (self.link.is_settled() or not self.link.owes_tree)
+
+        self._edits.hurry()
+        self._lock.wait_for(is_known, EDITS_SECONDS)
 
     def _become(self, identity: Identity) -> None:
         if identity.holder != self.identity.holder and (running := machine.hold(identity.holder)):

@@ -47,14 +47,15 @@ class Shortcuts:
         with suppress(OSError):
             self._caption_file.write_text(f"{json.dumps(output)}\n")
 
-    def take_events(self) -> Iterator[Json]:
-        """Those in the inbox, oldest first. One that is still being written stays."""
+    def take_events(self) -> Iterator[tuple[Json, float]]:
+        """Those in the inbox and their times, oldest first. One that is half written stays."""
         for file in sorted(self._inbox.glob("*"), key=os.path.getmtime):
             if (line := file.read_bytes()).endswith(b"\n"):
+                left_at = file.stat().st_mtime
                 file.unlink()
                 with suppress(ValueError, RecursionError):
                     if isinstance(raw := json.loads(line), dict):
-                        yield raw
+                        yield raw, left_at
 
     def remove(self) -> None:
         for path in (self._note_file, self._caption_file, self._card_file, self._inbox):

@@ -7,6 +7,21 @@ from chatd.client.waking import News
 from chatd.common.formats import Json
 
 
+class Overlap(NamedTuple):
+    """Some of the session's files, which meet one other name's work."""
+
+    # That name's `claim`, its edits in the same `tree`, or its changes to the same `lines`.
+    kind: str
+    name: str
+    branch: str | None
+    # This session came second.
+    yields: bool
+    # The other's commit, if that holds all of its changes to these files.
+    commit: str | None
+    paths: list[str]
+    ids: list[int]
+
+
 class Mail(NamedTuple):
     """The session's inbox. `news` is the part that has come since it began."""
 
@@ -27,6 +42,8 @@ class Mail(NamedTuple):
     # For a greeting too: how many claims it holds, and its own open questions.
     claims: int
     awaited: list[int]
+    # Those that it has yet to be told of.
+    overlaps: list[Overlap]
 
     @classmethod
     def parse(cls, event: Json) -> Self:
@@ -39,12 +56,16 @@ class Mail(NamedTuple):
             News(event["earlier"], event["earlier_after_seq"]),
             event["cursor"],
             event["others"],
-            *(event[field] for field in ("owed", "remindable", "claims", "awaited")),
+            event["owed"],
+            event["remindable"],
+            event["claims"],
+            event["awaited"],
+            [Overlap._make(map(each.get, Overlap._fields)) for each in event["overlaps"]],
         )
 
 
 class Telling(NamedTuple):
-    """Words for the model: a greeting, mail, or both. Or a reminder of questions."""
+    """Words for the model: a greeting, mail, or both. Or a reminder. Overlaps go with any."""
 
     text: str
     # The name that its greeting gives.
@@ -55,6 +76,7 @@ class Telling(NamedTuple):
     starts_turn: bool = False
     follows_call: bool = False
     reminds: tuple[int, ...] = ()
+    overlaps: tuple[int, ...] = ()
 
 
 class Joined(NamedTuple):
@@ -132,6 +154,7 @@ class Report(NamedTuple):
     greets: bool = False
     in_turn: bool = False
     reminded: tuple[int, ...] = ()
+    overlaps: tuple[int, ...] = ()
 
 
 class Rejoin(NamedTuple):

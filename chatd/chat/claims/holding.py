@@ -1,6 +1,7 @@
 """Taking and releasing claims. The SQL function `take_claims` is the rule of conflict."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -19,7 +20,10 @@ MAX_CLAIMS = 2000
 
 COLUMNS = """
     key, nullif(project, '') AS project, session_name, state, reason, since, note, expires_at,
-    extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left
+    extract(epoch FROM expires_at - clock_timestamp())::float AS seconds_left,
+    (SELECT branch FROM trees WHERE account_id = $1 AND holder = (
+        SELECT holder FROM known_names WHERE account_id = $1 AND name_key = claim.name_key
+    ))
 """
 
 
@@ -34,6 +38,7 @@ class Claim:
     note: str | None
     expires_at: datetime
     seconds_left: float
+    branch: str | None
 
     def as_dict(self) -> Json:
         return {
@@ -41,6 +46,7 @@ class Claim:
             **({"project": self.project} if self.project else {}),
             "session_name": self.session_name,
             **Standing(self.state, self.reason, self.since).as_dict(),
+            **({"branch": self.branch} if self.branch else {}),
             "note": self.note,
             "expires_at": timestamp(self.expires_at),
         }
@@ -50,10 +56,13 @@ class Claim:
 class Verdict:
     granted_until: datetime | None
     held: list[Claim]
+    # Those with unmerged changes to what was granted.
+    changed_by: Sequence[Json] = ()
 
     def as_dict(self) -> Json:
         if self.granted_until:
-            return {"granted": True, "expires_at": timestamp(self.granted_until)}
+            changers = {"changed_by": self.changed_by} if self.changed_by else {}
+            return {"granted": True, "expires_at": timestamp(self.granted_until), **changers}
         return {"granted": False, "held": [claim.as_dict() for claim in self.held]}
 
 
@@ -131,7 +140,7 @@ async def release(access: Access, request: ReleaseRequest) -> list[str]:
 
 async def listed(access: Access) -> list[Claim]:
     rows = await access.fetch(
-        f"SELECT {COLUMNS} FROM claims, standing_of($1, name_key) "
+        f"SELECT {COLUMNS} FROM claims AS claim, standing_of($1, name_key) "
         "WHERE account_id = $1 AND expires_at > now() ORDER BY key, project"
     )
     return [Claim(*row) for row in rows]

@@ -46,7 +46,7 @@ class ClaimRequest:
         return cls(
             name,
             keys,
-            read_project(arguments),
+            read_project(arguments, may_be_folder=True),
             note and check_length("note", note, MAX_NOTE_LENGTH),
             min(hold_seconds or DEFAULT_HOLD_SECONDS, MAX_HOLD_SECONDS),
             read_timeout(arguments, longest_wait, default=0),
@@ -71,7 +71,7 @@ class ReleaseRequest:
     def parse(cls, values: Mapping[str, object]) -> Self:
         arguments = Arguments(values, RELEASE_ARGUMENTS)
         name = required_session_name(arguments)
-        return cls(name, _keys(arguments), read_project(arguments))
+        return cls(name, _keys(arguments), read_project(arguments, may_be_folder=True))
 
 
 def tidy(key: str) -> str:

@@ -20,6 +20,8 @@ MAX_TEXT_BYTES = 4000
 MAX_TEXTS = 30
 # Enough for a team, and little in a line.
 MAX_OTHERS = 10
+# Each is a line for the model. More come after its next call.
+MAX_OVERLAPS = 4
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,13 @@ class Mail:
     # While it has yet to be greeted: how many claims it holds, and its own newest open questions.
     claims: int
     awaited: list[int]
+    # The edits and claims that its own edits meet, until it has been told, as JSON.
+    overlaps: str | None
 
     def as_dict(self, texts: Mapping[int, Json]) -> Json:
         private = ("seqs", "exclude_topics", "exclude_sessions", "project")
         fields = {name: value for name, value in vars(self).items() if name not in private}
-        fields["others"] = json.loads(self.others or "[]")
+        fields |= {name: json.loads(fields[name] or "[]") for name in ("others", "overlaps")}
         # A keeper of 0.3.0 needs this.
         fields["wakes"] = bool(self.for_you)
         return fields | {"messages": [texts[seq] for seq in self.seqs if seq in texts]}
@@ -96,7 +100,8 @@ async def mail(access: Access, keys: Sequence[str]) -> dict[tuple[str, str | Non
                 SELECT DISTINCT seq FROM questions
                 WHERE greets AND asker = key AND account_id = $1 AND answer IS NULL
                 ORDER BY seq DESC LIMIT {MAX_QUESTIONS}
-            )
+            ),
+            untold_overlaps($1, who.holder, {MAX_OVERLAPS})
         FROM json_array_elements_text($3) AS asked (key), LATERAL (
             SELECT revision, began_after, greets FROM named_sessions
             WHERE account_id = $1 AND name_key = key OFFSET 0

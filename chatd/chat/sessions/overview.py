@@ -8,10 +8,13 @@ from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
 from chatd.chat.sessions.states import Standing
 from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
+from chatd.common.paths import safe_path
 
 # Of the sessions that are gone: those that hold a claim, and the others. An agent pays for each.
 MOST_HOLDERS = 50
 MOST_GONE = 10
+# Of a session's changed files.
+MOST_EDITING = 5
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,16 @@ class Session:
     host: str | None
     folder: str | None
     project: str | None
+    branch: str | None
+    editing: list[str] | None
+    working_since: datetime | None
 
     def as_dict(self) -> Json:
-        reported = {name: getattr(self, name) for name in ("client", "host", "folder", "project")}
+        details = ("client", "host", "folder", "project", "branch")
+        reported = {name: getattr(self, name) for name in details} | {
+            "editing": [*map(safe_path, self.editing or ())],
+            "since": self.working_since and timestamp(self.working_since),
+        }
         return {
             "session_name": self.session_name,
             "connection_id": self.connection_id,
@@ -50,7 +60,8 @@ async def sessions(access: Access) -> list[Session]:
         f"""
         WITH live AS (
             SELECT DISTINCT ON (name_key) name_key, session_name, connection_id, client, host,
-                right(folder, {MAX_DETAIL_LENGTH}) AS folder, project,
+                right(folder, {MAX_DETAIL_LENGTH}) AS folder, project, holder,
+                min(since) FILTER (WHERE state = 'working') OVER same_name AS working_since,
                 min(state) OVER same_name AS state,
                 bool_or(state = 'blocked') OVER same_name AS may_be_blocked,
                 array_agg(connection_id) FILTER (WHERE state = 'waiting') OVER same_name AS waits
@@ -62,7 +73,7 @@ async def sessions(access: Access) -> list[Session]:
                 coalesce(used.connection_id, live.connection_id) AS connection_id, last_seen,
                 coalesce(coalesce(used.connection_id, live.connection_id) = ANY (waits), false)
                     AS waiting,
-                state, may_be_blocked, client, host, folder, project,
+                state, may_be_blocked, client, host, folder, project, holder, working_since,
                 name_key IN (
                     SELECT name_key FROM claims WHERE account_id = $1 AND expires_at > now()
                 ) AS holds
@@ -80,11 +91,16 @@ async def sessions(access: Access) -> list[Session]:
             CASE WHEN waiting OR last_seen IS NULL THEN now() ELSE last_seen END AS last_seen,
             waiting, (record_of($1, name_key)).read_through,
             coalesce(standing.state, listed.state::text) AS state,
-            reason, since, client, host, folder, project
+            reason, since, client, host, folder, project, branch, editing,
+            CASE coalesce(standing.state, listed.state::text) WHEN 'working' THEN working_since END
+                AS working_since
         FROM listed LEFT JOIN LATERAL (
             SELECT * FROM standing_of($1, name_key)
             WHERE may_be_blocked IS NOT FALSE OFFSET 0
-        ) AS standing ON true
+        ) AS standing ON true LEFT JOIN LATERAL (
+            SELECT branch, owned[:{MOST_EDITING}] AS editing FROM named_trees
+            WHERE account_id = $1 AND holder = listed.holder OFFSET 0
+        ) AS tree ON true
         ORDER BY listed.state IS NULL, listed.last_seen DESC, name_key
         """,
         OWNER_NAME,

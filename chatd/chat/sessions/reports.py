@@ -13,14 +13,16 @@ from chatd.chat.access import Access
 from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
 from chatd.chat.names import folder_key
+from chatd.chat.overlaps import trees
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
 from chatd.chat.sessions.states import read_state
+from chatd.common.edits import Tree
 from chatd.db.listener import CHANNEL
 from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
     *("holder", "revision", "state", "reason", "folder", "messages", "shown", "ended"),
-    *("in_turn", "greets", "reminded", "exclude_topics", "exclude_sessions"),
+    *("in_turn", "greets", "reminded", "exclude_topics", "exclude_sessions", "tree", "overlaps"),
     # A keeper of 0.3.0 sends this too.
     "active",
 )
@@ -48,6 +50,9 @@ class Report:
     # The questions that its model has been reminded of.
     reminded: list[int]
     ended: bool
+    # Its working tree, if that has changed, and the overlaps that its model has been told of.
+    tree: Tree | None
+    overlaps: list[int]
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -69,6 +74,8 @@ class Report:
             arguments.flag("greets"),
             arguments.integers("reminded", most=MAX_ACKNOWLEDGED),
             arguments.flag("ended"),
+            trees.parse(values["tree"]) if values.get("tree") else None,
+            arguments.integers("overlaps", most=MAX_ACKNOWLEDGED),
         )
 
 
@@ -78,6 +85,11 @@ def read_messages(arguments: Arguments) -> list[int]:
 
 async def store(access: Access, report: Report) -> str | None:
     """Return the session's key, unless it has lost its name or a later report came first."""
+    # The revision comes last, since it says that all of the report has been taken account of.
+    if report.tree:
+        await trees.store(access, report.holder, report.revision, report.tree)
+    if report.overlaps:
+        await trees.note_told(access, report.holder, report.overlaps)
     if report.reminded:
         await access.fetch(
             """
@@ -125,6 +137,7 @@ async def store(access: Access, report: Report) -> str | None:
 
 async def end(access: Access, holder: str) -> None:
     """A session that never used the chat and has nothing waiting for it keeps no name."""
+    await trees.end(access, holder)
     await access.fetch(
         "DELETE FROM known_names AS who WHERE account_id = $1 AND holder = $2 AND NOT is_kept(who)",
         holder,

@@ -14,7 +14,8 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 TOOL = Tool(
     "claim",
     "Take a task or files before you start, so that no other agent does. You get all keys or "
-    "none: if granted is false, held says who has them, even if offline. Claim again to renew.",
+    "none: if granted is false, held says who has them, even if offline. Claim again to renew. "
+    "changed_by lists others' unmerged work on these files: merge that branch first.",
     run,
     {
         "session_name": SESSION_NAME,

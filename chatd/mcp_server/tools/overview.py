@@ -14,7 +14,8 @@ async def run(chat: Chat, call: Call, values: Values) -> Json:
 
 TOOL = Tool(
     "chat_overview",
-    "Topics, claims, open questions, and sessions with their folders. A blocked session cannot "
-    "answer for now. An offline one may be at work, and sees messages when it reads.",
+    "Topics, claims, open questions, overlapping edits, and sessions with their folders, branches "
+    "and files. A blocked session cannot answer for now. An offline one may be at work, and sees "
+    "messages when it reads.",
     run,
 )

@@ -1,0 +1,139 @@
+"""Which files of a working tree differ from the work that it began from."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from chatd.client.git import Git
+from chatd.common.edits import UNBORN
+
+# Work that is on one of these has been merged. So has what is on a remote's default branch.
+TRUNKS = ("main", "master", "trunk", "dev", "develop", "development")
+# While one of these is in git's folder, the tree is neither the old work nor the new.
+UNDER_WAY = (
+    *("rebase-merge", "rebase-apply", "MERGE_HEAD"),
+    *("CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG"),
+)
+# A commit, a merge or a fetch changes one of these, or else the tree's own git folder.
+REFS = ("refs/heads", "refs/remotes/origin", "reftable")
+RAW_RECORD = re.compile(r":\d+ \d+ (\w+) (\w+) (?:R\d*\0([^\0]*)|\w+)\0([^\0]*)\0")
+
+
+class Change(NamedTuple):
+    # The path that the file had at the base, and git's ids for its content there and at the head.
+    origin: str
+    base: str
+    head: str
+    is_dirty: bool = False
+    is_untracked: bool = False
+
+
+class Status(NamedTuple):
+    branch: str | None
+    # Both are empty before the first commit.
+    head: str
+    base: str
+    trunks: tuple[str, ...]
+    changes: dict[str, Change]
+
+
+class Repository:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._own = git.root / git.run("rev-parse", "--git-dir").removesuffix("\n")
+        self._common = git.root / git.run("rev-parse", "--git-common-dir").removesuffix("\n")
+        # Where each branch stood when it was first seen.
+        self._first_heads: dict[str | None, str] = {}
+        # The last answer of `_committed`, and what it was for.
+        self._known: tuple[object, str, dict[str, Change]] = None, "", {}
+
+    @property
+    def watched(self) -> list[Path]:
+        return [self._own, *(self._common / refs for refs in REFS)]
+
+    def status(self) -> Status | None:
+        """None while a rebase or the like is under way."""
+        headers, dirty = self._uncommitted()
+        if dirty is None or any((self._own / sign).exists() for sign in UNDER_WAY):
+            return None
+        head = headers["branch.oid"].removeprefix("(initial)")
+        branch = headers["branch.head"].removeprefix("(detached)") or None
+        upstream = headers.get("branch.upstream")
+        trunks = self._trunks(branch, upstream)
+        if head and self._known[0] != (head, branch, trunks):
+            base = self._base(head, branch, upstream, trunks)
+            self._known = (head, branch, trunks), base, self._committed(base, head)
+        base, changes = (self._known[1], dict(self._known[2])) if head else ("", {})
+        for path, change in dirty.items():
+            earlier = changes.pop(change.origin, change)
+            changes[path] = change._replace(origin=earlier.origin, base=earlier.base)
+        return Status(branch, head, base, trunks, changes)
+
+    def _uncommitted(self) -> tuple[dict[str, str], dict[str, Change] | None]:
+        """git's headers, and the changes unless a conflict is unresolved."""
+        output = self._git.run(
+            *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--renames"),
+            *("--untracked-files=all", "--ignore-submodules=all", "--", *self._filtered()),
+        )
+        headers: dict[str, str] = {}
+        changes: dict[str, Change] = {}
+        for record in (records := iter(output.split("\0"))):
+            kind, _, rest = record.partition(" ")
+            if kind == "#":
+                name, _, headers[name] = rest.partition(" ")
+            elif kind in ("1", "2"):
+                fields = rest.split(" ", 6 + int(kind))
+                path, content = fields[-1], content_id(fields[5])
+                origin = next(records) if kind == "2" else path
+                changes[path] = Change(origin, content, content, is_dirty=True)
+            # With a slash at its end, it is a repository of its own.
+            elif kind == "?" and not rest.endswith("/"):
+                changes.setdefault(rest, Change(rest, UNBORN, UNBORN, True, is_untracked=True))
+            elif kind == "u":
+                return headers, None
+        return headers, changes
+
+    def _filtered(self) -> Iterator[str]:
+        """To compare a file that has a filter, as those of Git LFS do, git would run that."""
+        keys = self._git.ask("config", "--name-only", "--get-regexp", r"^filter\..*\.").split("\n")
+        for name in {key.partition(".")[2].rpartition(".")[0] for key in keys if key}:
+            yield f":(exclude,attr:filter={name})"
+
+    def _trunks(self, branch: str | None, upstream: str | None) -> tuple[str, ...]:
+        """The commits that hold merged work."""
+        names = [f"refs/heads/{name}" for name in TRUNKS if name != branch]
+        names += [f"--glob=refs/remotes/*/[{name[0]}]{name[1:]}" for name in (*TRUNKS, "HEAD")]
+        if self._own != self._common:
+            names.append("main-worktree/HEAD")
+        if upstream and not upstream.endswith(f"/{branch}"):
+            names.append("@{upstream}")
+        return tuple(self._git.ask("rev-list", "--no-walk", "--ignore-missing", *names).split())
+
+    def _base(
+        self, head: str, branch: str | None, upstream: str | None, trunks: tuple[str, ...]
+    ) -> str:
+        """The last commit that is not the tree's own work."""
+        first, stops = self._first_heads.setdefault(branch, head), [*trunks]
+        if branch in TRUNKS and not upstream:
+            stops.append(first)
+        elif branch:
+            log = self._git.ask("reflog", "show", "--format=%H %gs", f"refs/heads/{branch}", "--")
+            start, _, source = log.rpartition("\n")[2].partition(" branch: Created from ")
+            # What a remote's copy of the branch holds is unmerged too.
+            if source and not source.endswith(f"/{branch}"):
+                stops.append(start)
+        base = self._git.ask("merge-base", head, *stops) if stops else ""
+        return base or self._git.ask("merge-base", head, first) or head
+
+    def _committed(self, base: str, head: str) -> dict[str, Change]:
+        options = ("-r", "-z", "--find-renames", "--ignore-submodules")
+        records = RAW_RECORD.findall(self._git.run("diff-tree", *options, base, head))
+        return {
+            path: Change(origin or path, content_id(old), content_id(new))
+            for old, new, origin, path in records
+        }
+
+
+def content_id(from_git: str) -> str:
+    return from_git if from_git.strip("0") else UNBORN

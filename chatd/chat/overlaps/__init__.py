@@ -1,0 +1,1 @@
+"""Whose edits and claims meet."""

@@ -1,0 +1,204 @@
+"""Stores a keeper's report of its working tree, and finds whose work that meets.
+
+An overlap is stored for each of its two sessions. Whether both are live, and whether each owns its
+side, is left to the view `live_overlaps`, since that changes with no report.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from chatd.chat.access import Access
+from chatd.chat.overlaps.rule import collide
+from chatd.common.edits import MAX_FILES, MAX_HUNKS, MAX_PATH_LENGTH, MAX_VERSIONS, File, Tree
+from chatd.common.formats import to_json
+from chatd.common.paths import safe_branch
+from chatd.db.listener import CHANNEL
+from chatd.db.pool import Connection
+from chatd.errors import InvalidArgument
+
+TREE, FILE = TypeAdapter(Tree), TypeAdapter(File)
+MAX_PLACE_LENGTH = 200
+
+
+class Meeting(NamedTuple):
+    other: str
+    path: str
+    kind: str
+    # Whether a call of each session's wrote the file.
+    is_written: bool
+    is_written_by_other: bool
+
+
+def parse(value: object) -> Tree:
+    try:
+        tree = TREE.validate_json(text := to_json(value))
+    except ValidationError:
+        tree = None
+    if not tree or "\\u0000" in text.replace("\\\\", "") or not _is_within_limits(tree):
+        raise InvalidArgument("tree is not as chatd's hooks send it. Run chatd connect.")
+    commits = [commit for commit in tree.commits if commit.isalnum()]
+    return tree._replace(branch=tree.branch and safe_branch(tree.branch), commits=commits)
+
+
+def _is_within_limits(tree: Tree) -> bool:
+    histories = [file.lines.versions for file in tree.files if file.lines]
+    return (
+        len(tree.place) <= MAX_PLACE_LENGTH
+        and len({file.path for file in tree.files}) == len(tree.files) <= MAX_FILES
+        and all(len(file.path) <= MAX_PATH_LENGTH for file in tree.files)
+        and all(0 < len(versions) <= MAX_VERSIONS + 1 for versions in histories)
+        and all(len(each.hunks or ()) <= MAX_HUNKS for versions in histories for each in versions)
+    )
+
+
+async def store(access: Access, holder: str, revision: int, tree: Tree) -> None:
+    """Reports take turns, so that the later of two sees the earlier."""
+    own = access.caller.account_id, holder
+    async with access.one_at_a_time() as connection:
+        if (before := await _replace(connection, own, revision, tree)) is None:
+            return
+        await _note_claims(connection, own, tree, before)
+        await _note_meetings(connection, own, [*await _meetings(connection, own, tree)])
+
+
+async def end(access: Access, holder: str) -> None:
+    """Its root and branch stay, for the claims that it leaves."""
+    async with access.one_at_a_time() as connection:
+        await connection.execute(
+            """
+            WITH ended AS (
+                UPDATE trees SET place = NULL, paths = '{}', written = '{}', files = '{}'
+                WHERE account_id = $1 AND holder = $2
+            )
+            DELETE FROM edit_overlaps
+            WHERE account_id = $1 AND (holder = $2 OR other = $2 AND kind <> 'claim')
+            """,
+            *(access.caller.account_id, holder),
+        )
+
+
+async def note_told(access: Access, holder: str, ids: list[int]) -> None:
+    async with access.one_at_a_time() as connection:
+        await connection.execute(
+            "UPDATE edit_overlaps SET is_told = true "
+            "WHERE account_id = $1 AND holder = $2 AND id = ANY ($3)",
+            *(access.caller.account_id, holder, ids),
+        )
+
+
+async def _replace(
+    connection: Connection, own: tuple[int, str], revision: int, tree: Tree
+) -> int | None:
+    """Return the time of the latest change before it. None if a later report came first."""
+    before: int | None = await connection.fetchval(
+        """
+        INSERT INTO trees AS old
+        SELECT $1, $2, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14 FROM hooked_sessions
+        WHERE account_id = $1 AND holder = $2 AND revision <= $3 AND state <> 'ended'
+        ON CONFLICT (account_id, holder) DO UPDATE SET
+            place = $4, root = $5, project = $6, branch = $7, commits = $8, folder = $9,
+            entries = $10, paths = $11, written = $12, files = $13,
+            changed_at = greatest(old.changed_at, $14)
+        RETURNING coalesce((SELECT changed_at FROM trees WHERE account_id = $1 AND holder = $2), 0)
+        """,
+        *(*own, revision, *tree[:-1]),
+        [file.path for file in tree.files],
+        [file.path for file in tree.files if file.written_on is not None],
+        to_json({file.path: file for file in tree.files}),
+        max((file.changed_at for file in tree.files), default=0),
+    )
+    return before
+
+
+async def _note_claims(
+    connection: Connection, own: tuple[int, str], tree: Tree, before: int
+) -> None:
+    """Only a file that has just changed counts, so a claim says nothing of earlier work."""
+    await connection.execute(
+        """
+        WITH over AS (
+            DELETE FROM edit_overlaps WHERE account_id = $1 AND holder = $2 AND kind = 'claim' AND (
+                path <> ALL ($3) OR other NOT IN (SELECT claimants_of($1, $6, path))
+            )
+        )
+        INSERT INTO edit_overlaps (account_id, holder, other, path, kind)
+        SELECT $1, $2, claimant, path, 'claim' FROM named_trees AS own,
+            unnest(CASE WHEN is_alone THEN $4::text[] ELSE $5 END) AS path,
+            claimants_of($1, $6, path) AS claimant
+        WHERE account_id = $1 AND holder = $2 AND claimant <> name_key
+        ON CONFLICT DO NOTHING
+        """,
+        *own,
+        [file.path for file in tree.files],
+        [file.path for file in tree.files if file.changed_at > before],
+        [file.path for file in tree.files if file.written_at > before],
+        tree.project,
+    )
+
+
+async def _meetings(connection: Connection, own: tuple[int, str], tree: Tree) -> Iterator[Meeting]:
+    files = {file.path: file for file in tree.files}
+    rows = await connection.fetch(
+        """
+        SELECT holder, place = $3, (files -> path)::text FROM named_trees, unnest(paths) AS path
+        WHERE account_id = $1 AND holder <> $2 AND place IS NOT NULL AND paths && $5
+            AND (place = $3 OR same_project(project, $4)) AND has_hooks($1, name_key)
+            AND path = ANY ($5)
+        """,
+        *(*own, tree.place, tree.project, [*files]),
+    )
+    others = ((other, is_shared, FILE.validate_json(text)) for other, is_shared, text in rows)
+    return (
+        Meeting(other, its.path, kind, mine.written_on is not None, its.written_on is not None)
+        for other, is_shared, its in others
+        if (kind := _kind(mine := files[its.path], its, is_shared))
+    )
+
+
+def _kind(mine: File, its: File, is_shared: bool) -> str | None:
+    if is_shared:
+        # If they are on different versions, one report is from before a commit.
+        is_open = mine.is_own_edit and its.is_own_edit and mine.dirty_on == its.dirty_on
+        return "tree" if is_open else None
+    return "lines" if mine.lines and its.lines and collide(mine.lines, its.lines) else None
+
+
+async def _note_meetings(
+    connection: Connection, own: tuple[int, str], meetings: list[Meeting]
+) -> None:
+    """Whoever came second to the pair's first overlap is to build on the other's work."""
+    await connection.execute(
+        """
+        WITH met AS (
+            SELECT *, coalesce((
+                SELECT bool_or(yields) FROM edit_overlaps AS old
+                WHERE account_id = $1 AND holder = $2 AND old.other = met.other AND kind = met.kind
+            ), true) AS yields
+            FROM json_to_recordset($3)
+                AS met (other text, path text, kind text, is_written bool, is_written_by_other bool)
+        ), sides (holder, other, path, kind, yields, is_written, is_written_by_other) AS (
+            SELECT $2, other, path, kind, yields, is_written, is_written_by_other FROM met
+            UNION ALL
+            SELECT other, $2, path, kind, NOT yields, is_written_by_other, is_written FROM met
+        ), over AS (
+            DELETE FROM edit_overlaps
+            WHERE account_id = $1 AND (holder = $2 OR other = $2) AND kind <> 'claim'
+                AND (holder, other, path, kind) NOT IN (SELECT holder, other, path, kind FROM sides)
+            RETURNING holder, is_told
+        ), kept AS (
+            INSERT INTO edit_overlaps AS old
+                (account_id, holder, other, path, kind, yields, is_written, is_written_by_other)
+            SELECT $1, * FROM sides ON CONFLICT (account_id, holder, other, path, kind)
+            DO UPDATE SET is_written = excluded.is_written,
+                is_written_by_other = excluded.is_written_by_other
+            RETURNING holder, is_told
+        )
+        SELECT pg_notify($4, $1 || ' reader ' || name_key) FROM hooked_sessions
+        WHERE account_id = $1 AND holder <> $2 AND holder = ANY (ARRAY(
+            SELECT holder FROM (TABLE over UNION TABLE kept) AS touched WHERE NOT is_told
+        ))
+        """,
+        *(*own, to_json([meeting._asdict() for meeting in meetings]), CHANNEL),
+    )
