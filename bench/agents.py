@@ -9,10 +9,12 @@ import json
 import time
 from statistics import median
 
+from bench import edits
 from bench.rig import NO_LIMITS, Rig
 from tests.clients.machine import CHATD, Machine
 from tests.clients.programs import Claude, Codex, write
 from tests.support.processes import open_folder
+from tests.support.repositories import Tree
 
 ROUNDS = 20
 BODY = "Which port does the API use?"
@@ -29,6 +31,8 @@ class Alone:
 
     async def open(self, rig, site):
         self.machine = await rig.enter_async_context(Machine(rig.enter_context(open_folder())))
+        for folder in self.machine.folders:
+            Tree.new(folder)
         await self.machine.install(self.program)
         if self.woken:
             await self.machine.install(self.woken)
@@ -38,7 +42,8 @@ class Alone:
         else:
             self.api = await self.machine.terminal(self.program, "--name", "api", folder="api")
         (await self.api.prompt()).say()
-        self.shop = await self.machine.terminal(self.program, model=await self.machine.new_model())
+        model = await self.machine.new_model()
+        self.shop = await self.machine.terminal(self.program, "--allowedTools=Write", model=model)
         # The sender stays in one long turn.
         self.turn = await self.shop.prompt()
 
@@ -201,12 +206,16 @@ async def to_claude():
             (file := contender.shop.folder / f"{number}.txt").write_text("Nothing much.\n")
             return await contender.call(*Claude.ordinary_call(file))
 
+        async def write_a_file(contender, number):
+            return await contender.call(*Claude.writing(contender.shop.folder / f"{number}.py"))
+
         async def send(contender, number):
             arguments = {"session_name": "shop", "to": ["nobody"], "body": f"Note {number}"}
             return await contender.call(Claude.tool.format("send_message"), arguments)
 
         for title, action, measured in (
             ("an ordinary tool call", read_a_file, (chatd, hcom)),
+            ("an edit", write_a_file, (chatd, hcom)),
             ("one of chatd's own calls", send, (chatd,)),
         ):
             times = await in_turns((alone, *measured), action, 3 * ROUNDS)
@@ -227,3 +236,4 @@ async def to_claude():
 if __name__ == "__main__":
     asyncio.run(to_claude())
     asyncio.run(to_codex())
+    asyncio.run(edits.main())

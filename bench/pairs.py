@@ -6,19 +6,15 @@ task `base.tar.gz` and `N/feature.patch`.
 
 import asyncio
 import csv
-import shutil
 import sys
 import tarfile
 from collections import Counter
 from pathlib import Path
 
-import aiohttp
-
-from bench.rig import NO_LIMITS, Rig
-from tests.support.agents import Agent
+from bench.edits import connected
+from bench.rig import Rig
 from tests.support.editors import Editor
 from tests.support.hooks import FakeClaude
-from tests.support.processes import Shell
 from tests.support.repositories import Tree
 
 
@@ -67,13 +63,8 @@ async def replay(pair, data, shell, agent):
 async def main(data):
     with (data / "conflicts.csv").open() as table:
         pairs = list(csv.DictReader(table))
-    async with Rig() as rig, aiohttp.ClientSession() as http:
-        site = await rig.chatd(**NO_LIMITS)
-        agent = Agent(http, site.daemon.url, await site.account())
-        (home := rig.folder / "home").mkdir()
-        shell = Shell(home, CHATD_URL=agent.url, CHATD_TOKEN=agent.token).without_clients()
-        (home / "bin/git").symlink_to(shutil.which("git"))
-        await shell.ok("connect", "claude")
+    async with Rig() as rig:
+        shell, agent = await connected(rig)
         counts = Counter()
         for pair in pairs:
             conflicts, *told, told_later = await replay(pair, data, shell, agent)
