@@ -1,6 +1,5 @@
 -- What each session's working tree has changed, and whose work that meets.
 -- depends: 0016_questions
--- functions: 17c630cc265018b6
 
 -- chatd/common/edits.py explains the fields.
 CREATE TABLE trees (

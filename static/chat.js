@@ -3,10 +3,12 @@
 import { refreshReach } from "./composer.js";
 import { showAlerts } from "./inbox.js";
 import { checkProgress, connect, reconnect } from "./live.js";
+import { showAwaited } from "./marks.js";
 import { noticeNewDay } from "./page.js";
 import "./paging.js";
 import { panelAddress, showPanel } from "./panel.js";
 import { openAtPlace } from "./place.js";
+import { showWhereStopped } from "./reading.js";
 import { ask, dismiss, dismissOutage } from "./requests.js";
 
 // A hidden tab needs news only for its title and its notifications.
@@ -31,6 +33,8 @@ async function refresh() {
   if (news.chat_enabled) dismiss(({ error }) => error === "account_chat_disabled");
   showPanel(news);
   showAlerts(news, askedAt);
+  showAwaited(news);
+  showWhereStopped(news.latest_seq);
   checkProgress(news.latest_seq);
   if (news.panel) refreshReach();
 }

@@ -2,7 +2,7 @@
 
 import { isLive, list, message, scrollToEnd, singleOut } from "./list.js";
 import { add, isWaiting, sendAll, takeBack, wasInterrupted } from "./outbox.js";
-import { home, isPlainClick, parse } from "./page.js";
+import { goTo, isPlainClick, parse } from "./page.js";
 import { ask, dismiss } from "./requests.js";
 
 // A pause in typing, after which it is worth asking whom the post would wake.
@@ -13,8 +13,10 @@ const ENTRY = /"(?:[^"]|"")*"|[^,\s][^,]*/g;
 const composer = document.getElementById("composer");
 const reach = document.getElementById("reach");
 const view = document.querySelector("main").dataset;
-const { body, to, topic, reply_to: replyTo, idempotency_key: key } = composer.elements;
-const fields = [body, to, topic, replyTo, key];
+const { body, to, topic, reply_to: replyTo, project, idempotency_key: key } = composer.elements;
+const fields = [body, to, topic, replyTo, project, key];
+// What this view fills in.
+const presets = { topic: view.topic, reply_to: replyTo.defaultValue, project: view.project };
 const draftName = `draft ${view.account}`;
 let typing;
 // The draft is a post that failed, and so goes before any that wait in the outbox.
@@ -22,8 +24,9 @@ let takenBack = false;
 // To is as the last post left it, and was not chosen for this one.
 let leftOver = false;
 
+const isChosen = (field) => [to, replyTo].includes(field) && field.value !== (presets[field.name] ?? "");
 const addressing = () =>
-  `${new URLSearchParams({ to: to.value, topic: topic.value, reply_to: replyTo.value })}`;
+  `${new URLSearchParams([to, topic, replyTo, project].map(({ name, value }) => [name, value]))}`;
 
 export async function refreshReach() {
   const asked = addressing();
@@ -34,26 +37,34 @@ export async function refreshReach() {
 
 function show() {
   singleOut(replyTo.value.trim(), "answered");
-  to.placeholder = replyTo.value ? "whom it answers" : "everyone";
+  const everyone = project.value ? `everyone in ${project.value}` : "everyone";
+  to.placeholder = replyTo.value ? "whom it answers" : everyone;
   body.style.height = "auto";
   body.style.height = `${body.scrollHeight + body.offsetHeight - body.clientHeight}px`;
 }
 
+// What a view has filled in is kept only under a text that was written for it.
 function keepDraft() {
-  const draft = [...fields.map((field) => field.value), takenBack, leftOver];
-  if (body.value) sessionStorage.setItem(draftName, JSON.stringify(draft));
-  else sessionStorage.removeItem(draftName);
+  const isKept = (field) => body.value || (isChosen(field) && !(field === to && leftOver));
+  const values = Object.fromEntries(fields.filter(isKept).map(({ name, value }) => [name, value]));
+  const draft = { values, presets, takenBack, leftOver };
+  sessionStorage.setItem(draftName, JSON.stringify(draft));
   show();
   clearTimeout(typing);
   typing = setTimeout(refreshReach, TYPING_MS);
 }
 
+// A view that has a topic, a thread or a project puts the draft there, unless its reply was chosen.
 function restoreDraft() {
   const draft = JSON.parse(sessionStorage.getItem(draftName));
-  if (draft) {
-    for (const field of fields) field.value = draft.shift();
-    [takenBack, leftOver] = draft;
+  if (!draft?.values) return show();
+  ({ takenBack, leftOver } = draft);
+  for (const field of fields.filter(({ name }) => name in draft.values)) {
+    const [value, was, preset] = [draft.values, draft.presets, presets].map((each) => each[field.name]);
+    const isOverruled = preset && preset !== was && !(field === replyTo && value && value !== was);
+    if (takenBack || !isOverruled) field.value = value;
   }
+  if (leftOver && replyTo.value) to.value = "";
   show();
 }
 
@@ -69,7 +80,7 @@ function edited() {
 function restoreFailedPost() {
   const post = !body.value && takeBack();
   if (!post) return;
-  for (const field of fields) field.value = post[field.name];
+  for (const field of fields) field.value = post[field.name] ?? "";
   [takenBack, leftOver] = [true, false];
   keepDraft();
 }
@@ -80,7 +91,8 @@ async function send() {
   dismiss();
   [takenBack, leftOver] = [false, true];
   body.value = "";
-  replyTo.value = replyTo.defaultValue;
+  replyTo.value = presets.reply_to;
+  project.value = presets.project;
   edited();
   const stored = await sendAll();
   if (stored) bringIntoView(stored);
@@ -88,10 +100,13 @@ async function send() {
 }
 
 function bringIntoView({ post, receipt }) {
+  // Whoever works through a list stays in it.
+  if (view.list && post.reply_to.trim()) return document.dispatchEvent(new Event("changed"));
+  const isInView = !view.sender && (!view.project || view.project === post.project);
   const inTopic = !view.topic || view.topic === receipt.topic;
   const inThread = !view.thread || message(post.reply_to.trim());
-  if (isLive() && inTopic && inThread) scrollToEnd();
-  else location.assign(`${home}/?at=${receipt.seq}&place=end`);
+  if (isLive() && isInView && inTopic && inThread) scrollToEnd();
+  else goTo(`/?at=${receipt.seq}&place=end`);
 }
 
 function startWriting(field, value) {
@@ -110,7 +125,12 @@ composer.addEventListener("input", ({ target }) => {
 // A second press of Send finds the box empty, which is no mistake.
 body.required = false;
 composer.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) composer.requestSubmit();
+  if (event.key !== "Enter" || event.isComposing) return;
+  const isInField = event.target.matches("input");
+  // A browser would send the post, though the name there may be half typed.
+  if (isInField) event.preventDefault();
+  if (event.ctrlKey || event.metaKey) composer.requestSubmit();
+  else if (isInField) body.focus();
 });
 composer.addEventListener("submit", (event) => {
   event.preventDefault();
@@ -129,7 +149,7 @@ list.addEventListener("click", (event) => {
 document.getElementById("panel").addEventListener("click", (event) => {
   const name = event.target.closest("[data-to]")?.dataset.to;
   if (!name) return;
-  const entries = to.value.match(ENTRY)?.map((each) => each.trim()) ?? [];
+  const entries = (leftOver ? null : to.value.match(ENTRY))?.map((each) => each.trim()) ?? [];
   const entry = /^"|,/.test(name) ? `"${name.replaceAll('"', '""')}"` : name;
   leftOver = false;
   startWriting(to, [...new Set([...entries, entry])].join(", "));

@@ -2,6 +2,7 @@
 
 import { hasShownWhole, list, scroller } from "./list.js";
 import { announce, closeAllBut } from "./notifications.js";
+import { isInUse } from "./reading.js";
 import { change } from "./requests.js";
 
 // The server lists only the newest so many messages.
@@ -16,12 +17,14 @@ const viewed = new Set();
 const confirmed = new Set();
 let alerts = [];
 let firstUnseen = null;
+// The open questions, which stay once they are seen, and the other messages that are not.
+let forYou = 0;
 
 const messagesIn = (some) => some.filter(({ seq }) => seq);
 
 // News of the version that is shown holds no alerts.
 export function showAlerts(news, askedAt) {
-  if (news.alerts) ({ alerts, first_unseen: firstUnseen } = news);
+  if (news.alerts) ({ alerts, first_unseen: firstUnseen, for_you: forYou } = news);
   noteViewed();
   const waiting = alerts.filter(({ seq }) => !viewed.has(seq));
   count(waiting);
@@ -36,11 +39,10 @@ function count(waiting) {
   const more = messagesIn(alerts).length < MOST_UNSEEN ? "" : "+";
   const messages = messagesIn(waiting);
   document.title = waiting.length ? `(${waiting.length}${more}) ${title}` : title;
-  bar.hidden = !messages.length;
-  if (bar.hidden) return;
-  bar.querySelector("span").textContent = `${messages.length}${more}`;
-  bar.querySelector("a").href = `/?at=${viewed.has(firstUnseen) ? messages[0].seq : firstUnseen}`;
-  bar.elements.through.value = messages.at(-1).seq;
+  bar.hidden = !forYou;
+  bar.querySelector("span").textContent = forYou < MOST_UNSEEN ? forYou : `${MOST_UNSEEN}+`;
+  bar.querySelector("button").hidden = !messages.length;
+  if (messages.length) bar.elements.through.value = messages.at(-1).seq;
 }
 
 // Between the first that is unseen and the first that is listed, any may be.
@@ -50,8 +52,7 @@ function mayBeUnseen(seq) {
 }
 
 function noteViewed() {
-  const isCovered = getComputedStyle(scroller).visibility === "hidden";
-  if (document.hidden || isCovered || !document.hasFocus()) return;
+  if (!isInUse()) return;
   for (const each of list.querySelectorAll(".for-you")) {
     const seq = Number(each.dataset.seq);
     if (mayBeUnseen(seq) && hasShownWhole(each)) viewed.add(seq);
@@ -67,6 +68,7 @@ async function confirmViewed() {
 }
 
 scroller.addEventListener("scroll", noteViewed);
+document.addEventListener("used", noteViewed);
 
 bar.addEventListener("submit", (event) => {
   event.preventDefault();

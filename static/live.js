@@ -11,7 +11,8 @@ import {
   scroller,
   scrollToEnd,
 } from "./list.js";
-import { home, parse } from "./page.js";
+import { countReplies } from "./marks.js";
+import { goTo, parse } from "./page.js";
 import { ask } from "./requests.js";
 
 const RETRY_MS = 1000;
@@ -105,6 +106,7 @@ function showArrived() {
     newest.hidden = false;
     if (isFull()) disconnect();
   }
+  countReplies(arrived);
   arrived = [];
   list.dispatchEvent(new Event("grown"));
 }
@@ -116,7 +118,7 @@ scroller.addEventListener("scroll", () => {
 });
 newest.addEventListener("click", () => {
   if (isLive()) scrollToEnd();
-  else location.assign(`${home}/?${inThisView("place", "end")}`);
+  else goTo(`/?${inThisView("place", "end")}`);
 });
 
 // A browser allows six connections to a host, so a hidden tab gives its own back.

@@ -1,6 +1,6 @@
 // Turns notifications on and off, and keeps this browser's subscription to Web Push in step.
 
-import { home } from "./page.js";
+import { goTo } from "./page.js";
 import { ask } from "./requests.js";
 
 const button = document.getElementById("notify");
@@ -9,6 +9,8 @@ const trouble = document.getElementById("notify-trouble");
 const setting = `notifications ${document.querySelector("main").dataset.account}`;
 // Browsers offer these only on https and on loopback.
 const isPossible = Boolean(window.Notification && navigator.serviceWorker);
+// A browser that cannot reach its push service may never say so.
+const PUSH_MS = 10_000;
 let starting;
 
 const isAllowed = () => isPossible && Notification.permission === "granted";
@@ -73,8 +75,10 @@ async function unsubscribe() {
 
 // One tab at a time, since they share the subscription.
 async function attempt(step, consequence) {
+  const giveUp = (_, reject) => setTimeout(reject, PUSH_MS, new Error("The push service did not answer."));
+  showButton();
   try {
-    await navigator.locks.request("push", step);
+    await navigator.locks.request("push", () => Promise.race([step(), new Promise(giveUp)]));
     trouble.textContent = "";
   } catch (error) {
     trouble.textContent = `${consequence} ${error.message}`;
@@ -109,7 +113,7 @@ button.addEventListener("click", (event) => {
 addEventListener("storage", showButton);
 
 // The worker cannot open a page under the sign-in's home, which it does not know.
-navigator.serviceWorker?.addEventListener("message", ({ data }) => location.assign(home + data));
+navigator.serviceWorker?.addEventListener("message", ({ data }) => goTo(data));
 
 button.hidden = false;
 showButton();

@@ -1,6 +1,7 @@
 // The owner's posts from Send until the server confirms them. They go one at a time, in order,
 // and stay with the tab. A post keeps its key, so sending it again never stores it twice.
 
+import { isMovingOn } from "./page.js";
 import { ask, report } from "./requests.js";
 
 const note = document.getElementById("outbox");
@@ -18,6 +19,9 @@ for (const event of ["beforeunload", "pagehide"]) {
     leaving = new Promise((resolve) => setTimeout(resolve, LEAVING_MS));
   });
 }
+
+// They are kept with the tab, so closing that would lose them.
+addEventListener("beforeunload", (event) => posts.length && !isMovingOn && event.preventDefault());
 
 function changed() {
   sessionStorage.setItem(storedAs, JSON.stringify(posts));

@@ -7,6 +7,12 @@ const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeS
 // Longer than a double click, and short enough to try again after stopping a slow page.
 const RESUBMIT_MS = 2000;
 const COPIED_MS = 1500;
+// How often an open page asks for news.
+export const EVERY_MS = 2000;
+// A network that is cut may never say so. The first is past the time in which the server gives up,
+// and a search takes up to five seconds.
+const POST_TIMEOUT_MS = 15_000;
+const GET_TIMEOUT_MS = 7000;
 
 let today = new Date().toDateString();
 
@@ -25,8 +31,35 @@ export function noticeNewDay() {
   showTimes(document);
 }
 
+export function showAges(root) {
+  for (const age of root.querySelectorAll(".age")) {
+    const minutes = Math.max(0, Math.floor((Date.now() - new Date(age.dataset.since)) / 60_000));
+    const hours = Math.floor(minutes / 60);
+    const days = Math.floor(hours / 24);
+    const text = days > 1 ? `${days} days` : hours > 1 ? `${hours} h` : `${minutes || "<1"} min`;
+    if (age.textContent !== `for ${text}`) age.textContent = `for ${text}`;
+  }
+}
+
+export const fetchOwn = (address, form) =>
+  fetch(home + address, {
+    method: form ? "POST" : "GET",
+    headers: { Accept: "application/json" },
+    body: form && new URLSearchParams(form),
+    signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
+  });
+
+// The tab is on its way to another of chatd's pages, and is not being closed.
+export let isMovingOn = false;
+
+export function goTo(address) {
+  isMovingOn = true;
+  location.assign(home + address);
+}
+
 function adopt(root) {
   showTimes(root);
+  showAges(root);
   for (const link of home ? root.querySelectorAll(`a[href^="${home}/"]`) : []) {
     link.setAttribute("href", link.getAttribute("href").slice(home.length));
     link.dataset.own = "";
@@ -51,7 +84,7 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[data-own]");
   if (!link || !isPlainClick(event)) return;
   event.preventDefault();
-  location.assign(home + link.getAttribute("href"));
+  goTo(link.getAttribute("href"));
 });
 
 // Back would otherwise show the page as it was left, whatever has changed since.
@@ -59,6 +92,7 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 const sentAt = new WeakMap();
 addEventListener("submit", (event) => {
+  isMovingOn ||= event.target.role === "search";
   if (event.defaultPrevented || event.target.method !== "post") return;
   if (event.timeStamp - sentAt.get(event.target) < RESUBMIT_MS) event.preventDefault();
   else sentAt.set(event.target, event.timeStamp);

@@ -1,9 +1,9 @@
 // Updates the side panel row by row, without moving what the owner points at or has focused.
 
-import { isPlainClick, parse } from "./page.js";
+import { isPlainClick, parse, showAges } from "./page.js";
 import { change } from "./requests.js";
 
-const FOLDS = ["gone_page", "claims_of", "claims_page"];
+const FOLDS = ["gone_page", "claims_of", "claims_page", "all_topics"];
 // Nobody means a click on a button that came under the pointer less than this long ago.
 const REACTION_MS = 500;
 
@@ -40,18 +40,7 @@ export function showPanel(news) {
   if (askedFolds !== folds) askAgain();
 }
 
-function showAges(root) {
-  for (const age of root.querySelectorAll(".age")) {
-    const minutes = Math.floor((Date.now() - new Date(age.previousElementSibling.dateTime)) / 60_000);
-    const hours = Math.floor(minutes / 60);
-    const days = Math.floor(hours / 24);
-    const text = days > 1 ? `${days} days` : hours > 1 ? `${hours} h` : `${minutes} min`;
-    age.textContent = minutes > 0 ? `(${text})` : "(just now)";
-  }
-}
-
 function replaceLists(fresh) {
-  showAges(fresh);
   const focused = document.activeElement;
   const focusedRow = focused.closest("#panel li");
   const pointedAt = formUnderPointer();
@@ -81,7 +70,9 @@ function reuse(old, fresh) {
     arrange(old, [...[...fresh.children].slice(0, -1).map(same), listIn(old)]);
     return old;
   }
-  if (old.querySelector("details[open]")) fresh.querySelector("details")?.toggleAttribute("open");
+  for (const { className, open } of old.querySelectorAll("details")) {
+    fresh.querySelector(`.${className}`)?.toggleAttribute("open", open);
+  }
   return old.isEqualNode(fresh) ? old : fresh;
 }
 

@@ -1,11 +1,6 @@
 // The chat page's requests.
 
-import { home } from "./page.js";
-
-// A network that is cut may never say so. This is past the time in which the server gives up.
-const POST_TIMEOUT_MS = 15_000;
-// A search takes up to five seconds.
-const GET_TIMEOUT_MS = 7000;
+import { fetchOwn, home } from "./page.js";
 
 const problem = document.getElementById("problem");
 // The answer whose failure is shown.
@@ -23,12 +18,7 @@ function signInAgain(unsaved) {
 export async function ask(address, form) {
   const [path] = address.split("?");
   try {
-    const response = await fetch(home + address, {
-      method: form ? "POST" : "GET",
-      headers: { Accept: "application/json" },
-      body: form && new URLSearchParams(form),
-      signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
-    });
+    const response = await fetchOwn(address, form);
     if (response.ok) return { path, ok: true, text: await response.text() };
     // Read before the page is left, which would cut it off. A proxy's is not JSON.
     const refusal = await response.json().catch(() => ({}));

@@ -302,11 +302,12 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
     await agent.send(topic="middle")
     await agent.claim("writer", "src/api.py", note="renaming")
     topic = chat.locator("#topics").get_by_role("link", name="middle")
+    await chat.get_by_label("More about writer").click()
     await topic.hover()
     release = chat.get_by_role("button", name="Release src/api.py")
     await release.focus()
     await agent.send(topic="alpha", session_name="another")
-    await expect(chat.locator("#topics a")).to_have_text(["All messages", "middle", "alpha"])
+    await expect(chat.locator("#topics a")).to_have_text(["middle", "alpha"])
     await expect(release).to_be_focused()
     await chat.route("**/owner/release", lambda route: route.abort(), times=1)
     await release.click()
@@ -315,7 +316,7 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
     await expect(release).to_be_hidden()
     assert await chat.get_by_text("did not confirm that").is_hidden()
     assert (await agent.claim("another", "src/api.py"))["granted"]
-    await expect(chat.locator("#topics a")).to_have_text(["All messages", "alpha", "middle"])
+    await expect(chat.locator("#topics a")).to_have_text(["alpha", "middle"])
 
 
 async def test_a_message_for_the_owner_counts_and_notifies_until_it_is_seen(server, account, agent):

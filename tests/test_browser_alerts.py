@@ -83,9 +83,7 @@ async def test_a_message_is_announced_however_many_are_unseen(page, server, acco
     await until_notified(page, "late wrote to you")
     await expect(page).to_have_title("(100+) Chat · chatd")
 
-    await expect(page.get_by_role("link", name="100+ for you")).to_have_attribute("href", "/?at=1")
-    await visit(page, f"{server.url}/?topic=oldest")
-    await expect(page.get_by_role("link", name="100+ for you")).to_have_attribute("href", "/?at=2")
+    await see(page, "100+ for you")
     await press(page, "Mark as seen")
     await expect(page).to_have_title("Chat · chatd")
 
@@ -127,7 +125,7 @@ async def test_a_push_reaches_the_service_worker_with_no_tab_open(page, pushing)
     await page.context.add_init_script(SUBSCRIBE_TO.replace("FORM", json.dumps(device.form)))
     await sign_in(page, site.server.url, site.account.name)
     await press(page, "Turn on notifications")
-    await see(page, "Turn off notifications")
+    await eventually(lambda: site.db.fetch("SELECT FROM push_subscriptions"))
     await page.goto("about:blank")
 
     # Chromium's link to its own push service is the one step that is played.

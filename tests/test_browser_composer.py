@@ -148,3 +148,58 @@ async def test_a_send_that_a_reload_interrupts_is_finished_and_stored_once(chat,
     await expect(chat.locator("#outbox")).to_have_text("")
     await expect(chat.locator("#body")).to_have_value("")
     assert [each["body"] for each in await posts(agent)] == ["Deploy"]
+
+
+async def follow(page, link):
+    async with page.expect_navigation():
+        await link.click()
+    await page.locator("#reach:not(:empty)").wait_for()
+
+
+async def test_a_reply_outlasts_a_look_at_its_context_and_a_thread_makes_one(chat, agent):
+    await agent.send("May I deploy?", session_name="web")
+    await chat.locator("#m1").get_by_role("link", name="Reply").click()
+    await follow(chat, chat.locator("#m1 .number"))
+    await write(chat, "Yes")
+    await chat.locator("#m2").wait_for()
+    await write(chat, "And soon", send=False)
+    await follow(chat, chat.locator("#m1 [data-replies]"))
+    await write(chat, "")
+    await chat.locator("#m3").wait_for()
+    assert [each.get("reply_to") for each in await posts(agent)] == [1, 1]
+
+
+async def test_a_click_replaces_the_last_posts_names_and_enter_in_to_sends_nothing(chat, agent):
+    await agent.send(session_name="helper")
+    await chat.locator("[name=to]").fill("bot")
+    await write(chat, "One")
+    await chat.locator("#panel").get_by_role("button", name="helper", exact=True).click()
+    await write(chat, "Two")
+    await write(chat, "Three", send=False)
+    await chat.locator("[name=to]").fill("he")
+    await chat.keyboard.press("Enter")
+    await expect(chat.locator("#body")).to_be_focused()
+    await expect(chat.locator("#body")).to_have_value("Three")
+    await chat.locator("#m3").wait_for()
+    assert [each["to"] for each in await posts(agent)] == [["bot"], ["helper"]]
+
+
+async def test_a_draft_takes_the_topic_of_the_view(chat, agent):
+    for topic in ("ops", "design"):
+        await agent.send(topic=topic)
+    await follow(chat, chat.locator("#topics").get_by_role("link", name="ops"))
+    await write(chat, "Blue", send=False)
+    await follow(chat, chat.locator("#topics").get_by_role("link", name="design"))
+    await write(chat, "")
+    await chat.locator("#m3").wait_for()
+    assert [each["topic"] for each in await posts(agent)] == ["design"]
+
+
+async def test_a_tab_that_is_sending_asks_before_it_closes(chat):
+    await hold_posts(chat)
+    await write(chat, "Deploy")
+    await see(chat, "Sending")
+    async with chat.expect_event("dialog") as asked:
+        await chat.close(run_before_unload=True)
+    await (await asked.value).dismiss()
+    assert not chat.is_closed()

@@ -1,6 +1,5 @@
 """The side panel in real Chromium."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -23,6 +22,7 @@ async def held(agent):
 async def test_a_double_click_on_release_frees_one_claim(page, server, account, agent):
     await agent.claim("api", "a", "b", "c")
     await sign_in(page, server.url, account.name)
+    await page.get_by_label("More about api").click()
     first = page.get_by_role("button", name="Release a")
     await first.click()
     await expect(first).to_be_hidden()
@@ -36,6 +36,7 @@ async def test_a_double_click_on_release_frees_one_claim(page, server, account, 
 async def test_a_click_misses_a_claim_that_has_just_moved_under_it(page, server, account, agent):
     await agent.claim("api", "a", "b", "c")
     await sign_in(page, server.url, account.name)
+    await page.get_by_label("More about api").click()
     await page.clock.set_fixed_time(datetime.now(UTC))
     first = page.get_by_role("button", name="Release a")
     await first.hover()
@@ -61,13 +62,14 @@ async def test_old_sessions_bury_no_live_one_and_can_be_forgotten(
     await web.report(state="blocked", reason="user")
     await expect(names).to_have_text(["web", "posts"])
     await page.clock.set_fixed_time(datetime.now(UTC) + timedelta(hours=3, minutes=30))
-    await see(page, re.compile(r"Waiting for you, since .* \(3 h\)"))
+    await see(page, "Waiting for you, for 3 h")
 
     await page.get_by_role("link", name="300 gone").click()
     await page.get_by_role("link", name="Next").focus()
     await page.keyboard.press("Enter")
     await see(page, "Page 2 of 6")
     await expect(page.get_by_role("link", name="Next")).to_be_focused()
+    await page.get_by_label("More about old-51").click()
     await page.get_by_label("Forget old-51…").click()
     await agent.send(session_name="posts", to="web")
     await see(page, "1 in its inbox")

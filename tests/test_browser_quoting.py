@@ -25,7 +25,19 @@ AS_WRITTEN = [
     ">>> print(1)",
     "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> main",
     "# rm -rf build",
+    "> you said\nI say",
+    "3a4\n> added",
     "Ana <ana@a.example> and <https://a.example/a%20b>",
+]
+# Each is drawn in one piece, in a font of fixed width.
+LAID_OUT = [
+    'Traceback (most recent call last):\n  File "a.py", line 1\n    f(*a, `b`)\n    ~^^^^^^',
+    "error[E0308]: mismatched types\n --> src/a.rs:2:9\n  |\n2 | let x: i32 = *y;\n  |        ^^^",
+    "    def test():\n>       assert 1 == 2\nE       assert 1 == 2",
+    "1c1\n< old\n---\n> new",
+    "NAME    READY   STATUS\nweb-1   1/1     Running\n" + "a   " * 60 + "b",
+    " id | name\n----+------\n  1 | ana\n(1 row)",
+    "@@ -1,4 +1,4 @@\n a\n\n-b\n+c\n\n- d\n+ e",
 ]
 LINKED = {
     "https://a.example/pkg/__init__.py fails": ["https://a.example/pkg/__init__.py"],
@@ -45,7 +57,7 @@ BOLD = {
     "**Note:**text, (**this**) and **`that`**.": ["Note:", "this", "that"],
     "**https://a.example/x**, **[b](https://a.example)**": ["https://a.example/x", "b"],
 }
-ARABIC = ["- `--all` واحد\n- اثنان", "1. واحد", "الاسم|العدد\n-|-\nواحد|2", "> واحد"]
+ARABIC = ["- `--all` واحد\n- اثنان", "1. واحد", "الاسم|العدد\n-|-\nواحد|2"]
 
 
 @pytest.fixture
@@ -81,3 +93,16 @@ async def test_lists_and_tables_keep_their_signs_and_their_direction(draw):
     [signs] = await draw(["Apart:\n\n- old\n\n+ new\n\n* other"])
     markers = "all => all.map(item => getComputedStyle(item).listStyleType)"
     assert await signs.locator("li").evaluate_all(markers) == ['"- "', '"+ "', "disc"]
+
+
+async def test_output_keeps_its_layout_and_scrolls_sideways(draw):
+    shown = await draw([f"It **fails**:\n\n{text}\n\nAny idea?" for text in LAID_OUT])
+    assert [await each.locator("pre").all_inner_texts() for each in shown] == [
+        [text] for text in LAID_OUT
+    ]
+    assert [await each.locator("strong").count() for each in shown] == [1] * len(LAID_OUT)
+    assert await shown[4].locator("pre").evaluate("e => e.scrollWidth > e.clientWidth")
+    coloured, numbered = await draw(["\x1b[1;31mFAILED\x1b[0m a", "1) one\n2) two"])
+    assert await coloured.inner_text() == "FAILED a"
+    marker = "item => getComputedStyle(item, '::marker').content"
+    assert '") "' in await numbered.locator("li").first.evaluate(marker)

@@ -146,4 +146,4 @@ async def test_connections_with_one_label_can_be_told_apart(page, http, db, serv
 
 async def test_the_switch_says_when_it_can_no_longer_follow(settings, db, account):
     await db.execute("DELETE FROM sign_ins WHERE account_id = $1", account.id)
-    await see(settings, "This may be out of date")
+    await see(settings, "You are signed out, so this page may be out of date")

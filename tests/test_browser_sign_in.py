@@ -181,7 +181,7 @@ async def test_back_and_reload_show_the_stored_state(page, server, account, oaut
     await oauth.redeem(URL(page.url).query["code"], redirect_uri=callback)
     await page.go_back(wait_until="commit")
     await see(page, "it is connected as Reviewer")
-    await press(page, "Deny")
+    await press(page, "Revoke it")
     await see(page, "The connection that you allowed is revoked")
     assert [each.label for each in await connections.of_account(db, account.id)] == ["ci"]
 

@@ -106,3 +106,17 @@ async def test_a_read_only_database_is_named_and_writes_resume_by_themselves(pos
             await accounts.new_setup_link(frozen)
         await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
         assert await accounts.new_setup_link(frozen)
+
+
+async def test_a_cancel_that_comes_late_strikes_no_other_statement(proxy):
+    proxy.cancels = []
+    async with Database(proxy.url) as db:
+        await db.execute("SELECT")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(db.execute("SELECT pg_sleep(0.5)"), 0.2)
+        await eventually(lambda: proxy.cancels)
+        await asyncio.sleep(0.6)
+        later = asyncio.ensure_future(db.fetchval("SELECT 1 FROM pg_sleep(0.6)"))
+        await asyncio.sleep(0.3)
+        await proxy.pass_on_cancels()
+        assert await later == 1

@@ -59,7 +59,7 @@ async def test_neither_half_of_a_sign_in_nor_a_bearer_token_opens_a_page(agent, 
             assert (await stranger.get(path, headers=headers)).location.path == "/login"
         for path in SIGNED_IN_FORMS[:-1]:
             assert (await stranger.request("POST", path, headers=headers)).location.path == "/login"
-        for path in ("stream", "panel", "stretch", "reach", "push", "switch"):
+        for path in ("stream", "panel", "stretch", "reach", "push", "settings"):
             assert (await stranger.get(f"/owner/{path}", headers=headers)).status == 401
     both = {"Cookie": f"{cookie.key}={cookie.value}"}
     stranger.home = owner.home

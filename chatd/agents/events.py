@@ -72,6 +72,7 @@ class Event(NamedTuple):
     folder: str = ""
     # The client's id for the turn, where its hooks may arrive out of order.
     turn: str = ""
+    # For FAILED, this holds the client's kind of error. A keeper of 0.3.0 takes no new field.
     prompt: str = ""
     # The client wrote that prompt itself.
     is_automatic: bool = False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from chatd.auth import connections, grants
+from chatd.auth import grants
 from chatd.auth.clients import Client
 from chatd.auth.secrets import digest, mint
 from chatd.config import Settings
@@ -47,7 +47,7 @@ def tidy(typed: str) -> str:
     return f"{letters[:4]}-{letters[4:]}"
 
 
-async def find(db: Database, account_id: int, user_code: str) -> Request | None:
+async def find(db: Database, account_id: int | None, user_code: str) -> Request | None:
     """The request, while it waits for a decision, or after this account has made one."""
     row = await db.fetchrow(
         """
@@ -87,17 +87,15 @@ async def allow(db: Database, account_id: int, user_code: str, label: str | None
 
 
 async def deny(db: Database, account_id: int, user_code: str) -> None:
-    """After an Allow, this takes it back, with the connection that it made."""
-    connection_id = await db.fetchval(
+    """After an Allow this takes it back, unless the device has connected."""
+    await db.execute(
         """
         UPDATE device_codes SET account_id = $2, allowed = false
-        WHERE user_code_hash = $1 AND coalesce(account_id, $2) = $2 RETURNING connection_id
+        WHERE user_code_hash = $1 AND coalesce(account_id, $2) = $2 AND connection_id IS NULL
         """,
         digest(tidy(user_code)),
         account_id,
     )
-    if connection_id:
-        await connections.revoke(db, connection_id, "by the owner")
 
 
 async def withdraw(db: Database, client: Client, device_code: str) -> None:

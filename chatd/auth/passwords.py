@@ -1,6 +1,7 @@
 """Argon2, off the event loop and a few at a time."""
 
 import asyncio
+import unicodedata
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -28,22 +29,24 @@ async def hash_password(password: str) -> str:
         raise InvalidArgument(
             f"A password has {MIN_LENGTH} to {MAX_LENGTH} characters. Choose another."
         )
-    return await _off_loop(lambda: _hasher.hash(_encode(password)))
+    return await _off_loop(lambda: _hasher.hash(_encode(unicodedata.normalize("NFC", password))))
 
 
 async def matches(password_hash: str | None, password: str) -> bool:
     """Takes as long without a hash as with one, so that timing does not tell which names exist."""
 
-    def verify() -> bool:
+    def verify(form: str) -> bool:
         if password_hash is None:
-            _hasher.hash(_encode(password))
+            _hasher.hash(_encode(form))
             return False
         try:
-            return _hasher.verify(password_hash, _encode(password))
+            return _hasher.verify(password_hash, _encode(form))
         except argon2.exceptions.VerificationError:
             return False
 
-    return await _off_loop(verify)
+    # Keyboards spell ñ in two ways, and earlier releases hashed whichever was typed.
+    composed, apart = (unicodedata.normalize(form, password) for form in ("NFC", "NFD"))
+    return await _off_loop(lambda: any(map(verify, dict.fromkeys([composed, password, apart]))))
 
 
 def _encode(password: str) -> bytes:

@@ -7,9 +7,16 @@ from datetime import UTC, datetime
 
 from chatd.chat import alerts
 from chatd.chat.access import Gate
+from chatd.chat.inbox import questions
+from chatd.chat.inbox.marks import Marks, marks
+from chatd.chat.inbox.questions import Awaited
 from chatd.chat.message import Message
 from chatd.chat.messages import owner
+from chatd.chat.messages.reading import BULK_BYTES
+from chatd.chat.messages.search import Search, search
 from chatd.chat.messages.topics import topics
+from chatd.chat.model import MAX_LIMIT
+from chatd.chat.overlaps.listing import Overlap, overlaps
 from chatd.chat.sessions import forgetting, roster
 from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
@@ -18,6 +25,10 @@ from chatd.chat.waiting.alarms import Alarm
 from chatd.chat.waiting.rooms import Hub
 from chatd.common.alerts import Alert
 from chatd.common.caller import OWNER_NAME, Caller
+from chatd.common.formats import Json, timestamp
+
+# Even once the owner has asked for all.
+MAX_TOPICS = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,17 @@ class Glance:
     first_unseen: int | None
     # While this stays the same, so does all of the above, and what `look` gives.
     version: str
+
+
+@dataclass(frozen=True)
+class Look:
+    roster: Roster
+    # The most recent first.
+    topics: list[str]
+    overlaps: list[Overlap]
+    awaited: list[Awaited]
+    # How many messages each list has.
+    lists: dict[str, int]
 
 
 class OwnerView:
@@ -51,15 +73,42 @@ class OwnerView:
         state = repr((await roster.version(access), folds, found, first))
         return Glance(access.latest_seq, found, first, hashlib.sha256(state.encode()).hexdigest())
 
-    async def look(self, caller: Caller, folds: Folds) -> tuple[Roster, list[str]]:
-        """The sessions, and the topics."""
+    async def look(self, caller: Caller, folds: Folds) -> Look:
         access = await self._gate.admit(caller)
-        return await roster.roster(access, folds), [each.topic for each in await topics(access)]
+        return Look(
+            await roster.roster(access, folds),
+            [each.topic for each in await topics(access, MAX_TOPICS)],
+            await overlaps(access),
+            await questions.awaited(access),
+            await owner.count_lists(access),
+        )
 
-    async def for_owner(self, caller: Caller, messages: Sequence[Message]) -> set[int]:
-        """The numbers of those that are for the owner."""
-        seqs = [message.seq for message in messages if message.reply_to or message.recipients]
-        return await owner.among(await self._gate.admit(caller), seqs) if seqs else set()
+    async def marks(self, caller: Caller, messages: Sequence[Message]) -> Marks | None:
+        return await marks(await self._gate.admit(caller), messages) if messages else None
+
+    async def inbox(self, caller: Caller) -> Json:
+        """What needs the owner, for a terminal."""
+        await self._presence.flush()
+        access = await self._gate.admit(caller)
+        found = await search(access, Search(limit=MAX_LIMIT, listed="you"), BULK_BYTES)
+        members = (await roster.roster(access, Folds())).members
+        awaited = await questions.awaited(access)
+        return {
+            "for_you": [message.as_dict() for message in reversed(found.messages)],
+            "has_earlier": found.has_more,
+            "blocked": [
+                {name: getattr(member, name) for name in ("session_name", "reason", "error")}
+                | {"since": timestamp(member.since)}
+                for member in members
+                if member.since
+            ],
+            "questions": [each.as_dict() for each in awaited if each.is_between_agents],
+            "overlaps": [vars(overlap) for overlap in await overlaps(access)],
+        }
+
+    async def dismiss(self, caller: Caller, seq: int) -> None:
+        await questions.dismiss(await self._gate.admit(caller), seq)
+        await self.mark_seen(caller, 0, [seq])
 
     async def mark_seen(self, caller: Caller, through: int, seqs: Sequence[int]) -> None:
         access = await self._gate.admit(caller)

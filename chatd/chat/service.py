@@ -11,6 +11,7 @@ from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
 from chatd.chat.claims.spellings import respelled
+from chatd.chat.claims.waiting import take_when_free
 from chatd.chat.inbox.asks import Ask
 from chatd.chat.inbox.audience import Clerk
 from chatd.chat.inbox.backlog import Backlog, Followed, backlogs, outstanding
@@ -190,7 +191,7 @@ class Chat:
             verdict = await holding.take(self._gate, access, wanted)
         else:
             with Seat(self.hub, caller, CLAIMS) as seat, attend(seat, wanted.timeout_seconds):
-                verdict = await holding.take_when_free(self._gate, access, seat, wanted)
+                verdict = await take_when_free(self._gate, access, seat, wanted)
         if verdict.granted_until:
             # The keys are its own now, so an outage must not turn this into a failure.
             with suppress(*TEMPORARY):

@@ -16,7 +16,7 @@ MODULES = {
     "connect": ("connect", "disconnect"),
     "doctor": ("doctor",),
     "access": ("account", "token"),
-    "reader": ("login", "logout", "read", "wait", "tail", "overview", "search"),
+    "reader": ("login", "logout", "read", "wait", "tail", "overview", "inbox", "search"),
     "sender": ("send", "ask"),
     "claims": ("claim", "release"),
     "watch": ("watch",),

@@ -51,7 +51,7 @@ def connect(
     except CommandError as error:
         if token or not is_signed_out(error):
             raise
-        login(server, tell, browser=not no_browser)
+        login(server, tell, browser=not no_browser, user="Agents")
     options = Options(server.url, token, max_wakes_per_hour, remind_after)
     source = click.get_current_context().get_parameter_source
     limits = ("max_wakes_per_hour", "remind_after")

@@ -36,7 +36,7 @@ def query_options(command: Command) -> Command:
 @with_server
 def login(server: Server, no_browser: bool) -> None:
     """Sign in to a server. This works over SSH too."""
-    sign_in.login(server, tell, browser=not no_browser)
+    sign_in.login(server, tell, browser=not no_browser, user="Terminal")
     emit([f"Signed in to {server.url}."])
 
 
@@ -117,6 +117,17 @@ def tail(server: Server, as_json: bool, **query: Any) -> None:
 def overview(server: Server, as_json: bool) -> None:
     """Show the topics, who is here, what they have claimed, and the open questions."""
     show(server.get("/chat/overview", {}), rendering.overview, as_json)
+
+
+@click.command()
+@json_option
+@with_server
+def inbox(server: Server, as_json: bool) -> None:
+    """Show what is for you, the blocked sessions, the open questions and the overlaps.
+
+    It marks nothing as seen.
+    """
+    show(server.get("/chat/inbox", {}), rendering.inbox, as_json)
 
 
 @click.command()

@@ -20,9 +20,10 @@ DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 WITHDRAW_SECONDS = 2
 
 
-def login(server: Server, tell: Callable[[str], None], *, browser: bool) -> None:
+def login(server: Server, tell: Callable[[str], None], *, browser: bool, user: str) -> None:
+    """`user` says what will use the sign-in. It is on each message that is sent with that."""
     registration = {
-        "client_name": _client_name(),
+        "client_name": f"{user} on {socket.gethostname()}",
         "grant_types": [DEVICE_GRANT, "refresh_token"],
         "token_endpoint_auth_method": "none",
     }
@@ -60,13 +61,9 @@ def logout(server: Server, tell: Callable[[str], None]) -> bool:
             except CommandError as error:
                 tell(
                     f"chatd: the sign-in is deleted here, but not revoked: {error} If it may have "
-                    f'been copied, revoke "{_client_name()}" in Settings.'
+                    "been copied, revoke this machine's connection in Settings."
                 )
     return sign_in is not None
-
-
-def _client_name() -> str:
-    return f"chatd reader on {socket.gethostname()}"
 
 
 def _invite(server: Server, grant: Json, tell: Callable[[str], None], browser: bool) -> None:

@@ -1,7 +1,7 @@
 """Text for a person or a model to read. What agents wrote cannot pass for anything else."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from chatd.common.formats import Json, to_json
 from chatd.common.names import is_in_words, name_key
@@ -97,10 +97,12 @@ def silences(receipt: Json, asker: str) -> Iterator[str]:
             why = f"{name(asker)} is {REASONS['paused']}, and so does not wait"
         elif who in awaited:
             why = "no session has that name" if state == "unknown" else f"the time is up ({state})"
-        elif state == "ended":
-            why = "its session has ended"
         elif state == "unknown":
             why = "the owner has had that name forgotten"
+        elif "dismissed" in receipt:
+            why = "the owner has dismissed the question"
+        elif state == "ended":
+            why = "its session has ended"
         elif state == "excluded":
             why = "it has excluded that topic or sender"
         else:
@@ -152,6 +154,29 @@ def overview(content: Json) -> Iterator[str]:
             yield from ["", *lines]
 
 
+def inbox(content: Json) -> Iterator[str]:
+    awaited = [
+        question | {"awaits": [f"{name(who)} ({state})" for who, state in states.items()]}
+        for question in content["questions"]
+        if (states := question["awaits"])
+    ]
+    blocked = [
+        each | {"blocked": name(each["session_name"]), "reason": REASONS[each["reason"]]}
+        for each in content["blocked"]
+    ]
+    earlier = ["(There are earlier ones: see the browser.)"] if content["has_earlier"] else []
+    messages = [*_messages(content["for_you"])][:-1]
+    parts = [
+        messages and ["For you:", *earlier, *messages],
+        _records(blocked, ("blocked", "reason", "error", "since")),
+        _questions(awaited, str),
+        _overlaps(content["overlaps"]),
+    ]
+    yield from [line for part in parts if part for line in ("", *part)][1:] or [
+        "Nothing needs you."
+    ]
+
+
 def claimed(answer: Json) -> Iterator[str]:
     if answer["granted"]:
         yield f"Claimed until {answer['expires_at']}."
@@ -183,12 +208,12 @@ def _claims(claims: Sequence[Json]) -> list[str]:
     return _records(shown, CLAIM_COLUMNS)
 
 
-def _questions(questions: Sequence[Json]) -> list[str]:
+def _questions(questions: Sequence[Json], spelled: Callable[[str], str] = name) -> list[str]:
     shown = [
         {
             "question": f"#{question['seq']}",
             "from": name(question["session_name"]),
-            "awaits": ", ".join(map(name, question["awaits"])),
+            "awaits": ", ".join(map(spelled, question["awaits"])),
             "since": question["created_at"],
         }
         for question in questions

@@ -59,6 +59,9 @@ class History:
     def paused_until(self) -> float:
         return self._tellings[0] + HOUR if len(self._tellings) >= self.limits.wakes_per_hour else 0
 
+    def in_last_hour(self, now: float) -> int:
+        return sum(now < told_at + HOUR for told_at in self._tellings)
+
     def due_at(self, news: News) -> float:
         if self.owner_has_spoken(news):
             return 0

@@ -20,6 +20,12 @@ def project_at(location: str) -> str | None:
     return "/".join([name for part in parts if (name := plain(part))][-2:]) or None
 
 
+def is_same_project(one: str, other: str) -> bool:
+    """As the SQL function `same_project`, for values that are already loaded."""
+    first, second = (f"/{each}".encode().lower() for each in (one, other))
+    return first.endswith(second) or second.endswith(first)
+
+
 def safe_branch(branch: str) -> str:
     return _as_pattern(branch, LONGEST_PLAIN_NAME)
 

@@ -88,12 +88,19 @@ class Database:
 
         With None there is no limit at all, on statements either.
         """
-        connection = await self._borrow(seconds)
+        # Lifting the limit is rare enough that a new connection is the simplest way back to it.
+        connection, is_spent = await self._borrow(seconds), seconds is None
         try:
             async with asyncio.timeout(seconds):
-                if seconds is None:
-                    await connection.execute(_limit_statements(0))
-                yield connection
+                try:
+                    if seconds is None:
+                        await connection.execute(_limit_statements(0))
+                    yield connection
+                except asyncio.CancelledError:
+                    # The request to cancel travels apart. Through a pooler or a proxy, it may be
+                    # confirmed before it arrives, and then strike the next statement.
+                    is_spent = True
+                    raise
             self._answered_at = time.monotonic()
         except FAILURES as error:
             if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
@@ -101,7 +108,7 @@ class Database:
                 await self._pool.expire_connections()
             raise self._report(error, connected=_is_open(connection)) from None
         finally:
-            self._give_back(connection, unlimited=seconds is None)
+            self._give_back(connection, is_spent)
 
     @asynccontextmanager
     async def transaction(
@@ -156,17 +163,17 @@ class Database:
                 raise TooSlow from None
             raise self._report(error, connected=False) from None
 
-    def _give_back(self, connection: Connection, *, unlimited: bool) -> None:
+    def _give_back(self, connection: Connection, is_spent: bool) -> None:
         """In the background: after a cancellation, the pool waits for the server to confirm."""
-        task = asyncio.create_task(self._release(connection, unlimited))
+        task = asyncio.create_task(self._release(connection, is_spent))
         self._returning.add(task)
         task.add_done_callback(self._returning.discard)
 
-    async def _release(self, connection: Connection, unlimited: bool) -> None:
+    async def _release(self, connection: Connection, is_spent: bool) -> None:
         with suppress(*FAILURES):
-            if unlimited:
-                # Rare enough that a new connection is the simplest way back to the limit.
-                connection.terminate()
+            if is_spent:
+                await connection.close(timeout=CONNECT_SECONDS)
+        with suppress(*FAILURES):
             await self._pool.release(connection, timeout=CONNECT_SECONDS)
 
     def _report(self, error: Exception, *, connected: bool) -> ChatError:

@@ -71,6 +71,13 @@ async def overview(request: web.Request) -> web.Response:
     return respond({"latest_seq": found.latest_seq, **found.lists()})
 
 
+@routes.get("/chat/inbox")
+async def inbox(request: web.Request) -> web.Response:
+    chat, caller = await enter(request)
+    Arguments(request.query, valid=())
+    return respond(await chat.owner_view.inbox(caller))
+
+
 @routes.get("/chat/search")
 async def search(request: web.Request) -> web.Response:
     chat, caller = await enter(request)

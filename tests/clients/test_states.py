@@ -54,6 +54,8 @@ async def test_a_dialog_and_a_failed_turn_show_as_blocked(program, connect, mach
     with client.model.refusing(request):
         await until_blocked(agent, "error")
         await asyncio.sleep(1)
+    [blocked] = (await agent.get("/chat/inbox")).json["blocked"]
+    assert bool(blocked["error"]) == (program not in (Gemini, Pi)), blocked
     await agent.send("Try again.", to="shop")
     request = await (client.prompt("Again.") if program is Gemini else client.request())
     await client.work(request)

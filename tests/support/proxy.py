@@ -9,6 +9,8 @@ from yarl import URL
 from chatd.db.cluster import SOCKET_NAME
 from chatd.db.listener import APPLICATION_NAME
 
+CANCEL_CODE = (80877102).to_bytes(4)
+
 
 @dataclass(eq=False)
 class Link:
@@ -26,6 +28,8 @@ class Proxy:
         self._tasks = set()
         self.refusing = False
         self.deaf = False
+        # With a list here, each request to cancel is confirmed at once, and only put there.
+        self.cancels = None
         # Each is one write by chatd on a connection of its pool.
         self.round_trips = 0
         # The last of what those writes held.
@@ -59,12 +63,22 @@ class Proxy:
         self.refusing = True
         self.cut()
 
+    async def pass_on_cancels(self):
+        for request in self.cancels:
+            reader, writer = await asyncio.open_unix_connection(self._socket)
+            writer.write(request)
+            await reader.read()
+            writer.close()
+
     async def _accept(self, reader, writer):
         self._tasks.add(asyncio.current_task())
         writers = [writer]
         with suppress(OSError):
             greeting = await reader.read(65536)
             is_listener = APPLICATION_NAME.encode() in greeting
+            if self.cancels is not None and greeting[4:8] == CANCEL_CODE:
+                self.cancels.append(greeting)
+                raise ConnectionResetError
             upstream_reader, upstream = await asyncio.open_unix_connection(self._socket)
             writers.append(upstream)
             if not (self.refusing or (self.deaf and is_listener)):

@@ -88,7 +88,7 @@ class Client(Connectable):
             kind,
             str(raw.get("session_id", "")),
             folder=str(raw.get("cwd", "")),
-            prompt=str(raw.get("prompt", "")),
+            prompt=prompt_or_error(kind, raw),
             is_automatic=bool(raw.get("automatic")),
             transcript=str(raw.get("transcript_path") or ""),
             cleared=source == "clear",
@@ -215,6 +215,10 @@ class PluginClient(Client):
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         return reply._asdict()
+
+
+def prompt_or_error(kind: Kind, raw: Json) -> str:
+    return evidence.kind_of(raw.get("error")) if kind is Kind.FAILED else str(raw.get("prompt", ""))
 
 
 def is_from_plugin(raw: Json) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from chatd.agents import processes
 from chatd.agents.cards import Host, card_with
-from chatd.agents.clients import transcripts
+from chatd.agents.clients import evidence, transcripts
 from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind
@@ -46,6 +46,7 @@ class Rollout(Observer):
         """No hook reports an error."""
         last = follow(transcripts.last_line(self.transcript), ["payload"])
         has_failed = follow(last, ["type"]) == "task_complete" and last.get("error")
+        self.error = evidence.kind_of(follow(last, ["error", "codex_error_info"]))
         return Kind.FAILED if has_failed else None
 
 

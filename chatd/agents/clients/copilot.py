@@ -5,7 +5,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from chatd.agents.clients.client import TOOLS, Client, as_plugin_takes, is_from_plugin
+from chatd.agents.clients.client import (
+    TOOLS,
+    Client,
+    as_plugin_takes,
+    is_from_plugin,
+    prompt_or_error,
+)
 from chatd.agents.events import Event, Kind, Reply, Takes, ToolUse
 from chatd.agents.install.settings import (
     HOOK_SECONDS,
@@ -106,7 +112,7 @@ class Copilot(Client):
             Kind(job),
             str(raw.get("sessionId", "")),
             folder=str(raw.get("cwd", "")),
-            prompt=str(raw.get("prompt", "")),
+            prompt=prompt_or_error(Kind(job), raw),
             resumed=raw.get("source") == "resume",
             # It has no event for a finished compaction.
             forgot_name=job == Kind.PROMPT,

@@ -1,4 +1,4 @@
-"""Which messages a tool's result has given to the model."""
+"""What a client's reports show: which messages a result has given the model, and what failed."""
 
 import re
 
@@ -19,6 +19,13 @@ def messages_in(result: str) -> tuple[int, ...]:
 def is_error(result: str) -> bool:
     """A client may put words of its own before the result."""
     return result.partition('{"')[2].startswith('error":')
+
+
+def kind_of(error: object) -> str:
+    """A client's word for an error, without its message, which may quote anything."""
+    if isinstance(error, dict):
+        error = error.get("type") or error.get("name") or next(iter(error), "")
+    return error if isinstance(error, str) and re.fullmatch(r"[\w.-]{1,100}", error) else ""
 
 
 def reader_in(command: object) -> str | None:

@@ -10,6 +10,8 @@ class Observer:
         self.pid = pid
         # The client's record of the conversation, once an event has named it.
         self.transcript = ""
+        # The client's kind of error, once `unreported` has found one.
+        self.error = ""
 
     @property
     def sees_wakes(self) -> bool:

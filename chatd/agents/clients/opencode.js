@@ -9,8 +9,9 @@ const server = async ({ client, directory }) => {
 
   // The session that last had a prompt, with the agent and the model that it chose.
   let current;
-  // The job that reports the end of its turn.
+  // The job that reports the end of its turn, and the kind of error that brought that about.
   let ending = "stop";
+  let error;
   // The ids of the open dialogs, subagents' too.
   const dialogs = new Set();
   // For each subagent, the session that the user talks to.
@@ -46,11 +47,13 @@ const server = async ({ client, directory }) => {
     if (ends) dialogs.clear();
     if (wasOpen !== dialogs.size > 0) await ask(wasOpen ? "closed" : "dialog", session);
     if (!isCurrent(properties?.sessionID)) return;
-    if (type === "session.error")
-      ending = properties.error?.name === "MessageAbortedError" ? "cancelled" : "failed";
+    if (type === "session.error") {
+      error = properties.error?.name;
+      ending = error === "MessageAbortedError" ? "cancelled" : "failed";
+    }
     if (type === "session.compacted") await ask("start", session);
     if (ends) {
-      await ask(ending, session);
+      await ask(ending, { ...session, error });
       // A terminal runs its server in a worker, and does the waking itself.
       if (isMainThread) sleep();
     }

@@ -71,7 +71,7 @@ const setup = async (context) => {
     if (ending === "cancelled") open.clear();
     if (wasOpen !== open.size > 0) await ask(wasOpen ? "closed" : "dialog", root);
     if (type === "session.compaction.ended" && root === sessionID) await ask("start", root);
-    if (ending) await ask(ending, root);
+    if (ending) await ask(ending, root, { error: data.error?.type });
     // This ends only a session that no terminal shows.
     if (ending) await ask("end", root);
   };

@@ -15,6 +15,7 @@ from chatd.agents.keeper.signals import (
     Action,
     Answer,
     Asked,
+    Busy,
     Heard,
     Hold,
     Joined,
@@ -76,10 +77,12 @@ class Rules:
                 self._show(telling, now)
                 if telling.starts_turn:
                     self._turn.phase = Phase.RUNNING
-            case Unreported(kind) if self.may_have_missed(now):
+            case Busy():
+                self._turn.active_at = now
+            case Unreported(kind, error) if self.may_have_missed(now):
                 self._turn.dialogs.clear()
                 if kind in ENDINGS and self._turn.is_running:
-                    self._end_turn(kind, self._turn.id, now)
+                    self._end_turn(kind, self._turn.id, error, now)
             case Heard(mail):
                 self._hear(mail, now)
             case Joined(name):
@@ -146,7 +149,7 @@ class Rules:
             case Kind.CANCELLED if not self._turn.is_running:
                 pass
             case kind if kind in ENDINGS:
-                self._end_turn(kind, event.turn, now)
+                self._end_turn(kind, event.turn, event.prompt if kind is Kind.FAILED else "", now)
         if event.kind is Kind.USED and event.tool == "send_message" and event.got:
             # An ask has told it of its replies.
             self._deliveries.history.count(now)
@@ -175,7 +178,7 @@ class Rules:
             self._answered()
         self._run(event, now)
 
-    def _end_turn(self, kind: Kind, its_id: str, now: float) -> None:
+    def _end_turn(self, kind: Kind, its_id: str, error: str, now: float) -> None:
         if kind is Kind.STOP:
             self._answered()
         elif kind is Kind.FAILED:
@@ -183,7 +186,7 @@ class Rules:
             self._deliveries.start_over()
         else:
             self._deliveries.lose_shown()
-        self._turn.end(kind, its_id, now)
+        self._turn.end(kind, its_id, now, error)
         self._overlaps.note_end_of_turn()
         if self._debts.due(self._turn, now):
             # It may have answered since the server's last word.
@@ -351,6 +354,9 @@ class Rules:
             in_turn=self._turn.is_running or bool(will_remind),
             reminded=self._debts.reminded,
             overlaps=self._overlaps.told,
+            error=self._turn.error if reason == "error" else "",
+            silent_seconds=self._turn.silent_seconds(now),
+            tellings=self._deliveries.history.in_last_hour(now),
             shown=self._deliveries.seqs_shown,
             greets=self._name.known_as is None,
         )

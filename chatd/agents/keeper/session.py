@@ -19,6 +19,7 @@ from chatd.agents.keeper.shortcuts import Shortcuts
 from chatd.agents.keeper.signals import (
     Answer,
     Asked,
+    Busy,
     Hold,
     Joined,
     Note,
@@ -143,7 +144,7 @@ class Session:
         self._leave_card()
         self.catch_up()
         kind = self._rules.may_have_missed(self._clock.now()) and self.observer.unreported()
-        self.handle(Unreported(kind) if kind else Tick())
+        self.handle(Unreported(kind, self.observer.error) if kind else Tick())
 
     def catch_up(self) -> None:
         """Take in what has happened without a hook that reached the keeper."""
@@ -153,6 +154,7 @@ class Session:
             if (used := self._client.tool_use(raw)).session != self.conversation:
                 continue
             self._edits.note_call(Call.parse(used), left_at)
+            self.handle(Busy())
             event = self._client.event(Kind.USED, raw)
             if event and (event.tool or event.got) and (meant := self.observer.interpret(event)):
                 self.handle(meant._replace(takes=Takes.NOTHING))

@@ -110,6 +110,11 @@ class Unreported(NamedTuple):
     """What the client's own files show that no hook has: CLOSED, CANCELLED or FAILED."""
 
     kind: Kind
+    error: str = ""
+
+
+class Busy(NamedTuple):
+    """A tool call has ended that means nothing else to the rules."""
 
 
 class WakerIs(NamedTuple):
@@ -124,7 +129,7 @@ class Tick(NamedTuple):
     pass
 
 
-Signal = Event | Joined | Heard | Asked | Printed | Unreported | WakerIs | WakeFailed | Tick
+Signal = Event | Joined | Heard | Asked | Printed | Unreported | Busy | WakerIs | WakeFailed | Tick
 
 
 class Answer(NamedTuple):
@@ -155,6 +160,9 @@ class Report(NamedTuple):
     in_turn: bool = False
     reminded: tuple[int, ...] = ()
     overlaps: tuple[int, ...] = ()
+    error: str = ""
+    silent_seconds: int = 0
+    tellings: int = 0
 
 
 class Rejoin(NamedTuple):

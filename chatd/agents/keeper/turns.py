@@ -10,6 +10,8 @@ FIRST_RETRY_SECONDS = 15.0
 LONGEST_RETRY_SECONDS = 1800.0
 # A call that comes this soon after another's dialog or result ran beside that one.
 BESIDE_SECONDS = 1.0
+# A model that thinks, or a build, seldom takes longer.
+SILENT_SECONDS = 120
 
 
 class Phase(Enum):
@@ -44,6 +46,8 @@ class Turn:
         self.id = ""
         # The turns that have failed since the model last answered.
         self.failures = 0
+        # The client's word for the last failure, and when a hook last ran.
+        self.error, self.active_at = "", now
         # When each open dialog opened, by subagent. The main agent's is under "".
         self.dialogs: dict[str, float] = {}
         # The id of the turn in which the last one opened.
@@ -65,6 +69,11 @@ class Turn:
     def retry_at(self) -> float:
         return self.since + retry_pause(self.failures)
 
+    def silent_seconds(self, now: float) -> int:
+        """Either 0 or `SILENT_SECONDS`, so that a silence is reported once."""
+        is_silent = now - max(self.since, self.active_at) >= SILENT_SECONDS
+        return SILENT_SECONDS if is_silent and self.is_running and not self.dialogs else 0
+
     def is_late(self, prompt: Event) -> bool:
         """A prompt's hook may run in the background, and the whole turn overtake it."""
         return bool(prompt.turn) and prompt.turn == self.id and not self.is_running
@@ -72,8 +81,9 @@ class Turn:
     def run(self, its_id: str, now: float) -> None:
         self.phase, self.id, self.since = Phase.RUNNING, its_id, now
 
-    def end(self, kind: Kind, its_id: str, now: float) -> None:
+    def end(self, kind: Kind, its_id: str, now: float, error: str = "") -> None:
         """Some clients report one end several times."""
+        self.error = error or (self.error if self.phase is Phase.FAILED else "")
         if kind is Kind.STOP:
             self.failures = 0
         elif kind is Kind.FAILED and (self.phase, self.id) != (Phase.FAILED, its_id):

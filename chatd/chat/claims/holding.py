@@ -1,6 +1,5 @@
 """Taking and releasing claims. The SQL function `take_claims` is the rule of conflict."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +8,6 @@ from chatd.chat.access import Access, Gate
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest, in_both_spellings
 from chatd.chat.sessions.states import Standing
 from chatd.chat.waiting.rooms import CLAIMS
-from chatd.chat.waiting.seats import Seat
 from chatd.common.formats import Json, timestamp
 from chatd.common.names import name_key
 from chatd.db.listener import CHANNEL
@@ -98,23 +96,6 @@ async def take(gate: Gate, access: Access, request: ClaimRequest) -> Verdict:
     return verdict
 
 
-async def take_when_free(gate: Gate, access: Access, seat: Seat, request: ClaimRequest) -> Verdict:
-    """Try again at each release and expiry, until the timeout. An outage does not end the wait."""
-    deadline = time.monotonic() + request.timeout_seconds
-    verdict = await take(gate, access, request)
-
-    async def try_again() -> float | None:
-        nonlocal verdict
-        verdict = await take(gate, access, request)
-        return _until_all_expire(verdict)
-
-    outage = await seat.hold_on(deadline, try_again, _until_all_expire(verdict))
-    if outage and not seat.ended:
-        # The try may have gone through, so "not granted" could be false.
-        raise outage
-    return verdict
-
-
 async def release(access: Access, request: ReleaseRequest) -> list[str]:
     rows = await access.fetch(
         """
@@ -144,7 +125,3 @@ async def listed(access: Access) -> list[Claim]:
         "WHERE account_id = $1 AND expires_at > now() ORDER BY key, project"
     )
     return [Claim(*row) for row in rows]
-
-
-def _until_all_expire(verdict: Verdict) -> float | None:
-    return max((claim.seconds_left for claim in verdict.held), default=None)

@@ -33,6 +33,7 @@ class Outlook(NamedTuple):
     addressees: list[str]
     awaited: list[str]
     answers: list[int]
+    is_dismissed: bool
 
 
 class Ask(Seat):
@@ -143,7 +144,8 @@ class Ask(Seat):
                     ) IS NOT TRUE
                     ORDER BY array_position($4, asked.name_key::text COLLATE "default")
                 ),
-                ARRAY(SELECT answer FROM answers ORDER BY answer)
+                ARRAY(SELECT answer FROM answers ORDER BY answer),
+                EXISTS (SELECT FROM asked WHERE answer = 0)
             FROM accounts, LATERAL (SELECT (current_names($1, ARRAY[$5]))[1]) AS sender (own)
             WHERE id = $1
             """,
@@ -178,4 +180,5 @@ class Ask(Seat):
             omitted=len(outlook.answers) - len(replies),
             still_awaited=outlook.awaited,
             is_paused=outlook.is_paused,
+            is_dismissed=outlook.is_dismissed,
         )

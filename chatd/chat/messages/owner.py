@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from chatd.chat.access import Access
 from chatd.chat.messages import addressing
-from chatd.chat.model import Draft
+from chatd.chat.messages.search import LISTS
+from chatd.chat.model import MAX_COUNT, Draft
 from chatd.chat.names import MAX_RECIPIENTS
 
 
-async def among(access: Access, seqs: Sequence[int]) -> set[int]:
-    """Which of these messages are for the owner. The SQL function `is_for_owner` has decided."""
-    rows = await access.fetch(
-        "SELECT seq FROM messages "
-        "WHERE account_id = $1 AND seq = ANY ($2) AND owner_has_seen IS NOT NULL",
-        seqs,
+async def count_lists(access: Access) -> dict[str, int]:
+    counts = (
+        f"""(SELECT count(*) FROM (SELECT DISTINCT * FROM ({seqs}) AS listed LIMIT {MAX_COUNT})
+            AS few) AS {name}"""
+        for name, seqs in LISTS.items()
     )
-    return {row["seq"] for row in rows}
+    [row] = await access.fetch(f"SELECT {', '.join(counts)}")
+    return dict(row)
 
 
 async def first_unseen(access: Access) -> int | None:
@@ -69,7 +70,7 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
         WITH post AS MATERIALIZED (
             SELECT json_populate_record(NULL::messages, json_build_object(
                 'seq', $7::bigint, 'sender', $2::text, 'session_name', $2,
-                'topic', coalesce(topic, $3),
+                'topic', coalesce(topic, $3), 'project', $9::text,
                 'recipients', coalesce($5::text[], reply_recipients(parent, $2)),
                 'audience', current_names($1, CASE
                     WHEN $5 IS NULL THEN reply_audience(sender, audience, $2) ELSE $6
@@ -98,5 +99,6 @@ async def would_reach(access: Access, draft: Draft) -> dict[str, str]:
         None if draft.is_for_all else audience.keys,
         access.latest_seq + 1,
         MAX_RECIPIENTS,
+        draft.project,
     )
     return {row[0]: row[1] for row in rows}

@@ -46,6 +46,8 @@ class Receipt:
     still_awaited: Sequence[str] = ()
     # So it may not wait for them.
     is_paused: bool = False
+    # The owner has closed the question, or has had a name forgotten that it awaited.
+    is_dismissed: bool = False
 
     @property
     def seq(self) -> int:
@@ -70,6 +72,7 @@ class Receipt:
                 if reply.sender != name_key(reply.session_name)
             },
             "paused": self.is_paused,
+            "dismissed": self.is_dismissed,
             "omitted": self.omitted and {"replies": self.omitted},
         }
         told = {"seq": self.seq, "topic": self.result.topic}

@@ -27,6 +27,15 @@ MAX_QUERY_LENGTH = 1000
 STEP_MESSAGES = 500
 # Then a search answers with what it has and where to go on, well inside any client's timeout.
 LONGEST_SECONDS = 5.0
+_OPEN = (
+    "SELECT seq FROM questions WHERE account_id = $1 AND answer IS NULL AND addressee {} 'owner'"
+)
+# The numbers of the messages on each of the owner's lists.
+LISTS = {
+    "you": f"""{_OPEN.format("=")}
+        UNION SELECT seq FROM messages WHERE account_id = $1 AND NOT owner_has_seen""",
+    "questions": _OPEN.format("<>"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,9 @@ class Search:
     limit: int = DEFAULT_LIMIT
     # For the chat page: search forward from here, oldest first.
     after_seq: int | None = None
+    # For that page too: only one project's messages, or those on one of `LISTS`.
+    project: str | None = None
+    listed: str | None = None
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -119,10 +131,14 @@ async def _step(
     candidates = f"{source} WHERE account_id = $1 AND seq > {bind(after)} AND seq < {bind(before)}"
     if wanted.topic:
         candidates += f" AND topic <> '' AND topic = {bind(wanted.topic)}"
+    if wanted.listed:
+        candidates += f" AND seq = ANY (ARRAY({LISTS[wanted.listed]}))"
 
     tests = [f"strpos(coalesce(folded_body, body), {bind(word)}) > 0" for word in wanted.words]
     if wanted.from_session:
         tests.insert(0, f"session_name = {bind(wanted.from_session)}")
+    if wanted.project:
+        tests.insert(0, f"same_project(project, {bind(wanted.project)})")
     order, up_to = ("DESC", ">=") if wanted.after_seq is None else ("ASC", "<=")
     far_end = bind(after if wanted.after_seq is None else before)
     rows = await access.fetch(

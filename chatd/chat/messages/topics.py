@@ -13,7 +13,7 @@ class Topic:
     last_seq: int
 
 
-async def topics(access: Access) -> list[Topic]:
+async def topics(access: Access, most: int = MOST_RECENT) -> list[Topic]:
     rows = await access.fetch(
         """
         -- One step down the index for each topic, however many messages there are.
@@ -29,6 +29,6 @@ async def topics(access: Access) -> list[Topic]:
         )
         SELECT * FROM topics ORDER BY last_seq DESC LIMIT $2
         """,
-        MOST_RECENT,
+        most,
     )
     return [Topic(*row) for row in rows]

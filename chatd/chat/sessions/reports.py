@@ -17,12 +17,15 @@ from chatd.chat.overlaps import trees
 from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
 from chatd.chat.sessions.states import read_state
 from chatd.common.edits import Tree
+from chatd.common.names import plain
+from chatd.config import MAX_SECONDS
 from chatd.db.listener import CHANNEL
 from chatd.errors import InvalidArgument
 
 REPORT_ARGUMENTS = (
     *("holder", "revision", "state", "reason", "folder", "messages", "shown", "ended"),
     *("in_turn", "greets", "reminded", "exclude_topics", "exclude_sessions", "tree", "overlaps"),
+    *("error", "silent_seconds", "tellings"),
     # A keeper of 0.3.0 sends this too.
     "active",
 )
@@ -53,6 +56,11 @@ class Report:
     # Its working tree, if that has changed, and the overlaps that its model has been told of.
     tree: Tree | None
     overlaps: list[int]
+    # For the panel: its client's kind of error, for how long its turn has shown no sign of life,
+    # and how many tellings count against its cap.
+    error: str | None
+    silent_seconds: int | None
+    tellings: int
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
@@ -76,6 +84,9 @@ class Report:
             arguments.flag("ended"),
             trees.parse(values["tree"]) if values.get("tree") else None,
             arguments.integers("overlaps", most=MAX_ACKNOWLEDGED),
+            plain(arguments.text("error") or "") or None,
+            min(arguments.integer("silent_seconds") or 0, MAX_SECONDS) or None,
+            min(arguments.integer("tellings") or 0, MAX_ACKNOWLEDGED),
         )
 
 
@@ -111,6 +122,8 @@ async def store(access: Access, report: Report) -> str | None:
                 since = CASE WHEN state = $4 AND reason IS NOT DISTINCT FROM $5
                     THEN since ELSE now() END,
                 reserved_until = CASE WHEN $4 <> 'ended' THEN reserved_until END,
+                error = $15, tellings = $17, silent_since = CASE WHEN $16::float > 0
+                    THEN coalesce(silent_since, now() - make_interval(secs => $16)) END,
                 touched_at = now(), folder = coalesce($9, folder),
                 folder_key = coalesce($10, folder_key)
             WHERE account_id = $1 AND holder = $2 AND revision <= $3
@@ -130,7 +143,7 @@ async def store(access: Access, report: Report) -> str | None:
         *(report.reason, report.in_turn, report.shown, report.greets),
         *(report.folder, report.folder and folder_key(report.folder)),
         *(exclusions and exclusions.exclude_topics, exclusions and exclusions.exclude_sessions),
-        *(report.messages, CHANNEL),
+        *(report.messages, CHANNEL, report.error, report.silent_seconds, report.tellings),
     )
     return rows[0]["name_key"] if rows else None
 

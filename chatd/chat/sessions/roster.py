@@ -17,6 +17,8 @@ RECENT_SECONDS = 3600
 PAGE = 50
 # Of a name whose claims are folded.
 FEW_CLAIMS = 3
+# Of the messages in its inbox, and of the files that it has changed.
+FEW = 5
 
 
 class Folds(NamedTuple):
@@ -25,6 +27,7 @@ class Folds(NamedTuple):
     gone_page: int | None = None
     claims_of: str | None = None
     claims_page: int = 1
+    all_topics: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,20 @@ class Member:
     host: str | None
     folder: str | None
     project: str | None
-    inbox: int
+    # The numbers of its oldest messages, up to where counting stops.
+    inbox: list[int]
     claim_count: int
     # The key, project, note and expiry of those that are shown.
     claims: list[tuple[str, str, str | None, datetime]]
+    # The key and the holder of each claim that it waits for.
+    awaits: list[tuple[str, str]]
+    # The rest is what its hooks report, while it is live.
+    working_since: datetime | None
+    silent_since: datetime | None
+    error: str | None
+    tellings: int | None
+    branch: str | None
+    editing: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -62,9 +75,15 @@ async def roster(access: Access, folds: Folds) -> Roster:
     rows = await access.fetch(
         f"""
         WITH live AS MATERIALIZED (
-            SELECT DISTINCT ON (name_key) name_key, session_name, client, host, folder, project
+            SELECT DISTINCT ON (name_key) name_key, session_name, client, host, folder, project,
+                holder
             FROM live_attendance WHERE account_id = $1
             ORDER BY name_key, client IS NULL, entry DESC
+        ), awaited AS MATERIALIZED (
+            SELECT wait.key AS waiter, claims.key, session_name AS holder
+            FROM claims, jsonb_each_text(awaited_by) AS wait
+            WHERE account_id = $1 AND awaited_by <> '{{}}'
+                AND now() < least(expires_at, wait.value::timestamptz)
         ), known AS (
             SELECT name_key, min(session_name) AS session_name, max(seen) AS last_seen,
                 count(*) FILTER (WHERE kind = 'used') AS connections,
@@ -112,7 +131,7 @@ async def roster(access: Access, folds: Folds) -> Roster:
                 coalesce(live.client, own.client), coalesce(live.host, own.host),
                 right(coalesce(live.folder, own.folder), {MAX_DETAIL_LENGTH}),
                 coalesce(live.project, own.project),
-                (SELECT count(*) FROM inbox_of(record_of($1, name_key), 0, $2, {MAX_COUNT})),
+                ARRAY(SELECT seq FROM inbox_of(record_of($1, name_key), 0, $2, {MAX_COUNT})),
                 claim_count, ARRAY(
                     SELECT (key::text, project::text, note, expires_at) FROM claims
                     WHERE account_id = $1 AND name_key = listed.name_key AND claim_count > 0
@@ -120,25 +139,37 @@ async def roster(access: Access, folds: Folds) -> Roster:
                     ORDER BY key, project
                     OFFSET CASE listed.name_key WHEN $4 THEN {_start("$5", "claim_count")} END
                     LIMIT CASE listed.name_key WHEN $4 THEN {PAGE} ELSE {FEW_CLAIMS} END
-                )
+                ), ARRAY(
+                    SELECT (key::text, holder) FROM awaited WHERE waiter = listed.name_key
+                    ORDER BY key LIMIT {FEW}
+                ), reported.*, tree.*
             FROM listed LEFT JOIN live USING (name_key)
             LEFT JOIN LATERAL (
                 SELECT client, host, folder, project FROM named_sessions
                 WHERE account_id = $1 AND name_key = listed.name_key AND NOT listed.live OFFSET 0
             ) AS own ON true
             CROSS JOIN standing_of($1, name_key) AS standing
+            LEFT JOIN LATERAL (
+                SELECT CASE standing.state WHEN 'working' THEN since END AS working_since,
+                    silent_since, error, tellings
+                FROM hooked_sessions WHERE account_id = $1 AND holder = live.holder OFFSET 0
+            ) AS reported ON true
+            LEFT JOIN LATERAL (
+                SELECT branch, owned[:{FEW}] FROM named_trees
+                WHERE account_id = $1 AND holder = live.holder OFFSET 0
+            ) AS tree ON true
         ) AS members ON true
         ORDER BY gone, last_seen DESC NULLS LAST, name_key
         """,
         access.latest_seq,
-        *folds,
+        *(folds.gone_page, folds.claims_of, folds.claims_page),
     )
     members = [Member(*row[2:]) for row in rows if row["name_key"]]
     return Roster(members, rows[0]["gone_count"], rows[0]["gone_claims"])
 
 
 async def version(access: Access) -> str:
-    """Changes with the roster and the topics, and costs far less than they do.
+    """Changes with all that the panel shows, and costs far less than they do.
 
     A row's `xmin` changes whenever the row does, and every call under a name writes its row in
     `known_names`. The minute stands for what changes by age alone.
@@ -146,6 +177,8 @@ async def version(access: Access) -> str:
     tables = {
         "hooked_sessions": "true",
         "known_names": "true",
+        "trees": "place IS NOT NULL",
+        "questions": "answer IS NULL",
         "claims": "expires_at > now()",
         "attendance": "lease IN (SELECT id FROM leases WHERE expires_at > now())",
     }

@@ -35,7 +35,7 @@ routes = web.RouteTableDef()
 async def show(visit: Visit) -> web.Response:
     number = MESSAGE_NUMBER.fullmatch(View.of(visit).query or "")
     # Otherwise it may be the number of a pull request, and is searched for as text.
-    if number and await window.exists(visit, seq := int(number[1])):
+    if number and await window.message(visit, seq := int(number[1])):
         return visit.go_to(f"/?at={seq}#m{seq}")
     return await page(visit)
 
@@ -47,12 +47,7 @@ async def stream(visit: Visit) -> web.StreamResponse:
     view = View.of(visit)
 
     async def send_page(events: EventSourceResponse, page: Page) -> None:
-        shown = [
-            message
-            for message in page.messages
-            if view.topic in (None, message.topic) and view.thread in (None, message.thread)
-        ]
-        html = await _draw(visit, shown, replace(view, at=None))
+        html = await _draw(visit, [*filter(view.holds, page.messages)], replace(view, at=None))
         await events.send(html, id=str(page.next_after_seq), event="messages")
         if not page.has_more:
             await asyncio.sleep(GATHER_SECONDS)
@@ -93,6 +88,7 @@ async def page(visit: Visit, error: ChatError | None = None) -> web.Response:
         error,
         idempotency_key=key or secrets.token_hex(16),
         panel=await panel.load(visit),
+        is_connected=bool(await connections.of_account(visit.db, visit.owner.account.id)),
         **await _stretch_values(visit),
     )
 
@@ -101,9 +97,9 @@ async def _stretch_values(visit: Visit) -> dict[str, object]:
     view = View.of(visit)
     shown = await window.load(visit, view)
     live = ""
-    if shown.after_seq is None and not view.query:
+    if shown.after_seq is None and not (view.query or view.listed):
         root = shown.messages[0].thread if view.thread and shown.messages else view.thread
-        live = link(f"{visit.home}/owner/stream", topic=view.topic, thread=root)
+        live = link(f"{visit.home}/owner/stream", **view.scope | {"thread": root})
     messages = await _draw(visit, shown.messages, view, shown.words, shown.expired_through)
     return {"view": view, "window": shown, "live": live, "messages": messages}
 
@@ -123,7 +119,7 @@ async def _draw(
         home=visit.home,
         messages=messages,
         labels=await connections.labels(visit.db, visit.owner.account.id, ids),
-        for_owner=await visit.services.chat.owner_view.for_owner(visit.owner.caller, messages),
+        marks=await visit.services.chat.owner_view.marks(visit.owner.caller, messages),
         view=view,
         words=words,
         expired_through=expired_through,

@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from aiohttp import web
 
@@ -23,7 +24,12 @@ routes = web.RouteTableDef()
 @owner_page
 async def post(visit: Visit) -> web.Response:
     try:
-        receipt = await visit.services.chat.send(visit.owner.caller, _draft(visit.form))
+        draft = _draft(visit.form)
+        if draft.reply_to:
+            # So that it shows in the same views as the message that it answers.
+            parent = await window.message(visit, draft.reply_to)
+            draft = replace(draft, project=parent.project if parent else None)
+        receipt = await visit.services.chat.send(visit.owner.caller, draft)
     except ChatError as error:
         if visit.by_script:
             raise reword(error) from None
@@ -39,7 +45,7 @@ async def post(visit: Visit) -> web.Response:
 async def reach(visit: Visit) -> web.Response:
     try:
         draft = _draft({**visit.request.query, "body": "Any text reaches the same sessions."})
-        if draft.reply_to and not await window.exists(visit, draft.reply_to):
+        if draft.reply_to and not await window.message(visit, draft.reply_to):
             raise MessageNotFound(f"There is no message #{draft.reply_to}.")
     except ChatError as error:
         raise reword(error) from None
@@ -57,8 +63,9 @@ def _draft(form: Mapping[str, str]) -> Draft:
         "topic": form.get("topic", "").strip(),
         "reply_to": form.get("reply_to", "").strip().removeprefix("#"),
         "idempotency_key": form.get("idempotency_key"),
+        "project": form.get("project"),
     }
-    return Draft.parse(values, from_owner=True)
+    return Draft.parse(values, from_owner=True, valid=[*values])
 
 
 def _names(text: str) -> list[str]:

@@ -43,10 +43,14 @@ async def ask(visit: Visit) -> web.Response:
 @owner_page
 async def decide(visit: Visit) -> web.Response:
     asked, account_id = await _read_request(visit), visit.owner.account.id
-    if visit.form.get("decision") != "allow":
-        if await approvals.take_back(visit.db, account_id, asked.client.id, asked.challenge):
+    request, decision = (account_id, asked.client.id, asked.challenge), visit.form.get("decision")
+    if decision != "revoke" and await approvals.connected_as(visit.db, *request):
+        # This page was drawn before another tab allowed it.
+        return visit.go_to(visit.address)
+    if decision != "allow":
+        if await approvals.take_back(visit.db, *request):
             # The client has its answer already, and is not listening for another.
-            return visit.go_to("/settings", "Denied. The connection that you allowed is revoked.")
+            return visit.go_to("/settings", "The connection that you allowed is revoked.")
         denial = OAuthError("access_denied", "The owner said no.")
         return visit.redirect(_answer(visit, asked.redirect_uri, denial.as_dict()))
     try:

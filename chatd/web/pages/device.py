@@ -17,7 +17,7 @@ routes = web.RouteTableDef()
 async def ask(visit: Visit) -> web.Response:
     code = visit.request.query.get("user_code")
     if not code:
-        return visit.page("device_code.html")
+        return visit.page("device_code.html", code="")
     request = await _find(visit, code)
     return await _page(visit, code, request) if request else _unknown_code(visit)
 
@@ -67,4 +67,4 @@ def _unknown_code(visit: Visit) -> web.Response:
         "No device is waiting with that code, so nothing was connected. The code is mistyped or "
         "has expired, or its command was stopped. Check it, or run the command again."
     )
-    return visit.page("device_code.html", error)
+    return visit.page("device_code.html", error, code=visit.request.query.get("user_code", ""))

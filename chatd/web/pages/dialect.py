@@ -9,11 +9,11 @@ from markdown_it.renderer import RendererProtocol
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 
-from chatd.web.pages import emphasis, links
+from chatd.web.pages import emphasis, layout, links
 
 # Each of these would hide something that was written: a link's definition, `&amp;`, the brackets
-# of `<a@b.c>`, a line of `=`, and the spaces at the start of a line.
-LEFT_OUT = ["image", "reference", "entity", "autolink", "lheading", "newline"]
+# of `<a@b.c>`, a line of `=`, the spaces that start a line, and the `>` of a diff or of pytest.
+LEFT_OUT = ["image", "reference", "entity", "autolink", "lheading", "newline", "blockquote"]
 # Where an inline rule may apply. The rest is passed over in one step, which keeps a log cheap.
 INLINE_MARKUP = re.compile(
     rf"(?=[*`\\~h\[])(?:[*`\\]|~~|https?://|{links.LABELLED.pattern})", re.IGNORECASE
@@ -22,20 +22,12 @@ BACKSLASH = re.compile(r"\\(?:[\\`~\[\]]|\*(?!\*))?")
 
 # How a line must start to begin each kind of block, and what it is more likely to be otherwise.
 BLOCK_STARTS = {
-    # `>= 3.11`, and Python's `>>>`.
-    "blockquote": (rules_block.blockquote, r">(?!\S)"),
     # A compiler's `~~~^^^`.
     "fence": (rules_block.fence, r"`|~++ *+\w*+ *$"),
     # The stars of a crontab, here and in a list.
     "hr": (rules_block.hr, r"\S+ *$"),
     "list": (rules_block.list_block, r"(?!\* +\*(?!\S))"),
 }
-DIFF_LINES = re.compile(
-    r"(?:^(?:[-+ ]|@@ |\\ No newline|diff -|index \w+\.\.).*\n?)+", re.MULTILINE
-)
-# A hunk's header, or a sign before an indented line, which a list would not keep.
-HUNK = re.compile(r"^(?:@@ |[-+] {3,}\S)", re.MULTILINE)
-SIGN = re.compile(r"^[-+]", re.MULTILINE)
 # A body may make a token for each character, and this many more, for a short but dense table.
 SPARE_TOKENS = 1000
 
@@ -60,10 +52,8 @@ class Dialect(MarkdownIt):
         for name, (rule, start) in BLOCK_STARTS.items():
             ends = ["paragraph", "blockquote", *(["list"] if name != "list" else [])]
             blocks.at(name, _only_at(re.compile(start), rule), {"alt": ends})
-        blocks.at("paragraph", _paragraph)
-        blocks.before("table", "diff", _diff, {"alt": ["paragraph", "blockquote", "list"]})
-        for rule in (_end_quote, _refuse_sparse_table):
-            blocks.before("paragraph", rule.__name__, rule, {"alt": ["blockquote"]})
+        blocks.before("paragraph", "sparse_table", _refuse_sparse_table, {"alt": ["blockquote"]})
+        self.core.ruler.after("block", "layout", layout.keep_layout)
 
     def validateLink(self, url: str) -> bool:
         return bool(links.OUTWARD.match(url))
@@ -101,36 +91,6 @@ def _only_at(start: re.Pattern[str], rule: RuleFuncBlockType) -> RuleFuncBlockTy
         return bool(fits) and rule(state, line, end, silent)
 
     return guarded
-
-
-def _paragraph(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """Its first line keeps its indentation as the others do, or they would seem nested in it."""
-    rules_block.paragraph(state, line, end, silent)
-    if not state.level:
-        text = state.tokens[-2]
-        text.content = " " * state.sCount[line] + text.content
-    return True
-
-
-def _diff(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """Lines with both signs, or with a hunk's header, are a diff and not two lists."""
-    if "diffs" not in state.env:
-        # Once for a body, since looking ahead from each line would take quadratic time.
-        state.env["diffs"] = {
-            lines.start(): lines[0].removesuffix("\n")
-            for lines in DIFF_LINES.finditer(state.src)
-            if HUNK.search(lines[0]) or len(set(SIGN.findall(lines[0]))) > 1
-        }
-    diff = state.env["diffs"].get(state.bMarks[line])
-    if diff and not silent:
-        state.push("diff", "pre", 0).content = diff
-        state.line = line + diff.count("\n") + 1
-    return bool(diff)
-
-
-def _end_quote(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """A line without `>` is its writer's own. Looking further for the end takes quadratic time."""
-    return silent and state.parentType == "blockquote"
 
 
 def _refuse_sparse_table(state: StateBlock, line: int, end: int, silent: bool) -> bool:

@@ -22,7 +22,9 @@ LIST_DIGITS = 3
 # A cell of up to this many characters stays on one line.
 SHORT_CELL = 20
 # A list shows the sign that it was written with, which may be a change's or a number's.
-SIGNS = {"-": "minus", "+": "plus", "*": "star"}
+SIGNS = {"-": "minus", "+": "plus", "*": "star", ".": "point", ")": "bracket"}
+# How a terminal is told the colour of what follows.
+COLOURS = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
 
 
 class Renderer(RendererHTML):
@@ -41,9 +43,6 @@ class Renderer(RendererHTML):
         return f'<pre dir="ltr" title="{escape(_language(tokens[idx]))}">{code}</pre>'
 
     code_block = fence
-
-    def diff(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return f'<pre class="plain">{self.code_inline(tokens, idx, options, env)}</pre>'
 
     def renderToken(
         self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType
@@ -75,7 +74,7 @@ def _set_attributes(token: Token, content: Token) -> None:
             token.attrs |= {"href": url, "title": url, "target": "_blank", "rel": "noreferrer"}
         case "heading_open":
             token.attrs["class"] = "heading"
-        case "bullet_list_open":
+        case "bullet_list_open" | "ordered_list_open":
             token.attrs["class"] = SIGNS[token.markup]
         case "list_item_open" if token.info:
             # The number as written, since an answer to points 2 and 5 is not one to 2 and 3.
@@ -95,11 +94,12 @@ _parser = Dialect(Renderer)
 
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
+    body = COLOURS.sub("", body)
     with suppress(TooSparse):
         tokens = _parser.parse(body)
         if _holds_every_word(" ".join(_shown(tokens)), body):
             return Markup(_parser.renderer.render(tokens, _parser.options, {"words": words}))
-    return Markup("<pre class='plain'>{}</pre>").format(mark(body, words))
+    return Markup("<pre><code>{}</code></pre>").format(mark(body, words))
 
 
 def _shown(tokens: Sequence[Token]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import jinja2
 
 from chatd.chat.model import MAX_COUNT
 from chatd.common.formats import timestamp
+from chatd.common.paths import safe_path
 from chatd.web.pages import hits, markdown
 from chatd.web.pages.addresses import link
 
@@ -25,6 +26,7 @@ _templates.filters |= {
     "capped": count,
     "mark": hits.mark,
     "markdown": markdown.draw,
+    "safe_path": safe_path,
     "timestamp": timestamp,
 }
 _templates.globals |= {"link": link}

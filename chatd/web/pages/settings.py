@@ -15,6 +15,7 @@ from chatd.common.responses import json_response
 from chatd.errors import ChatError, Forbidden, InvalidArgument, MessageNotFound
 from chatd.web.guards import client_address
 from chatd.web.pages.addresses import HOME
+from chatd.web.pages.rendering import render
 from chatd.web.pages.sign_in import new_password
 from chatd.web.pages.visit import Visit, owner_data, owner_page, public_page
 
@@ -39,10 +40,10 @@ async def show(visit: Visit) -> web.Response:
     return await _page(visit)
 
 
-@routes.get(f"{HOME}/owner/switch")
+@routes.get(f"{HOME}/owner/settings")
 @owner_data
-async def read_switch(visit: Visit) -> web.Response:
-    return json_response(to_json({"chat_enabled": visit.owner.account.chat_enabled}))
+async def news(visit: Visit) -> web.Response:
+    return await _news(visit, visit.owner.account.chat_enabled)
 
 
 @routes.post(f"{HOME}/settings/chat")
@@ -50,7 +51,7 @@ async def read_switch(visit: Visit) -> web.Response:
 async def set_switch(visit: Visit) -> web.Response:
     enabled = bool(visit.form.get("chat_enabled"))
     await accounts.set_chat_enabled(visit.db, visit.owner.account, enabled)
-    return visit.go_to("/settings")
+    return await _news(visit, enabled) if visit.by_script else visit.go_to("/settings")
 
 
 @routes.post(f"{HOME}/settings/tokens")
@@ -140,6 +141,18 @@ async def _session_names(visit: Visit) -> defaultdict[str, list[str]]:
     return await visit.services.chat.sessions_by_connection(visit.owner.caller)
 
 
+async def _news(visit: Visit, chat_enabled: bool) -> web.Response:
+    html = render("connections.html", home=visit.home, **await _connections(visit))
+    return json_response(to_json({"chat_enabled": chat_enabled, "connections": html}))
+
+
+async def _connections(visit: Visit) -> dict[str, object]:
+    return {
+        "connections": await connections.of_account(visit.db, visit.owner.account.id),
+        "session_names": await _session_names(visit),
+    }
+
+
 async def _page(
     visit: Visit, error: ChatError | None = None, token: str | None = None
 ) -> web.Response:
@@ -150,6 +163,5 @@ async def _page(
         occasion=secrets.token_hex(16),
         origin=visit.origin,
         retention_days=visit.services.settings.retention_days,
-        connections=await connections.of_account(visit.db, visit.owner.account.id),
-        session_names=await _session_names(visit),
+        **await _connections(visit),
     )

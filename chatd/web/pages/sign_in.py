@@ -3,7 +3,7 @@
 from aiohttp import web
 from yarl import URL
 
-from chatd.auth import accounts, sign_ins
+from chatd.auth import accounts, device_grant, sign_ins
 from chatd.errors import ChatError, Forbidden, InvalidArgument
 from chatd.web.guards import client_address
 from chatd.web.pages.addresses import HOME, PAGE, UNSAVED, link
@@ -50,7 +50,12 @@ async def set_up(visit: Visit) -> web.Response:
     except Forbidden:
         # Another request has just used the link. If that was a double click, the password fits.
         pass
-    response = await _sign_in(visit, _destination(visit, "/settings"), refusal=USED_LINK)
+    destination = _destination(visit, "/settings")
+    code = URL(destination).query.get("user_code")
+    if code and not await device_grant.find(visit.db, None, code):
+        # The command that was waiting for this account has given up.
+        destination = "/settings"
+    response = await _sign_in(visit, destination, refusal=USED_LINK)
     visit.leave_notice(response, "Your account is ready.")
     return response
 
