@@ -13,10 +13,11 @@ CREATE TABLE trees (
     commits text[] NOT NULL,
     folder text NOT NULL,
     entries text[] NOT NULL,
-    -- The changed files, the latest first, and those of them that the session's own calls wrote.
+    -- Its own changed files, the latest first, those that its calls wrote, and the uncommitted ones.
     paths text[] NOT NULL,
     written text[] NOT NULL,
-    -- The same files by path.
+    dirty text[] NOT NULL,
+    -- All of its changed files, by path.
     files jsonb NOT NULL,
     -- The latest change that any report has held, by its machine's clock.
     changed_at bigint NOT NULL,
@@ -40,6 +41,9 @@ CREATE TABLE edit_overlaps (
     is_written boolean NOT NULL DEFAULT true,
     is_written_by_other boolean NOT NULL DEFAULT true,
     is_told boolean NOT NULL DEFAULT false,
+    -- One that is over goes on as it was if both files are as they were again, as after a stash.
+    is_over boolean NOT NULL DEFAULT false,
+    contents text NOT NULL DEFAULT '',
     PRIMARY KEY (account_id, holder, other, path, kind),
     FOREIGN KEY (account_id, holder) REFERENCES trees ON DELETE CASCADE
 );

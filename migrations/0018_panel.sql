@@ -1,6 +1,6 @@
 -- What the owner's panel says of a session and of a claim.
 -- depends: 0017_edits
--- functions: 17c630cc265018b6
+-- functions: 467743de195bd62c
 
 ALTER TABLE hooked_sessions
     -- Its client's word for what made its last turn fail.

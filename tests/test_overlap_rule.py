@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from chatd.agents.edits.scanner import MAX_REPORT_BYTES
+from chatd.agents.edits import lines
+from chatd.agents.edits.scanner import MAX_REPORT_BYTES, Scanner
 from chatd.chat.overlaps import trees
 from chatd.common.edits import MAX_FILES
 from tests.support.repositories import CART, Tree, numbered
@@ -51,11 +52,11 @@ def test_it_agrees_with_git_on_random_histories(main, seed):
     """The trunk moves between the two forks, but in other lines than the first has changed."""
     draw, outcomes = random.Random(seed), set()
 
-    def work(tree, lines):
+    def work(tree, within):
         for _ in range(draw.randint(1, 2)):
             text = (tree.root / CART).read_text().splitlines(keepends=True)
             for _ in range(draw.randint(1, 2)):
-                at = draw.randrange(*lines(len(text)))
+                at = draw.randrange(*within(len(text)))
                 new = [f"new {draw.random()}\n" for _ in range(draw.randint(0, 2))]
                 text[at : at + draw.randint(0, 2)] = new
             tree.write(CART, "".join(text)).commit()
@@ -273,3 +274,25 @@ def test_git_writes_nothing_runs_no_helper_and_no_text_is_reported(main, folder)
     before = state()
     assert "secret" not in json.dumps(ana.report())
     assert (state(), (folder / "ran").exists()) == (before, False)
+
+
+def test_a_branch_that_is_made_for_work_already_done(pair):
+    ana, bob = pair
+    ana.git("switch", "--detach")
+    assert ana.change(10).commit().meets(bob.change(10))
+    ana.git("switch", "-c", "feature")
+    assert ana.meets(bob)
+
+
+def test_a_line_that_was_added_elsewhere_long_ago_is_no_sign_of_a_merge(main):
+    main.change(30, "line 30\n@cached").commit()
+    ana, bob = main.worktree("ana"), main.worktree("bob")
+    assert ana.change(9, "line 9\n@cached").meets(bob.change(10))
+
+
+def test_a_file_keeps_its_lines_while_it_waits_to_be_described_anew(pair, monkeypatch):
+    scanner = Scanner(pair[0].change(10).root, pair[0].root, "machine")
+    [before] = scanner.scan([]).files
+    pair[0].commit()
+    monkeypatch.setattr(lines, "DESCRIBE_SECONDS", -1)
+    assert (scanner.scan([]).files[0].lines, scanner.is_complete) == (before.lines, False)

@@ -80,7 +80,7 @@ async def test_it_is_told_before_its_turn_ends_and_again_only_of_a_new_overlap(p
     assert not await bob.stops()
     await bob.runs("git restore .")
     assert (await bob.stops(), await overlaps(agent)) == ("", [])
-    await bob.edits(10)
+    await bob.edits(11)
     assert LINES in await bob.stops()
 
 
@@ -243,9 +243,10 @@ async def test_one_file_is_one_key_and_one_repository_one_project(main, start, a
     urls = ["git@example.com:acme/shop.git", "https://me:secret@example.com/acme/shop"]
     for project in (*urls, str(bob.tree.root), f"{ana.tree.root}/src/", "bob", "."):
         assert not (await agent.claim("bob", CART, project=project))["granted"], project
-    await agent.claim("bob", "port:8080", "task-4", "README.md", "/etc/hosts", "rows:1-9")
+    as_given = {"port:8080", "task-4", "README.md", "/etc/hosts", "rows:1-9", "db.local:5432"}
+    await agent.claim("bob", *as_given, "Makefile:1-20")
     listed = {claim["key"] for claim in (await agent.call("chat_overview"))["claims"]}
-    assert listed == {CART, "port:8080", "task-4", "README.md", "/etc/hosts", "rows:1-9"}
+    assert listed == {CART, "Makefile", *as_given}
     released = await agent.call("release", session_name="ana", keys=[keys[0]], project=urls[0])
     assert released == {"released": [CART]}
 
@@ -282,15 +283,14 @@ async def test_the_overview_shows_what_each_is_doing(pair, agent):
     assert found["since"]
 
 
-async def test_a_headless_run_is_told_with_the_edit_and_keeps_its_answer(
-    main, start, claude, agent
-):
+async def test_a_headless_run_is_told_and_asked_for_its_answer_again(main, start, claude, agent):
     ana, tree = await start(main.worktree("ana")), main.worktree("bob")
     await ana.edits(10)
     await ana.stops()
     bob = await Editor(claude(tree.root, attended=False), agent, tree, "bob").begin()
-    await bob.client.noted()
-    assert LINES in await bob.edits(10)
+    await bob.edits(10)
+    told = await bob.stops()
+    assert (LINES in told, "whole answer again" in told, await bob.stops()) == (True, True, "")
 
 
 @pytest.mark.parametrize(
@@ -336,8 +336,107 @@ async def test_edits_that_were_made_while_the_server_was_away(main, home, serve,
         assert LINES in await each.next_line()
 
 
-@pytest.mark.parametrize("tree", ["text", [1], ["p", "/\0", None, None, [], "", [], []]])
+@pytest.mark.parametrize("tree", ["text", [1], ["p", "/\0", None, None, [], "", [], [], []]])
 async def test_a_report_that_is_no_tree_is_refused(keepers, agent, tree):
     values = {"holder": (await keepers.start("shop")).holder, "tree": tree}
     answer = await agent.request("POST", "/chat/session", json=values)
     assert answer.error == (400, "invalid_argument")
+
+
+async def test_a_stash_and_its_return_tell_nothing_new(pair):
+    ana, bob = pair
+    for each in pair:
+        await each.edits(10)
+        await each.stops()
+    await ana.client.prompt()
+    assert "You were first" in await ana.next_line()
+    for command in ("git stash", "git stash pop"):
+        await ana.runs(command)
+        assert not await ana.stops()
+    await bob.edits(11)
+    assert not await bob.stops()
+
+
+async def test_merged_work_is_not_blamed_on_who_merged_it(main, pair, start):
+    ana, bob = pair
+    for each in (ana, await start(main.worktree("cat"))):
+        await each.edits(10)
+        await each.runs("git commit -am Work")
+        await each.stops()
+    await bob.runs("git merge ana")
+    assert not await bob.stops()
+    await bob.edits(10)
+    assert f"{LINES} cat" in await bob.stops()
+
+
+async def test_a_session_stays_in_its_tree_unless_it_changes_another(main, pair, agent, folder):
+    ana, bob = pair
+    await ana.edits(10)
+    await ana.stops()
+    main.write(".git/info/exclude", "NOTES.md\n").write("NOTES.md", "A plan.\n")
+    Tree(folder / "broken").write(".git", "gitdir: gone\n")
+    for file in (main.root / "NOTES.md", folder / "broken/a.txt"):
+        await bob.client.works(tool_name="Write", tool_input={"file_path": str(file)})
+    await bob.stops()
+    assert (await agent.session("bob"))["branch"] == "bob"
+    bob.tree = main
+    await bob.edits(1, path="README.md")
+    await bob.stops()
+    await bob.runs(f"sed -i.old 's/line 10/bob/' {CART}")
+    assert f"{LINES} ana" in await bob.stops()
+
+
+async def test_an_edit_that_failed_wrote_nothing(main, start):
+    ana, bob = [await start(main, name) for name in ("ana", "bob")]
+    await ana.edits(10)
+    await ana.stops()
+    call = {"tool_name": "Edit", "tool_input": {"file_path": str(main.root / CART)}}
+    await bob.client.fire("PostToolUseFailure", **call, error="It has changed.")
+    assert not await bob.stops()
+
+
+async def test_an_edit_by_any_tool_is_told_before_the_turn_ends(pair):
+    ana, bob = pair
+    await ana.edits(10)
+    await ana.stops()
+    bob.tree.change(10)
+    await bob.client.works(tool_name="mcp__files__change")
+    assert LINES in await bob.stops()
+
+
+async def test_each_claim_is_told_of_even_for_an_edit_that_is_committed_at_once(pair, agent):
+    for line in (10, 20):
+        await agent.claim("ana", CART)
+        await pair[1].runs(
+            f"sed -i.old 's/line {line}/bob/' src/*.py; rm src/*.old; git commit -am W"
+        )
+        assert "has claimed" in await pair[1].stops()
+        await agent.call("release", session_name="ana")
+
+
+async def test_a_subagents_claim_under_its_own_name_is_its_sessions(pair, agent):
+    _, bob = pair
+    await bob.client.use(agent, "claim", {"agent_id": "a"}, session_name="bob-tests", keys=[CART])
+    await bob.edits(10, agent_id="a")
+    assert not await bob.stops()
+
+
+async def test_equal_claims_are_never_both_granted(main, start, agent):
+    main.git("remote", "add", "origin", "git@example.com:acme/storefront.git")
+    early = {"keys": [f"{main.root}/README.md"]}
+    assert (await agent.call("claim", session_name="ana", **early))["granted"]
+    ana = await start(main, "ana", below="src")
+    await start(main.worktree("bob"), below="src")
+    await ana.runs("echo > new.py")
+    await ana.stops()
+    claims = [{"keys": [CART], "project": "shop"}, {"keys": ["new.py"]}]
+    for claim in claims:
+        assert (await agent.call("claim", session_name="ana", **claim))["granted"]
+    for claim in (early, *claims):
+        assert not (await agent.call("claim", session_name="bob", **claim))["granted"], claim
+
+
+async def test_an_absolute_path_keeps_its_project(main, start, agent, folder):
+    for tree in (main, Tree.new(folder / "work/blog")):
+        name = (await start(tree)).name
+        assert (await agent.claim(name, f"{tree.root}/"))["granted"]

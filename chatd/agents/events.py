@@ -126,6 +126,7 @@ class ToolUse(NamedTuple):
     tool: object
     arguments: object
     is_of_subagent: bool
+    has_failed: bool = False
 
 
 class Reply(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from chatd.chat.access import Gate
 from chatd.chat.claims import holding
 from chatd.chat.claims.keys import ClaimRequest, ReleaseRequest
-from chatd.chat.claims.spellings import respelled
+from chatd.chat.claims.spellings import respell_claim, respell_release
 from chatd.chat.claims.waiting import take_when_free
 from chatd.chat.inbox.asks import Ask
 from chatd.chat.inbox.audience import Clerk
@@ -186,7 +186,7 @@ class Chat:
         await self._spend(caller)
         access = await self._gate.admit(caller)
         self.presence.used(caller, wanted.session_name, access.latest_seq)
-        wanted = await respelled(access, wanted)
+        wanted = await respell_claim(access, wanted)
         if not wanted.timeout_seconds:
             verdict = await holding.take(self._gate, access, wanted)
         else:
@@ -203,7 +203,7 @@ class Chat:
         access = await self._gate.admit(caller)
         if not caller.is_owner:
             self.presence.used(caller, request.session_name, access.latest_seq)
-        return await holding.release(access, await respelled(access, request))
+        return await holding.release(access, await respell_release(access, request))
 
     async def sessions_by_connection(self, caller: Caller) -> defaultdict[str, list[str]]:
         await self.presence.flush()

@@ -29,30 +29,26 @@ class Version(NamedTuple):
     id: str
     # What the tree's own work has changed since, if that is known.
     hunks: list[Hunk] | None
+    # The digests of the steps that led on from it, and of their hunks.
+    steps: list[str]
 
 
-class Lines(NamedTuple):
-    # The file as it is, and then each version that it descends from, the newest first.
-    versions: list[Version]
-    # The digests of the steps between those versions, and of their hunks.
-    had: list[str]
+# A file as it is, and then each version that it descends from, the newest first.
+Lines = list[Version]
 
 
 class File(NamedTuple):
     path: str
+    lines: Lines | None = None
     # While it has uncommitted changes, the version that those are on.
-    dirty_on: str
-    # The same, as it was when a call of the session's last wrote it. None if none has.
-    written_on: str | None
+    dirty_on: str = ""
+    # Some of those are the session's.
+    is_own_edit: bool = False
     # The last scans that found it changed at all, and changed by a call of the session's.
-    changed_at: int
-    written_at: int
-    lines: Lines | None
-
-    @property
-    def is_own_edit(self) -> bool:
-        """Whether some of its uncommitted changes are the session's."""
-        return self.written_on == self.dirty_on != ""
+    changed_at: int = 0
+    written_at: int = 0
+    # All of its changes came by a merge, so they are another's work.
+    is_inherited: bool = False
 
 
 class Tree(NamedTuple):
@@ -66,5 +62,7 @@ class Tree(NamedTuple):
     # Where the session started below the root, and the names there that the root does not have.
     folder: str
     entries: list[str]
+    # The names under which it has claimed. A subagent may have used one of its own.
+    claimants: list[str]
     # Those with unmerged changes, the latest first.
     files: list[File]

@@ -32,7 +32,7 @@ async def share_tree(keepers, agent, db, account):
     query = "SELECT place, root, project FROM trees WHERE account_id = $1"
     [(place, root, project)] = await db.fetch(query, account.id)
     other = await keepers.start("api", project=project)
-    await other.report(tree=[place, root, project, "main", [], "", [], []])
+    await other.report(tree=[place, root, project, "main", [], "", [], [], []])
     await agent.claim("api", ".")
 
 

@@ -101,7 +101,9 @@ class Client(Connectable):
 
     def tool_use(self, raw: Json) -> ToolUse:
         about = str(raw.get("session_id", "")), str(raw.get("cwd", ""))
-        return ToolUse(*about, raw.get("tool_name"), raw.get("tool_input"), "agent_id" in raw)
+        has_failed = "error" in raw or bool(follow(raw, ("tool_response", "error")))
+        call = raw.get("tool_name"), raw.get("tool_input")
+        return ToolUse(*about, *call, "agent_id" in raw, has_failed)
 
     def takes(self, kind: Kind) -> Takes:
         if kind is Kind.CALLED:

@@ -46,10 +46,12 @@ export default (pi) => {
     return text ? { message: { ...message(text), display: false } } : undefined;
   });
 
-  pi.on("tool_result", async ({ toolName, input, content, parentToolCallId }, context) => {
+  pi.on("tool_result", async ({ toolName, input, content, isError, parentToolCallId }, context) => {
     // A script's call has its result, and not the model.
     const by = parentToolCallId ? { agent_id: parentToolCallId } : { takes_reply: true };
-    const text = await ask("called", context, { ...by, ...call(toolName, input, content) });
+    // What a command that has failed has printed is evidence all the same.
+    const failure = isError && !input?.command && { error: true };
+    const text = await ask("called", context, { ...by, ...failure, ...call(toolName, input, content) });
     return text ? { content: [...content, { type: "text", text }] } : undefined;
   });
 

@@ -6,8 +6,11 @@ from typing import NamedTuple, Self
 
 from chatd.agents.clients.evidence import text_in
 from chatd.agents.events import ToolUse
+from chatd.client.rendering import inert
 
 EDIT_TOOLS = re.compile(r"(?i)(multi|notebook_?)?edit|write(_file)?|replace|create|(apply_)?patch")
+CLAIM_TOOL = re.compile(r"chatd[-_]+claim$")
+LONGEST_NAME = 100
 PATH_FIELDS = ("file_path", "filePath", "notebook_path", "path")
 PATCH_HEADER = re.compile(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)")
 # A command that is only one of these has written nothing, though it names files.
@@ -27,10 +30,12 @@ class Call(NamedTuple):
     command: str
     # A subagent may work in a tree of its own.
     is_aside: bool
+    # The name that it passed, if it was a claim.
+    claimant: str
 
     @classmethod
     def parse(cls, used: ToolUse) -> Self:
-        _, folder, tool, arguments, is_aside = used
+        _, folder, tool, arguments, is_aside, has_failed = used
         fields = arguments if isinstance(arguments, dict) else {}
         names, command = [], ""
         if EDIT_TOOLS.fullmatch(str(tool)):
@@ -39,8 +44,9 @@ class Call(NamedTuple):
         else:
             parts = re.split(r"[;&|\n]+", text_in(fields.get("command"))[:LONGEST_COMMAND])
             command = "\n".join(part for part in parts if not READER.fullmatch(part)).strip()
-        paths = tuple(Path(folder, name) for name in names if "\0" not in name)
-        return cls(Path(folder), paths, command, is_aside)
+        paths = tuple(Path(folder, name) for name in names if not (has_failed or "\0" in name))
+        claimant = fields.get("session_name", "") if CLAIM_TOOL.search(str(tool)) else ""
+        return cls(Path(folder), paths, command, is_aside, inert(str(claimant)[:LONGEST_NAME]))
 
     @property
     def may_write(self) -> bool:

@@ -4,8 +4,10 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum, auto
+from functools import lru_cache
 from pathlib import Path
 
 from chatd.agents.edits.calls import Call
@@ -22,6 +24,8 @@ LOOK_SECONDS = 1.0
 QUICK_SECONDS = 1.0
 # Of the calls that await a scan.
 MAX_CALLS = 200
+# Of the trees that it has worked in, and of the names that it has claimed under.
+MAX_TREES, MAX_CLAIMANTS = 4, 20
 
 
 class Need(IntEnum):
@@ -40,8 +44,9 @@ class Follower:
     def __init__(
         self, lock: threading.Condition, home: Path, machine: str, report: Callable[[Tree], None]
     ) -> None:
-        self._lock, self._home, self._machine, self._report = lock, home, machine, report
-        self._folder = home
+        self._lock, self._home, self._report = lock, home, report
+        self._scanner_of = lru_cache(MAX_TREES)(lambda root: Scanner(root, home, machine))
+        self._claimants: list[str] = []
         self._scanner: Scanner | None = None
         self._tree: Tree | None = None
         self._calls: list[Made] = []
@@ -54,10 +59,6 @@ class Follower:
         self._credit, self._credit_at = BURST_SECONDS, time.monotonic()
         self._stirred.set()
         threading.Thread(target=self._run, daemon=True).start()
-
-    @property
-    def has_tree(self) -> bool:
-        return self._tree is not None
 
     @property
     def is_settled(self) -> bool:
@@ -74,12 +75,14 @@ class Follower:
     def note_call(self, call: Call, ended_at: float) -> None:
         if call.may_write:
             self._calls = [*self._calls[-MAX_CALLS:], Made(call, self._last_event_at, ended_at)]
+        if call.claimant and call.claimant not in self._claimants:
+            self._claimants = [*self._claimants, call.claimant][-MAX_CLAIMANTS:]
         if not call.is_aside:
             self._last_event_at = ended_at
         self._raise(Need.SOON if call.may_write else Need.SOME_TIME)
 
     def hurry(self) -> None:
-        if self._calls:
+        if self._need is not Need.NONE:
             self._raise(Need.NOW)
 
     def close(self) -> None:
@@ -108,6 +111,7 @@ class Follower:
             with self._lock:
                 self._credit -= _processor_seconds() - spent
                 self._began_at, self._took = None, time.monotonic() - began_at
+                tree = tree and tree._replace(claimants=self._claimants)
                 if tree and tree != self._tree and not self._is_closed:
                     self._tree = tree
                     self._report(tree)
@@ -122,7 +126,10 @@ class Follower:
 
     def _scan(self, calls: list[Made]) -> Tree | None:
         try:
-            self._move(calls)
+            if tree := self._move(calls):
+                return tree
+            if not self._scanner and (root := root_of(self._home)):
+                self._scanner = self._scanner_of(root)
             return self._scanner.scan(calls) if self._scanner else None
         except OSError:
             # git is missing or refuses, or the tree has gone. Nothing is known to overlap now.
@@ -132,22 +139,19 @@ class Follower:
             traceback.print_exc()
             return None
 
-    def _move(self, calls: list[Made]) -> None:
-        """A session follows its edits to another tree of its project, such as a new worktree."""
-        if not self._scanner and (root := root_of(self._home)):
-            self._scanner = Scanner(root, self._home, self._machine)
-        *_, root = None, *filter(None, map(root_of, self._places(calls)))
-        if root and not (self._scanner and root == self._scanner.root):
-            other = Scanner(root, self._home, self._machine)
-            if not self._scanner or other.project == self._scanner.project:
-                self._scanner = other
-
-    def _places(self, calls: list[Made]) -> Iterator[Path]:
-        """The files that it has edited, and each new folder that it has written from."""
-        for call in (made.call for made in calls if not made.call.is_aside):
-            new_folder = [call.folder] if call.folder != self._folder else []
-            self._folder = call.folder
-            yield from (Path(os.path.realpath(path)) for path in (*new_folder, *call.paths))
+    def _move(self, calls: list[Made]) -> Tree | None:
+        """A session follows its work to another tree of its project, such as a new worktree."""
+        own, current = [made for made in calls if not made.call.is_aside], self._scanner
+        places = (path for made in reversed(own) for path in made.call.paths or [made.call.folder])
+        for root in dict.fromkeys(root_of(Path(os.path.realpath(place))) for place in places):
+            if root and root != (current.root if current else root_of(self._home)):
+                with suppress(OSError):
+                    other = self._scanner_of(root)
+                    is_related = not current or other.project == current.project
+                    if is_related and (tree := other.scan(own)) and other.was_written:
+                        self._scanner = other
+                        return tree
+        return None
 
 
 def _processor_seconds() -> float:

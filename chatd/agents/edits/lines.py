@@ -5,7 +5,7 @@ hunks are given against each of its last versions, and the server takes the newe
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Describer:
         self._history = History(git)
         # The head's history, and the trunks' beyond it.
         self._past, self._beyond = _Past(self._history), _Past(self._history)
-        self._described: dict[Subject, Lines | None] = {}
+        self._described: dict[str, tuple[Subject | None, Lines | None]] = {}
         # Whether the last call had time for every file.
         self.is_complete = True
 
@@ -69,56 +69,57 @@ class Describer:
             subject = Subject(path, change, content, tuple(steps))
             if not content or (content == GONE and _kind(path) in moved_kinds):
                 found[path] = None
-            elif subject in earlier or time.monotonic() < deadline:
-                lines = earlier[subject] if subject in earlier else self._lines(subject)
-                self._described[subject] = lines
-                if not self._has_landed(subject, lines):
-                    found[path] = lines
-            else:
-                found[path], self.is_complete = None, False
+                continue
+            last, lines = earlier.get(path, (None, None))
+            if subject != last and time.monotonic() < deadline:
+                last, lines = subject, self._lines(subject)
+            # Until its turn comes, its last description stands, so that no overlap seems over.
+            self._described[path] = last, lines
+            self.is_complete &= subject == last
+            if not (subject == last and lines and self._has_landed(subject, lines)):
+                found[path] = lines
         return found
 
-    def _has_landed(self, subject: Subject, lines: Lines | None) -> bool:
+    def _has_landed(self, subject: Subject, lines: Lines) -> bool:
         """Whether a trunk has the same changes in other commits, as after a squash merge."""
-        steps, base = self._beyond[subject.path], subject.change.base[:ID_LENGTH]
-        if not (steps and lines) or subject.change.is_dirty:
+        steps, change = self._beyond[subject.path], subject.change
+        if not steps or change.is_dirty:
             return False
-        if subject.change.head in [step.new for step in steps]:
-            return True
-        had = self._digests(steps)
-        own = next(version.hunks for version in lines.versions if version.id == base)
-        return all(hunk.digest in had or hunk.step in had for hunk in own or ())
+        had = {each for step in steps[:COMPARED_VERSIONS] for each in self._history.digests(step)}
+        own = next(version.hunks for version in lines if version.id == change.base[:ID_LENGTH])
+        has_hunks = all(hunk.digest in had or hunk.step in had for hunk in own or ())
+        return has_hunks or change.head in [step.new for step in steps]
 
     def _lines(self, subject: Subject) -> Lines | None:
-        _, change, content, steps = subject
-        if (own := self._since(change.base, subject)) is None:
+        base, recent = subject.change.base, subject.steps[:COMPARED_VERSIONS]
+        if (own := self._since(base, subject)) is None:
             return None
-        ids = dict.fromkeys([content, change.head, *(each for s in steps for each in s[::-1])])
-        # Only a file that is new to the tree can meet another's of that name.
-        olds = [each for each in ids if each != UNBORN][:MAX_VERSIONS]
-        compared = {
-            old: own if old == change.base else self._since(old, subject)
-            for old in (*olds[:COMPARED_VERSIONS], change.base)
+        ids = _versions_of(subject)
+        since = {
+            old: own if old == base else self._since(old, subject)
+            for old in (*ids[:COMPARED_VERSIONS], base)
         }
-        # For each version, that of the step which left it.
-        step_from = {s.old: self._history.digests(s)[:1] for s in steps[:COMPARED_VERSIONS][::-1]}
+        steps_from = {
+            old: [
+                each for step in recent if step.old == old for each in self._history.digests(step)
+            ]
+            for old in ids
+        }
 
-        def dated(span: Span) -> Hunk:
-            last = next(old for old, spans in compared.items() if span.touches(spans or []))
-            is_committed = last != change.head
-            return span.hunk._replace(step="".join(step_from.get(last, ())) * is_committed)
+        def with_step(span: Span) -> Hunk:
+            """The last version that differs in these lines is the one that their last step left."""
+            last = next(old for old, spans in since.items() if span.touches(spans or []))
+            is_committed = last != subject.change.head and steps_from[last]
+            return span.hunk._replace(step=steps_from[last][0]) if is_committed else span.hunk
 
-        def own_hunks(old: str) -> list[Hunk] | None:
+        def own_hunks(spans: list[Span] | None) -> list[Hunk] | None:
             """What has come from a trunk since an older version is not the tree's own work."""
-            spans = compared.get(old)
-            return None if spans is None else [dated(s) for s in spans if s.touches(own)]
+            return None if spans is None else [with_step(s) for s in spans if s.touches(own)]
 
-        versions = [Version(o[:ID_LENGTH], own_hunks(o)) for o in dict.fromkeys([*olds, *compared])]
-        return Lines(versions, self._digests(steps)[: 2 * MAX_HUNKS])
-
-    def _digests(self, steps: Sequence[Step]) -> list[str]:
-        found = (d for step in steps[:COMPARED_VERSIONS] for d in self._history.digests(step))
-        return [*dict.fromkeys(found)]
+        return [
+            Version(old[:ID_LENGTH], own_hunks(since.get(old)), steps_from[old][: MAX_HUNKS + 1])
+            for old in ids
+        ]
 
     def _since(self, old: str, subject: Subject) -> list[Span] | None:
         path = subject.path if subject.change.is_dirty else None
@@ -144,6 +145,14 @@ class _Past:
 
     def __getitem__(self, path: str) -> list[Step]:
         return self._steps[path]
+
+
+def _versions_of(subject: Subject) -> list[str]:
+    """The newest first, and always with the base."""
+    past = (each for step in subject.steps for each in (step.new, step.old))
+    # Only a file that is new to the tree can meet another's of that name.
+    ids = [each for each in (subject.content, subject.change.head, *past) if each != UNBORN]
+    return [*dict.fromkeys([*[*dict.fromkeys(ids)][:MAX_VERSIONS], subject.change.base])]
 
 
 def _kind(path: str) -> str:

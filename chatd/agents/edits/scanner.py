@@ -2,21 +2,21 @@
 
 import json
 import stat
-import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from chatd.agents.edits.authorship import Authorship, Found
 from chatd.agents.edits.history import ID_LENGTH
 from chatd.agents.edits.lines import Describer
 from chatd.agents.edits.status import Change, Repository, Status
-from chatd.agents.edits.writes import Made, Writes
+from chatd.agents.edits.writes import Made
 from chatd.client.git import Git
 from chatd.client.projects import project_of
 from chatd.client.rendering import inert
-from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Lines, Tree
+from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Tree
 
 # Half of what the server takes in a request.
 MAX_REPORT_BYTES = 128_000
@@ -52,14 +52,19 @@ class Scanner:
         self._place = f"{machine}-{found.st_dev:x}-{found.st_ino:x}"
         self.project = project_of(root)
         self._folder = str(home.relative_to(root)) if root in home.parents else ""
-        # As of the last scan. There are no `_files` before the first.
+        # As of the last scan.
         self._stamps: dict[Path, Stamp] = {}
         self._contents: dict[tuple[str, Stamp], str] = {}
-        self._files: dict[str, tuple[str, File]] | None = None
+        self._authorship = Authorship(self.root, self._repository)
 
     @property
     def is_complete(self) -> bool:
         return self._describer.is_complete
+
+    @property
+    def was_written(self) -> bool:
+        """Whether the last scan found a file that one of its calls had written."""
+        return self._authorship.was_written
 
     def may_have_changed(self) -> bool:
         """Without running git. It sees commits, merges and edits of files that were reported."""
@@ -73,17 +78,16 @@ class Scanner:
         stamps = self._latest(status.changes)
         self._stamps |= {self.root / path: stamp for path, stamp in stamps.items()}
         contents = self._contents_of(status, stamps)
-        writes, files = Writes(calls), {}
-        for path, lines in self._describer.describe(status, contents).items():
-            is_written = writes.include(self.root / path, stamps[path].changed_at)
-            mark = contents[path] or str(stamps[path])
-            files[path] = mark, self._file(path, status.changes[path], mark, is_written, lines)
-        self._files = files
+        found = {
+            path: Found(status.changes[path], contents[path], stamps[path].changed_at, lines)
+            for path, lines in self._describer.describe(status, contents).items()
+        }
+        files = self._authorship.judge(status, found, calls)
         commits = [commit[:ID_LENGTH] for commit in self._describer.commits[:REPORTED_COMMITS]]
         root, folder = _spelled(str(self.root)), _spelled(self._folder)
         branch, entries = status.branch and _spelled(status.branch), self._entries(status)
-        tree = Tree(self._place, root, self.project, branch, commits, folder, entries, [])
-        listed = (each for path in files for each in _listed(files[path][1], status.changes[path]))
+        tree = Tree(self._place, root, self.project, branch, commits, folder, entries, [], [])
+        listed = (each for file in files for each in _listed(file, status.changes[file.path]))
         return tree._replace(files=_fitting(listed, MAX_REPORT_BYTES - len(json.dumps(tree))))
 
     def _latest(self, paths: Iterable[str]) -> dict[str, Stamp]:
@@ -101,31 +105,19 @@ class Scanner:
         if unknown := [each for each in dirty if each not in known]:
             known |= zip(unknown, self._hashed([path for path, _ in unknown]), strict=True)
         self._contents = known
-        return {
-            path: known.get((path, stamp), status.changes[path].head if stamp.is_comparable else "")
-            if stamp.exists
-            else GONE
-            for path, stamp in stamps.items()
-        }
+
+        def content(path: str, stamp: Stamp) -> str:
+            if not stamp.is_comparable:
+                return "" if stamp.exists else GONE
+            return known.get((path, stamp), status.changes[path].head)
+
+        return {path: content(path, stamp) for path, stamp in stamps.items()}
 
     def _hashed(self, paths: list[str]) -> list[str]:
         """git stops at a file that it cannot read."""
         if ids := self._git.ask("hash-object", "--", *paths).split():
             return ids
         return [self._git.ask("hash-object", "--", path) for path in paths]
-
-    def _file(
-        self, path: str, change: Change, content: str, is_written: bool, lines: Lines | None
-    ) -> File:
-        last_content, last = (self._files or {}).get(path, ("", File("", "", None, 0, 0, None)))
-        dirty_on = change.head[:ID_LENGTH] if change.is_dirty else ""
-        file, now = last._replace(path=_spelled(path), dirty_on=dirty_on, lines=lines), _now()
-        if is_written:
-            return file._replace(written_on=dirty_on, changed_at=now, written_at=now)
-        # A merge brings changes too, but leaves none uncommitted.
-        if self._files is not None and change.is_dirty and content != last_content:
-            file = file._replace(changed_at=now)
-        return file if file.is_own_edit else file._replace(written_on=file.written_on and "")
 
     def _entries(self, status: Status) -> list[str]:
         if not self._folder:
@@ -140,6 +132,7 @@ class Scanner:
 
 def _listed(file: File, change: Change) -> Iterator[File]:
     """Other trees know a renamed file by its old name, so its lines go under that."""
+    file = file._replace(path=_spelled(file.path))
     if (origin := _spelled(change.origin)) != file.path and change.base != UNBORN:
         yield file._replace(lines=None)
         file = file._replace(path=origin)
@@ -164,7 +157,3 @@ def _fitting(files: Iterable[File], budget: int) -> list[File]:
 def _spelled(name: str) -> str:
     """As a claim's key is, and on one line."""
     return inert(unicodedata.normalize("NFC", name))
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000

@@ -45,8 +45,10 @@ class Repository:
         self._common = git.root / git.run("rev-parse", "--git-common-dir").removesuffix("\n")
         # Where each branch stood when it was first seen.
         self._first_heads: dict[str | None, str] = {}
-        # The last answer of `_committed`, and what it was for.
-        self._known: tuple[object, str, dict[str, Change]] = None, "", {}
+        # Where each branch's own work begins, if git's log of it says so.
+        self._starts: dict[str, str] = {}
+        # As of the last look, without what was uncommitted.
+        self._committed = Status(None, "", "", (), {})
 
     @property
     def watched(self) -> list[Path]:
@@ -61,14 +63,23 @@ class Repository:
         branch = headers["branch.head"].removeprefix("(detached)") or None
         upstream = headers.get("branch.upstream")
         trunks = self._trunks(branch, upstream)
-        if head and self._known[0] != (head, branch, trunks):
-            base = self._base(head, branch, upstream, trunks)
-            self._known = (head, branch, trunks), base, self._committed(base, head)
-        base, changes = (self._known[1], dict(self._known[2])) if head else ("", {})
+        last = self._committed
+        if (head, branch, trunks) != (last.head, last.branch, last.trunks):
+            base = head and self._base(head, branch, upstream, trunks)
+            self._committed = Status(branch, head, base, trunks, self._between(base, head))
+        changes = dict(self._committed.changes)
         for path, change in dirty.items():
             earlier = changes.pop(change.origin, change)
             changes[path] = change._replace(origin=earlier.origin, base=earlier.base)
-        return Status(branch, head, base, trunks, changes)
+        return self._committed._replace(changes=changes)
+
+    def has_only_committed_since(self, head: str) -> bool:
+        """Whether the head has moved from there by new commits alone, and by no merge or reset."""
+        for entry in self._git.ask("reflog", "--max-count=20", "--format=%H %gs").split("\n"):
+            commit, _, what = entry.partition(" ")
+            if commit == head or not re.match(r"commit(?! \(merge)", what):
+                return commit == head
+        return not head
 
     def _uncommitted(self) -> tuple[dict[str, str], dict[str, Change] | None]:
         """git's headers, and the changes unless a conflict is unresolved."""
@@ -103,6 +114,7 @@ class Repository:
     def _trunks(self, branch: str | None, upstream: str | None) -> tuple[str, ...]:
         """The commits that hold merged work."""
         names = [f"refs/heads/{name}" for name in TRUNKS if name != branch]
+        # Without a bracket in it, git would take a pattern for a folder.
         names += [f"--glob=refs/remotes/*/[{name[0]}]{name[1:]}" for name in (*TRUNKS, "HEAD")]
         if self._own != self._common:
             names.append("main-worktree/HEAD")
@@ -122,11 +134,16 @@ class Repository:
             start, _, source = log.rpartition("\n")[2].partition(" branch: Created from ")
             # What a remote's copy of the branch holds is unmerged too.
             if source and not source.endswith(f"/{branch}"):
-                stops.append(start)
+                # A branch may be made for work that has begun without one.
+                last = self._committed
+                start = last.base if start == last.head else start
+                stops.append(self._starts.setdefault(branch, start))
         base = self._git.ask("merge-base", head, *stops) if stops else ""
         return base or self._git.ask("merge-base", head, first) or head
 
-    def _committed(self, base: str, head: str) -> dict[str, Change]:
+    def _between(self, base: str, head: str) -> dict[str, Change]:
+        if base == head:
+            return {}
         options = ("-r", "-z", "--find-renames", "--ignore-submodules")
         records = RAW_RECORD.findall(self._git.run("diff-tree", *options, base, head))
         return {

@@ -244,11 +244,12 @@ class Rules:
             return Answer()
         if event.kind is not Kind.STOP:
             return Answer(self._overlaps.added_to(self._within_turn(event, mail, now)))
-        if self._keeps_its_answer:
-            return Answer()
         # Such a waker can bring the text, and the end of a turn only a notice.
         is_left = self._deliveries.offer or (self._waker.takes_text and self._has_waker)
-        telling = None if is_left else self._for_new_turn(mail, now, with_text=False)
+        if self._keeps_its_answer:
+            telling = Telling(wording.ANSWER_AGAIN) if self._overlaps.are_due else None
+        else:
+            telling = None if is_left else self._for_new_turn(mail, now, with_text=False)
         telling = self._overlaps.added_to(telling)
         return Answer(telling and telling._replace(starts_turn=True))
 

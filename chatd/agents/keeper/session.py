@@ -76,12 +76,11 @@ class Session:
         self._machine_id = machine.machine_id()
         self.observer = client.observer(host.pid)
         self.observer.transcript = event.transcript
-        self._keeps_its_answer = host.is_headless and (choices.is_watched or not choices.is_named)
         self._rules = Rules(
             client.waker,
             Options.of(client.name).limits(),
             may_remind=not host.is_headless,
-            keeps_its_answer=self._keeps_its_answer,
+            keeps_its_answer=host.is_headless and (choices.is_watched or not choices.is_named),
         )
         folder = Path(os.path.realpath(label(event.folder) or "/"))
         session = {
@@ -132,7 +131,7 @@ class Session:
             return None
         if meant.kind is Kind.PROMPT:
             self._edits.note_prompt()
-        elif meant.kind is (Kind.CALLED if self._keeps_its_answer else Kind.STOP):
+        elif meant.kind is Kind.STOP:
             self._settle_edits()
         if isinstance(outcome := self.handle(meant), Hold):
             self._lock.wait_for(self.link.is_settled, SETTLE_SECONDS)
@@ -175,7 +174,6 @@ class Session:
                 case Note(is_wanted, from_subagents):
                     # A warning for the user needs a hook too.
                     is_wanted |= self.link.must_warn or self.observer.wants_every_call
-                    is_wanted |= self._keeps_its_answer and self._edits.has_tree
                     self._shortcuts.leave_note(Note(is_wanted, from_subagents))
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})

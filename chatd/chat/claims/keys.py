@@ -33,6 +33,8 @@ class ClaimRequest:
     note: str | None
     hold_seconds: float
     timeout_seconds: float
+    # Other spellings under which these very keys may be held.
+    aliases: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, values: Mapping[str, object], longest_wait: float = MAX_WAIT_SECONDS) -> Self:
@@ -57,7 +59,7 @@ class ClaimRequest:
         """The keys, and every folder above them: a claim on any of these is in the way."""
         folders = {key[:i] for key in self.keys for i, c in enumerate(f"{key}/") if c == "/"}
         top = {"." for key in self.keys if not key.startswith("/")}
-        return in_both_spellings(folders | top)
+        return in_both_spellings(folders | top | {*self.aliases})
 
 
 @dataclass(frozen=True)

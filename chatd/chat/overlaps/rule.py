@@ -1,6 +1,6 @@
 """Whether two trees' changes to a file would conflict in a merge. Nothing here does I/O."""
 
-from chatd.common.edits import Hunk, Lines, Version
+from chatd.common.edits import Hunk, Lines
 
 
 def collide(one: Lines, other: Lines) -> bool:
@@ -14,20 +14,21 @@ def lacking(one: Lines, other: Lines) -> list[Hunk] | None:
 
     After a squash merge or a cherry-pick it has them in a version that the other never had.
     """
-    if not (common := _newest_in_common(one, other)) or common[1].hunks is None:
+    if not (ages := _newest_in_common(one, other)):
         return None
-    same, had = {hunk[:3] for hunk in common[0].hunks or ()}, set(one.had)
-    return [
+    ours, theirs = one[ages[0]].hunks or (), other[ages[1]].hunks
+    same = {(hunk.start, hunk.end, hunk.digest) for hunk in ours}
+    had = {digest for version in one[: ages[0] + 1] for digest in version.steps}
+    return theirs and [
         hunk
-        for hunk in common[1].hunks
-        if hunk[:3] not in same and had.isdisjoint([hunk.digest, hunk.step])
+        for hunk in theirs
+        if (hunk.start, hunk.end, hunk.digest) not in same
+        and had.isdisjoint([hunk.digest, hunk.step])
     ]
 
 
-def _newest_in_common(one: Lines, other: Lines) -> tuple[Version, Version] | None:
-    ages = {version.id: age for age, version in enumerate(other.versions)}
-    pairs = [(age, ages[each.id]) for age, each in enumerate(one.versions) if each.id in ages]
-    if not pairs:
-        return None
-    ours, theirs = min(pairs, key=lambda p: (sum(p), max(p), one.versions[p[0]].id))
-    return one.versions[ours], other.versions[theirs]
+def _newest_in_common(one: Lines, other: Lines) -> tuple[int, int] | None:
+    """Its place in each."""
+    ages = {version.id: age for age, version in enumerate(other)}
+    pairs = [(age, ages[version.id]) for age, version in enumerate(one) if version.id in ages]
+    return min(pairs, key=lambda pair: (sum(pair), max(pair), one[pair[0]].id), default=None)

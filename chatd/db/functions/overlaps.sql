@@ -37,8 +37,8 @@ $$;
 
 -- The trees of the sessions that have their name. One that is alone there owns every change.
 CREATE OR REPLACE VIEW named_trees AS
-    SELECT tree.account_id, tree.holder, place, tree.project, branch, commits, paths, files, own.*,
-        is_alone_in(tree.account_id, place, tree.holder) AS is_alone,
+    SELECT tree.account_id, tree.holder, place, tree.project, branch, commits, paths, dirty, files,
+        own.*, is_alone_in(tree.account_id, place, tree.holder) AS is_alone,
         CASE WHEN is_alone_in(tree.account_id, place, tree.holder) THEN paths ELSE written END
             AS owned
     FROM trees AS tree, LATERAL (
@@ -54,8 +54,7 @@ CREATE OR REPLACE VIEW named_trees AS
 CREATE OR REPLACE VIEW live_overlaps AS
     SELECT found.account_id, found.holder, id, kind, path, yields, is_told, own.session_name,
         coalesce(its.session_name, claimant.session_name) AS other_name, its.branch,
-        -- The first of a stored file's fields after its path says whether it is dirty.
-        CASE WHEN its.files -> path ->> 1 = '' THEN its.commits[1] END AS commit
+        CASE WHEN path <> ALL (its.dirty) THEN its.commits[1] END AS commit
     FROM edit_overlaps AS found
     CROSS JOIN LATERAL (
         SELECT session_name, project FROM named_trees
@@ -68,18 +67,19 @@ CREATE OR REPLACE VIEW live_overlaps AS
         OFFSET 0
     ) AS claimant ON true
     LEFT JOIN LATERAL (
-        SELECT session_name, branch, commits, files FROM named_trees
+        SELECT session_name, branch, commits, dirty FROM named_trees
         WHERE account_id = found.account_id AND holder = coalesce(claimant.holder, other)
             AND (kind = 'claim' OR live AND (is_written_by_other OR is_alone)) OFFSET 0
     ) AS its ON true
-    WHERE coalesce(its.session_name, claimant.session_name) IS NOT NULL;
+    WHERE NOT is_over AND coalesce(its.session_name, claimant.session_name) IS NOT NULL;
 
 -- Those that a session has yet to be told of, for some of the other names, as JSON.
 CREATE OR REPLACE FUNCTION untold_overlaps(account bigint, its_holder text, most int) RETURNS text
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF NOT EXISTS (
-        SELECT FROM edit_overlaps WHERE account_id = account AND holder = its_holder AND NOT is_told
+        SELECT FROM edit_overlaps
+        WHERE account_id = account AND holder = its_holder AND NOT (is_told OR is_over)
     ) THEN
         RETURN NULL;
     END IF;
