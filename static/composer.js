@@ -23,8 +23,9 @@ let typing;
 let takenBack = false;
 // To is as the last post left it, and was not chosen for this one.
 let leftOver = false;
+// The reply was pressed or typed, and is not only what a thread's view fills in.
+let isReplyChosen = false;
 
-const isChosen = (field) => [to, replyTo].includes(field) && field.value !== (presets[field.name] ?? "");
 const addressing = () =>
   `${new URLSearchParams([to, topic, replyTo, project].map(({ name, value }) => [name, value]))}`;
 
@@ -45,24 +46,25 @@ function show() {
 
 // What a view has filled in is kept only under a text that was written for it.
 function keepDraft() {
-  const isKept = (field) => body.value || (isChosen(field) && !(field === to && leftOver));
-  const values = Object.fromEntries(fields.filter(isKept).map(({ name, value }) => [name, value]));
-  const draft = { values, presets, takenBack, leftOver };
+  const kept = body.value ? fields : [!leftOver && to, isReplyChosen && replyTo].filter(Boolean);
+  const values = Object.fromEntries(kept.map(({ name, value }) => [name, value]));
+  const draft = { values, presets, takenBack, leftOver, isReplyChosen };
   sessionStorage.setItem(draftName, JSON.stringify(draft));
   show();
   clearTimeout(typing);
   typing = setTimeout(refreshReach, TYPING_MS);
 }
 
-// A view that has a topic, a thread or a project puts the draft there, unless its reply was chosen.
+// A draft takes the project of each view, and the topic or thread of one that has any.
+// But an answer stays with the message that it was written for, and a failed post as it was.
 function restoreDraft() {
   const draft = JSON.parse(sessionStorage.getItem(draftName));
   if (!draft?.values) return show();
-  ({ takenBack, leftOver } = draft);
+  ({ takenBack, leftOver, isReplyChosen } = draft);
   for (const field of fields.filter(({ name }) => name in draft.values)) {
-    const [value, was, preset] = [draft.values, draft.presets, presets].map((each) => each[field.name]);
-    const isOverruled = preset && preset !== was && !(field === replyTo && value && value !== was);
-    if (takenBack || !isOverruled) field.value = value;
+    const preset = presets[field.name];
+    const isMoved = preset && preset !== draft.presets[field.name] && !draft.values.reply_to;
+    if (takenBack || !(isMoved || field === project)) field.value = draft.values[field.name];
   }
   if (leftOver && replyTo.value) to.value = "";
   show();
@@ -89,7 +91,7 @@ function restoreFailedPost() {
 async function send() {
   add(Object.fromEntries(new FormData(composer)), { first: takenBack });
   dismiss();
-  [takenBack, leftOver] = [false, true];
+  [takenBack, leftOver, isReplyChosen] = [false, true, false];
   body.value = "";
   replyTo.value = presets.reply_to;
   project.value = presets.project;
@@ -117,6 +119,7 @@ function startWriting(field, value) {
 
 composer.addEventListener("input", ({ target }) => {
   if (target === to) leftOver = false;
+  if (target === replyTo) isReplyChosen = true;
   if (target === replyTo && leftOver) to.value = "";
   edited();
   if (!body.value) takenBack = false;
@@ -143,6 +146,7 @@ list.addEventListener("click", (event) => {
   event.preventDefault();
   // Any name there would keep the reply from its parent's sender.
   to.value = "";
+  isReplyChosen = true;
   startWriting(replyTo, event.target.dataset.reply);
 });
 

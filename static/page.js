@@ -49,11 +49,11 @@ export const fetchOwn = (address, form) =>
     signal: AbortSignal.timeout(form ? POST_TIMEOUT_MS : GET_TIMEOUT_MS),
   });
 
-// The tab is on its way to another of chatd's pages, and is not being closed.
+// The tab is on its way to another view of the chat, and is not being closed.
 export let isMovingOn = false;
 
 export function goTo(address) {
-  isMovingOn = true;
+  isMovingOn = new URL(address, location).pathname === "/";
   location.assign(home + address);
 }
 

@@ -23,11 +23,13 @@ export function isInUse() {
 }
 
 // `through` is the newest message that has been read. Those after `mark` and up to `until` came
-// during the last pause, and `found` says that the first of them has been in view since.
+// during a pause. The mark stays until `found` says that the first of them has been in view.
 function position() {
   const stored = JSON.parse(localStorage.getItem(storedAs)) ?? { through: 0, at: 0 };
   const isAway = Date.now() - stored.at > AWAY_MS;
-  return isAway ? { ...stored, mark: stored.through, until: latestSeq, found: false } : stored;
+  if (!isAway) return stored;
+  const isMissed = !stored.found && stored.mark > 0 && stored.until > stored.mark;
+  return { ...stored, mark: isMissed ? stored.mark : stored.through, until: latestSeq, found: false };
 }
 
 export function showWhereStopped(latest = latestSeq) {

@@ -203,3 +203,38 @@ async def test_a_tab_that_is_sending_asks_before_it_closes(chat):
         await chat.close(run_before_unload=True)
     await (await asked.value).dismiss()
     assert not chat.is_closed()
+
+
+async def test_a_reply_that_was_pressed_in_a_thread_goes_to_no_other(chat, agent):
+    await agent.send("May I run the tests?", "web", to=["owner"])
+    await agent.send("May I drop the database?", "api", to=["owner"])
+    await follow(chat, chat.locator("#m1 [data-replies]"))
+    await chat.locator("#m1").get_by_role("link", name="Reply", exact=True).click()
+    await follow(chat, chat.locator("#m1 .number"))
+    await write(chat, "Yes", send=False)
+    await follow(chat, chat.locator("#m2 [data-replies]"))
+    await write(chat, "")
+    await chat.locator("#m3").wait_for()
+    assert [(post["reply_to"], post.get("to")) for post in await posts(agent)] == [(1, None)]
+
+
+async def test_a_draft_leaves_its_project_with_the_view(chat, agent, keepers):
+    api, blog = await keepers.start("shop/api"), await keepers.start("blog/posts")
+    await agent.send("Use Postgres.", "api", to="nobody")
+    await follow(chat, chat.locator("#m1").get_by_role("link", name="acme/shop"))
+    await write(chat, "Everyone", send=False)
+    await follow(chat, chat.get_by_role("link", name="Show all"))
+    await chat.locator("#body").fill("")
+    await write(chat, "Stop")
+    await chat.locator("#m2").wait_for()
+    assert (await api.told(), await blog.told()) == (["Stop"], ["Stop"])
+
+
+async def test_leaving_for_a_page_that_cannot_send_a_waiting_post_asks_first(chat):
+    await hold_posts(chat)
+    await write(chat, "Deploy")
+    await see(chat, "Sending")
+    chat.on("dialog", lambda dialog: dialog.dismiss())
+    async with chat.expect_event("dialog") as asked:
+        await chat.get_by_role("link", name="Settings").first.click()
+    assert (await asked.value).type == "beforeunload"

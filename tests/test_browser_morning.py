@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import chromium, press, see, sign_in, visit
+from tests.support.processes import eventually
 
 
 @pytest.fixture
@@ -18,6 +19,13 @@ async def page(server, account):
 
 async def leave(page):
     await page.clock.fast_forward("01:00:00")
+
+
+async def has_read(page, seq):
+    async def is_stored():
+        return f'"through":{seq}' in await page.evaluate("Object.values(localStorage).join()")
+
+    await eventually(is_stored)
 
 
 async def numbers(page):
@@ -69,7 +77,7 @@ async def test_open_questions_stand_out_and_can_be_dismissed(page, agent, keeper
 async def test_the_page_marks_where_the_owner_stopped(page, agent):
     await agent.send_many(3)
     await page.locator("#m3").hover()
-    await asyncio.sleep(0.2)
+    await has_read(page, 3)
     await leave(page)
     await agent.send_many(80)
     await page.locator("#m83").wait_for()
@@ -133,3 +141,18 @@ async def test_older_topics_and_the_first_messages_can_be_reached(page, server, 
     await visit(page, f"{server.url}/?before_seq=1")
     await page.get_by_role("link", name="Load newer messages").click()
     await page.locator("#m1").wait_for()
+
+
+async def test_the_mark_outlasts_another_pause_until_it_has_been_found(page, agent):
+    await agent.send_many(3)
+    await page.locator("#m3").hover()
+    await has_read(page, 3)
+    await leave(page)
+    await agent.send_many(80)
+    await page.locator("#m83").hover()
+    await has_read(page, 83)
+    await leave(page)
+    await agent.send("One more.")
+    await page.locator("#m84 .number").hover()
+    await has_read(page, 84)
+    await expect(page.locator("#stopped a")).to_have_attribute("href", "/?at=4")

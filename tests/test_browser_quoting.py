@@ -38,6 +38,17 @@ LAID_OUT = [
     "NAME    READY   STATUS\nweb-1   1/1     Running\n" + "a   " * 60 + "b",
     " id | name\n----+------\n  1 | ana\n(1 row)",
     "@@ -1,4 +1,4 @@\n a\n\n-b\n+c\n\n- d\n+ e",
+    "--- a/x\n+++ b/x\n@@ -1,5 +1,3 @@\n a\n\n- removed *x*\n- and this\n\n b",
+    "--- a/R.md\n+++ b/R.md\n@@ -1,5 +1,5 @@\n text\n ```sh\n-old\n+new\n ```\n more",
+    "2a3,4\n> x = a *b* c\n> y = `z`",
+]
+# Each has one thing that output has too.
+PROSE = [
+    "+1 to **that**.\nI will merge it.",
+    "I pushed.\n--force was **not** needed.",
+    "⚠️  **Warning**\nDo not deploy.",
+    "Changes:\n- `a.py`:  **fixed**\n- `b.py`",
+    "**Summary**\n---\nMore text",
 ]
 LINKED = {
     "https://a.example/pkg/__init__.py fails": ["https://a.example/pkg/__init__.py"],
@@ -102,7 +113,8 @@ async def test_output_keeps_its_layout_and_scrolls_sideways(draw):
     ]
     assert [await each.locator("strong").count() for each in shown] == [1] * len(LAID_OUT)
     assert await shown[4].locator("pre").evaluate("e => e.scrollWidth > e.clientWidth")
-    coloured, numbered = await draw(["\x1b[1;31mFAILED\x1b[0m a", "1) one\n2) two"])
+    assert [await each.locator("strong").count() for each in await draw(PROSE)] == [1] * len(PROSE)
+    coloured, numbered = await draw(["\x1b[?25l\x1b[1A\x1b[1;31mFAILED\x1b[0m a", "1) one\n2) two"])
     assert await coloured.inner_text() == "FAILED a"
     marker = "item => getComputedStyle(item, '::marker').content"
     assert '") "' in await numbered.locator("li").first.evaluate(marker)

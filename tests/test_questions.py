@@ -106,8 +106,16 @@ async def test_only_a_timeout_or_naming_the_owner_makes_one(agent, owner):
     second = await agent.send("And I?", "web", to=["all", "Owner"])
     assert await awaited(agent) == {first: ["owner"], second: ["owner"]}
     await owner.submit("/owner/post", source="/", body="Yes.", reply_to=first)
-    await owner.submit("/owner/post", source="/", body="No.", to="web")
+    await owner.submit("/owner/post", source="/", body="No.", reply_to=second)
     assert await awaited(agent) == {}
+
+
+async def test_only_a_reply_answers_a_question_to_the_owner(agent, owner):
+    question = await agent.send("May I deploy?", "api", to=["owner"])
+    report = await agent.send("Tests pass.", "api")
+    await owner.submit("/owner/post", source="/", body="Thanks.", reply_to=report)
+    await owner.submit("/owner/post", source="/", body="Back after lunch.", to="api")
+    assert await awaited(agent) == {question: ["owner"]}
 
 
 async def test_the_overview_has_the_oldest_twenty_that_have_not_expired(agent, expire):

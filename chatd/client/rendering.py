@@ -172,9 +172,8 @@ def inbox(content: Json) -> Iterator[str]:
         _questions(awaited, str),
         _overlaps(content["overlaps"]),
     ]
-    yield from [line for part in parts if part for line in ("", *part)][1:] or [
-        "Nothing needs you."
-    ]
+    lines = [line for part in parts if part for line in (*part, "")]
+    yield from lines[:-1] or ["Nothing needs you."]
 
 
 def claimed(answer: Json) -> Iterator[str]:

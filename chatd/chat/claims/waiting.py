@@ -51,6 +51,7 @@ async def _show(access: Access, name: str, keys: list[str], seconds: float) -> N
                 THEN awaited_by || jsonb_build_object($2::text, now() + make_interval(secs => $4))
                 ELSE awaited_by - $2
             END WHERE ctid = ANY (ARRAY(
+                -- Only those that show the wrong thing are written.
                 SELECT ctid FROM claims
                 WHERE account_id = $1 AND (key = ANY ($3)) <> (
                     (awaited_by ->> $2)::timestamptz > now() + interval '1 second' IS TRUE

@@ -30,6 +30,7 @@ $$;
 
 -- The one rule of answers. A reply answers its parent. A message also answers what those whom it
 -- names have asked its sender, unless it is a reply to another question or to an older message.
+-- The owner may write without having seen a question, so theirs answers only its parent.
 -- Returns whether it has answered any.
 CREATE OR REPLACE FUNCTION answer_questions(
     account bigint, its_seq bigint, its_sender text, parent bigint, names text[]
@@ -41,7 +42,7 @@ BEGIN
     FOR owed IN
         SELECT seq, name_key, asker, asked_as FROM questions
         WHERE addressee = its_sender AND account_id = account AND answer IS NULL AND (
-            seq = parent OR ARRAY[asker, asked_as]::text[] && names AND (
+            seq = parent OR its_sender <> 'owner' AND ARRAY[asker, asked_as]::text[] && names AND (
                 parent IS NULL OR parent > seq AND NOT EXISTS (
                     SELECT FROM questions AS other WHERE account_id = account AND seq = parent
                         AND its_sender IN (other.name_key, other.addressee)

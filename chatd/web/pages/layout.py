@@ -14,12 +14,16 @@ from markdown_it.token import Token
 # What prose does not have.
 LAID_OUT = re.compile(
     r"""
-    \t | ^[ ]+\S                                  # indentation
-    | [^\s.?!][ ]{2}\S | \S[ ]{3,}+\S             # columns
-    | ^(?:[-+]\S | [+<$][ ] | @@ | >> | <<)       # a sign in the margin
-    | ^(?=.*[-^~=+|_*\#]{2})[^\w\n]++$ | ^\^$     # a line that only rules off or points
+    \t | ^[ ]+\S | \S[ ]{3,}+\S          # indentation and columns
+    | ^(?:[+<$][ ] | @@ | >> | <<)       # a sign in the margin
+    | ^(?=.*\^)[\^~ ]++$                 # a line that only points
+    | ^[\d,]++[acd][\d,]++$              # where a plain diff is
     """,
     re.MULTILINE | re.VERBOSE,
+)
+# What prose may have once: a narrow gap, a start such as `+1`, and a line that only rules off.
+SUSPECT = re.compile(
+    r"[^\s.?!][ ]{2}\S | ^[-+]\S | ^(?=.*[-~=+|_*\#]{2})[^\w\n]++$", re.MULTILINE | re.VERBOSE
 )
 # A sign before an indented line, which a list would not keep.
 SIGNED = re.compile(r"^(?:\+ |- {3,}\S)", re.MULTILINE)
@@ -29,11 +33,12 @@ APART = ("fence", "table_open")
 
 @dataclass
 class Passage:
-    """Blocks with no blank line between them."""
+    """Blocks with no blank line between them, or all those of a diff."""
 
     start: int
     end: int
     tokens: list[Token]
+    is_diff: bool = False
 
 
 def keep_layout(state: StateCore) -> None:
@@ -59,20 +64,28 @@ def _passages(tokens: Sequence[Token], lines: Sequence[str]) -> list[Passage]:
             # A list takes in the blank lines after it.
             while end - 1 > start and not lines[end - 1].strip():
                 end -= 1
-            last = passages[-1] if passages else None
-            if last and last.end == start and {token.type, last.tokens[0].type}.isdisjoint(APART):
-                last.end = end
-            else:
+            own = lines[start:end]
+            if not (passages and _goes_on(passages[-1], token, start, own)):
                 passages.append(Passage(start, end, []))
+            passages[-1].end = end
+            passages[-1].is_diff |= token.type != "fence" and any(each[:2] == "@@" for each in own)
         passages[-1].tokens.append(token)
     return passages
+
+
+def _goes_on(passage: Passage, block: Token, start: int, lines: Sequence[str]) -> bool:
+    if passage.is_diff and all(line[:1] in " -+@" for line in lines):
+        return True
+    return passage.end == start and {block.type, passage.tokens[0].type}.isdisjoint(APART)
 
 
 def _is_laid_out(passage: Passage, lines: Sequence[str]) -> bool:
     if passage.tokens[0].type in APART:
         return False
-    is_signed = SIGNED.search("\n".join(lines[passage.start : passage.end]))
-    return bool(is_signed) or any(map(LAID_OUT.search, _texts(passage.tokens, lines)))
+    if SIGNED.search("\n".join(lines[passage.start : passage.end])):
+        return True
+    text = "\n".join(_texts(passage.tokens, lines))
+    return bool(LAID_OUT.search(text)) or len(SUSPECT.findall(text)) > 1
 
 
 def _texts(tokens: Sequence[Token], lines: Sequence[str]) -> Iterator[str]:

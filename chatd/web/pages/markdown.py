@@ -23,8 +23,8 @@ LIST_DIGITS = 3
 SHORT_CELL = 20
 # A list shows the sign that it was written with, which may be a change's or a number's.
 SIGNS = {"-": "minus", "+": "plus", "*": "star", ".": "point", ")": "bracket"}
-# How a terminal is told the colour of what follows.
-COLOURS = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
+# How a terminal is told a colour, or where to put its cursor.
+TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[@-~]|\(B)")
 
 
 class Renderer(RendererHTML):
@@ -94,7 +94,7 @@ _parser = Dialect(Renderer)
 
 def draw(body: str, words: Sequence[str] = ()) -> Markup:
     """Markdown drops some text, such as a row's surplus cells. Such a body is shown as it is."""
-    body = COLOURS.sub("", body)
+    body = TERMINAL_CODES.sub("", body)
     with suppress(TooSparse):
         tokens = _parser.parse(body)
         if _holds_every_word(" ".join(_shown(tokens)), body):
