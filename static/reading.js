@@ -6,6 +6,8 @@ import { inView, list, older, scroller, singleOut } from "./list.js";
 const USING_MS = 3000;
 // After a pause of this length, whatever has come since is new.
 const AWAY_MS = 120_000;
+// A machine that has slept takes a moment to learn what came meanwhile.
+const WAKING_MS = 10_000;
 const INPUTS = ["pointermove", "pointerdown", "keydown", "wheel", "touchmove"];
 
 const bar = document.getElementById("stopped");
@@ -27,9 +29,10 @@ export function isInUse() {
 function position() {
   const stored = JSON.parse(localStorage.getItem(storedAs)) ?? { through: 0, at: 0 };
   const isAway = Date.now() - stored.at > AWAY_MS;
-  if (!isAway) return stored;
+  if (!isAway) return Date.now() - stored.backAt < WAKING_MS ? { ...stored, until: latestSeq } : stored;
   const isMissed = !stored.found && stored.mark > 0 && stored.until > stored.mark;
-  return { ...stored, mark: isMissed ? stored.mark : stored.through, until: latestSeq, found: false };
+  const mark = isMissed ? stored.mark : stored.through;
+  return { ...stored, mark, until: latestSeq, found: false, backAt: Date.now() };
 }
 
 export function showWhereStopped(latest = latestSeq) {

@@ -151,6 +151,7 @@ async def test_the_mark_outlasts_another_pause_until_it_has_been_found(page, age
     await agent.send_many(80)
     await page.locator("#m83").hover()
     await has_read(page, 83)
+    await expect(page.locator("#stopped")).to_be_visible()
     await leave(page)
     await agent.send("One more.")
     await page.locator("#m84 .number").hover()
