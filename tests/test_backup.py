@@ -158,6 +158,7 @@ async def test_what_an_administrator_added_does_not_spoil_a_restore(tenant, chat
     async with Database(url) as db:
         account = await new_account(db)
     await sql(as_admin, "CREATE EXTENSION pg_stat_statements")
+    await sql(as_admin, "CREATE TABLE payroll (id serial)")
     await sql(as_admin, "CREATE SCHEMA audit CREATE TABLE log (line text)")
     await chatd.ok("backup", "saved", "--database-url", url)
     # The whole database, as 0.1.0 saved it.
@@ -173,10 +174,10 @@ async def test_what_an_administrator_added_does_not_spoil_a_restore(tenant, chat
 @pytest.mark.parametrize(
     ("additions", "named"),
     [
-        ("CREATE VIEW report AS SELECT 1", "report is in chatd's schema"),
+        ("ALTER TABLE claims OWNER TO chatd", "public.claims has another owner"),
         (
             "CREATE EXTENSION pg_trgm; CREATE INDEX own ON messages USING gin (body gin_trgm_ops)",
-            "index public.own needs public.gin_trgm_ops",
+            "index own depends on operator class gin_trgm_ops",
         ),
     ],
 )

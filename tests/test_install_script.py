@@ -58,7 +58,7 @@ async def test_an_install_its_upgrades_and_its_removal(user, install, checkout, 
     user.open_new_terminal()
 
     # A release that migrates, and then cannot serve.
-    (checkout / "migrations/9999_more.sql").write_text("CREATE TABLE more ();")
+    (checkout / "migrations/9999_more.sql").write_text("ALTER TABLE claims ADD more int;")
     daemon = checkout / "chatd/server/daemon.py"
     good = daemon.read_text()
     daemon.write_text("raise SystemExit(1)")

@@ -38,10 +38,10 @@ def upgrade(settings, *, fails=False):
 
 
 def test_the_backup_from_before_the_last_migration_stays(migrations, settings):
-    (first := migrations / "9998_more.sql").write_text("CREATE TABLE more ();")
+    (first := migrations / "9998_more.sql").write_text("ALTER TABLE claims ADD more int;")
     assert upgrade(settings) == [LAST]
     assert upgrade(settings) == [LAST, "9998"]
-    (second := migrations / "9999_most.sql").write_text("CREATE TABLE most ();")
+    (second := migrations / "9999_most.sql").write_text("ALTER TABLE claims ADD most int;")
     assert upgrade(settings, fails=True) == [LAST, "9998"]
 
     first.rename(first.with_suffix(".off"))
@@ -60,7 +60,7 @@ async def test_a_release_takes_no_message_while_it_may_be_taken_back(
 ):
     @contextmanager
     def trial():
-        (migrations / "9999_more.sql").write_text("CREATE TABLE more ();")
+        (migrations / "9999_more.sql").write_text("ALTER TABLE claims ADD more int;")
         with data.migrated(settings, print, is_upgrade=True):
             yield
 
@@ -96,7 +96,7 @@ async def test_a_release_that_replaced_the_earlier_one_never_migrates_without_a_
     user.env["CHATD_DATABASE_URL"] = settings.database_url
     await user.ok("service", "install", command=[program])
 
-    (migrations / "9999_more.sql").write_text("CREATE TABLE more ();")
+    (migrations / "9999_more.sql").write_text("ALTER TABLE claims ADD more int;")
     (backup := user.data / f"before-upgrade-{LAST}.dump").mkdir(parents=True)
     result = await user("service", "install", command=[program])
     assert (result.status, "The service is stopped" in result.out) == (1, True), result

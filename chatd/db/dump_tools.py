@@ -9,22 +9,6 @@ from chatd.db import programs, urls
 from chatd.db.connecting import Direct
 from chatd.errors import CommandError
 
-# The tables, views, routines and types in chatd's schema that no extension brought.
-SCHEMA_OBJECTS = """
-    SELECT kind, name, owner FROM (
-        SELECT oid, CASE relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, oid::regclass::text,
-            relowner, relnamespace
-        FROM pg_class WHERE relkind IN ('r', 'p', 'v')
-        UNION ALL
-        SELECT oid, 'ROUTINE', oid::regprocedure::text, proowner, pronamespace FROM pg_proc
-        UNION ALL
-        SELECT oid, 'TYPE', oid::regtype::text, typowner, typnamespace FROM pg_type
-        WHERE typtype IN ('e', 'd') OR typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c')
-    ) AS objects (id, kind, name, owner, namespace)
-    WHERE namespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema)
-        AND id NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
-"""
-
 
 def usable(name: str, connection: Direct) -> list[Path]:
     """The installed versions of a program that can work with this server, oldest first."""

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import psycopg
 
-from chatd.db import functions, listener, privileges, urls
+from chatd.db import functions, listener, ownership, privileges, urls
 from chatd.db.connecting import Direct, command_connection
 from chatd.errors import CommandError
 
@@ -51,16 +51,24 @@ async def pending(connection: Direct) -> list[str]:
             f"the database's encoding is {encoding}, which cannot hold every message. Create one "
             "with: createdb --encoding UTF8 --locale C --template template0 NAME"
         )
-    applied = set()
-    if await connection.fetchval("SELECT to_regclass('_yoyo_migration')"):
-        applied = {
-            row[0] for row in await connection.fetch("SELECT migration_id FROM _yoyo_migration")
-        }
+    applied = await _applied(connection)
+    return [name for name in known() if name not in applied]
+
+
+async def names_in(connection: Direct) -> frozenset[str]:
+    """Of the objects that are chatd's, by the release that the database is at."""
+    return ownership.names_after(await _applied(connection))
+
+
+async def _applied(connection: Direct) -> set[str]:
+    if not await connection.fetchval("SELECT to_regclass('_yoyo_migration')"):
+        return set()
+    applied = {row[0] for row in await connection.fetch("SELECT migration_id FROM _yoyo_migration")}
     if newer := applied.difference(known()):
         raise SchemaIsNewer(
             f"the database's schema is newer than this chatd (it has {max(newer)}). Upgrade chatd."
         )
-    return [name for name in known() if name not in applied]
+    return applied
 
 
 async def require_current(url: str, *, or_empty: bool = False) -> None:
@@ -96,7 +104,7 @@ async def migrate(url: str, *, despite_servers: bool = False) -> list[str]:
             log.warning(
                 "revoking privileges on chatd's tables and functions: %s", ", ".join(holders)
             )
-            await connection.execute(privileges.REVOKE)
+            await connection.execute(privileges.revoke())
         return names
 
 
@@ -130,7 +138,7 @@ def _apply(url: str) -> None:
                     migration.process_steps(backend, "apply")
                     backend.mark_one(migration)
                 backend.connection.execute(functions.script())
-                backend.connection.execute(privileges.REVOKE)
+                backend.connection.execute(privileges.revoke())
     except psycopg.Error as error:
         # Class 42 is a name that is taken, or a right that is missing.
         advice = (

@@ -1,20 +1,20 @@
-"""Replaces chatd's schema with a backup's, in one transaction: a failure changes nothing."""
+"""Replaces chatd's objects with a backup's, in one transaction: a failure changes nothing."""
 
 import json
-import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from chatd.db import dump_tools, listener, migrate, privileges, replaced
+from chatd.db import contents, dump_tools, listener, migrate, ownership, privileges, replaced
 from chatd.db.connecting import APPLICATION_NAME, COMMAND_NAME, Direct, command_connection
 from chatd.errors import CommandError
 
 # What belongs to the server that made the backup, and may not exist on this one.
-LEFT_OUT = ("owner", "acl", "comments", "publications", "security-labels", "tablespaces")
+LEFT_OUT = ("owner", "tablespaces")
 # pg_restore 17 and later begin with this, and earlier servers refuse it.
 TOO_NEW = b"SET transaction_timeout = 0;\n"
 
@@ -24,7 +24,7 @@ INSTANCES = f"""
     AND application_name IN ('{APPLICATION_NAME}', '{listener.APPLICATION_NAME}')
 """
 
-BEGIN = f"""
+BEGIN = """
 BEGIN;
 SET client_min_messages = error;
 -- Running instances take these locks in other orders. Whoever is in the way is cut off and
@@ -33,9 +33,10 @@ SET LOCAL lock_timeout = '100ms';
 DO $$
 DECLARE
     relation text;
+    obstacle text;
 BEGIN
     FOR relation IN
-        SELECT name FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects WHERE kind IN ('TABLE', 'VIEW')
+        SELECT target FROM ({ours}) AS objects WHERE kind IN ('TABLE', 'VIEW')
     LOOP
         LOOP
             BEGIN
@@ -43,16 +44,21 @@ BEGIN
                 EXIT;
             EXCEPTION WHEN lock_not_available THEN
                 PERFORM pg_stat_clear_snapshot();
-                PERFORM pg_terminate_backend(pid) FROM {INSTANCES};
+                PERFORM pg_terminate_backend(pid) FROM {instances};
             END;
         END LOOP;
     END LOOP;
+    SELECT tie INTO obstacle FROM ({ties}) AS ties;
+    IF FOUND THEN
+        RAISE '%, and only one of them is chatd''s. Drop the first, and make it again afterwards',
+            obstacle;
+    END IF;
 END $$;
 SET LOCAL lock_timeout = 0;
-{replaced.SAVE}
-SELECT format('DROP %s IF EXISTS %s CASCADE', kind, name)
-FROM ({dump_tools.SCHEMA_OBJECTS}) AS objects \\gexec
-{privileges.NOTE_EXISTING}
+{save}
+-- A sequence goes with its table.
+SELECT format('DROP %s IF EXISTS %s CASCADE', kind, target)
+FROM ({ours}) AS objects WHERE kind <> 'SEQUENCE' \\gexec
 SELECT format('CREATE SCHEMA %I', :'schema')
 WHERE NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = :'schema') \\gexec
 """
@@ -86,24 +92,38 @@ ANALYZE accounts, messages;
 
 async def restore(url: str, source: Path, *, replace: bool) -> None:
     failure = f"{source} cannot be restored, and nothing was changed"
-    async with command_connection(url) as connection:
-        # The newest, which reads every other's files, and the psql that knows its scripts.
-        pg_restore = dump_tools.usable("pg_restore", connection)[-1]
-        psql = dump_tools.usable("psql", connection)[-1]
-        contents = dump_tools.run([pg_restore, "--list", "--", source], failure)
-        if not (found := re.search(r"(?m)^[\d; ]+ TABLE (?!DATA )(.+) _yoyo_migration ", contents)):
-            raise CommandError(f"{failure}: it is not a backup of chatd")
-        # Earlier releases backed up the whole database, with others' schemas and extensions.
-        only_ours = [f"--schema={found[1]}", *(f"--no-{part}" for part in LEFT_OUT)]
-        script: list[str | Path] = [pg_restore, *only_ours, "--file=-", "--", source]
-        # A dry run, so that a bad file takes no lock and is not answered with "pass --replace".
-        dump_tools.run(script, failure, stdout=subprocess.DEVNULL)
-        if not replace:
-            await _require_unused(connection)
+    with tempfile.NamedTemporaryFile("w") as selection:
+        async with command_connection(url) as connection:
+            # The newest, which reads every other's files, and the psql that knows its scripts.
+            pg_restore = dump_tools.usable("pg_restore", connection)[-1]
+            psql = dump_tools.usable("psql", connection)[-1]
+            saved = contents.read(pg_restore, source, failure)
+            Path(selection.name).write_text(saved.selection)
+            only_ours = [f"--use-list={selection.name}", *(f"--no-{part}" for part in LEFT_OUT)]
+            script: list[str | Path] = [pg_restore, *only_ours, "--file=-", "--", source]
+            # A dry run, so that a bad file takes no lock and is not answered with "pass --replace".
+            dump_tools.run(script, failure, stdout=subprocess.DEVNULL)
+            names = await migrate.names_in(connection)
+            if taken := await connection.fetchval(
+                f"SELECT target FROM ({ownership.objects(saved.names - names)}) AS objects"
+            ):
+                raise CommandError(
+                    f"{failure}: {taken} is not chatd's, and the backup needs its name. "
+                    "Rename it, or restore into a new database."
+                )
+            if not replace:
+                await _require_unused(connection, names)
+        if error := _load(psql, url, script, saved, names):
+            raise CommandError(f"{failure}: {error}")
 
+
+def _load(
+    psql: Path, url: str, script: list[str | Path], saved: contents.Contents, names: Collection[str]
+) -> str | None:
+    """Put the backup in place of the objects that have these names. Returns what went wrong."""
     arguments, environment = dump_tools.reaching(url)
     # Terse, because the context of an error quotes the row, and so a message.
-    variables = ["--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", f"--set=schema={found[1]}"]
+    variables = ["--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", f"--set=schema={saved.schema}"]
     with (
         tempfile.TemporaryFile("w+") as errors,
         subprocess.Popen(
@@ -117,13 +137,14 @@ async def restore(url: str, source: Path, *, replace: bool) -> None:
         assert session.stdin
         loaded = False
         with suppress(BrokenPipeError):
-            session.stdin.write(BEGIN.encode())
+            session.stdin.write(_begin(names).encode())
             loaded = _copy_script(script, session.stdin, errors)
         # Without its COMMIT, the transaction rolls back when psql's input ends.
-        session.communicate(_finish().encode() if loaded else b"")
+        session.communicate(_finish(saved.names).encode() if loaded else b"")
         if session.returncode or not loaded:
             errors.seek(0)
-            raise CommandError(f"{failure}: {errors.readline().strip()}")
+            return errors.readline().strip() or "psql or pg_restore was ended"
+    return None
 
 
 def _copy_script(command: list[str | Path], target: IO[bytes], errors: IO[str]) -> bool:
@@ -139,19 +160,28 @@ def _copy_script(command: list[str | Path], target: IO[bytes], errors: IO[str]) 
     return script.returncode == 0
 
 
-def _finish() -> str:
+def _begin(names: Collection[str]) -> str:
+    return BEGIN.format(
+        ours=ownership.objects(names),
+        ties=ownership.ties(names),
+        save=replaced.SAVE,
+        instances=INSTANCES,
+    )
+
+
+def _finish(names: Collection[str]) -> str:
     numbering = (migrate.FOLDER / "0006_numbering.sql").read_text()
     known = json.dumps(migrate.known())
     return FINISH.format(
         known=known,
         numbering=numbering,
         carry_over=replaced.CARRY_OVER,
-        revoke=privileges.REVOKE_ON_NEW,
+        revoke=privileges.revoke(names),
         instances=INSTANCES,
     )
 
 
-async def _require_unused(connection: Direct) -> None:
+async def _require_unused(connection: Direct, names: Collection[str]) -> None:
     if await connection.fetchval(
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
         "AND pid <> pg_backend_pid() AND usesysid IS NOT NULL AND application_name <> $1",
@@ -159,11 +189,8 @@ async def _require_unused(connection: Direct) -> None:
     ):
         raise CommandError("the database is in use. Stop every chatd on it, or pass --replace.")
     # A server that has only been started leaves tables with nothing in them.
-    if await connection.fetchval(
-        "SELECT to_regclass('_yoyo_migration') IS NOT NULL AND to_regclass('accounts') IS NOT NULL"
-    ):
-        filled = await connection.fetchval("SELECT EXISTS (SELECT FROM accounts)")
-    else:
-        filled = await connection.fetchval(f"SELECT EXISTS ({dump_tools.SCHEMA_OBJECTS})")
-    if filled:
+    has_accounts = "accounts" in names and await connection.fetchval(
+        "SELECT to_regclass('accounts')"
+    )
+    if has_accounts and await connection.fetchval("SELECT EXISTS (SELECT FROM accounts)"):
         raise CommandError("the database is not empty. Pass --replace to discard what it holds.")
