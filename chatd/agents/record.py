@@ -31,8 +31,8 @@ class Options(NamedTuple):
     url: str | None = None
     # The CHATD_TOKEN that it was connected with, since the client will be started without it.
     token: str | None = None
-    max_wakes_per_hour: int = Limits.wakes_per_hour
-    remind_after: float = Limits.remind_after_seconds
+    max_wakes_per_hour: int = Limits().wakes_per_hour
+    remind_after: float = Limits().remind_after_seconds
 
     @classmethod
     def of(cls, client: str) -> Self:

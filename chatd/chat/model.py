@@ -8,9 +8,8 @@ from typing import Self
 from chatd.chat import names
 from chatd.chat.arguments import Arguments, check_length
 from chatd.chat.names import DEFAULT_TOPIC, MAX_NAME_LENGTH, check_topic
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import json_size
-from chatd.common.names import EVERYONE, name_key
+from chatd.common.names import EVERYONE, OWNER_NAME, name_key
 from chatd.errors import InvalidArgument, TooLarge
 
 # Room for a long diff. Anything larger is better passed as a path or a commit id.

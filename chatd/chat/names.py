@@ -4,8 +4,7 @@ import re
 import unicodedata
 
 from chatd.chat.arguments import Arguments, check_length, check_line, quoted
-from chatd.common.caller import OWNER_NAME
-from chatd.common.names import bare, fold, name_key
+from chatd.common.names import OWNER_NAME, bare, fold, name_key
 from chatd.common.paths import project_at
 from chatd.errors import InvalidArgument
 

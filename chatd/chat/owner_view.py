@@ -24,8 +24,9 @@ from chatd.chat.sessions.roster import Folds, Roster
 from chatd.chat.waiting.alarms import Alarm
 from chatd.chat.waiting.rooms import Hub
 from chatd.common.alerts import Alert
-from chatd.common.caller import OWNER_NAME, Caller
+from chatd.common.caller import Caller
 from chatd.common.formats import Json, timestamp
+from chatd.common.names import OWNER_NAME
 
 # Even once the owner has asked for all.
 MAX_TOPICS = 1000

@@ -8,15 +8,14 @@ from chatd.client.api import Server
 from chatd.client.waking import Limits
 from chatd.client.watch import Watcher
 from chatd.client.watch_owner import OwnerWatcher
-from chatd.common.caller import OWNER_NAME
-from chatd.common.names import name_key
+from chatd.common.names import OWNER_NAME, name_key
 
 
 def limit_options(command: Command) -> Command:
     command = click.option(
         "--remind-after",
         type=Seconds(min=0, min_open=True),
-        default=Limits.remind_after_seconds,
+        default=Limits().remind_after_seconds,
         show_default=True,
         metavar="S",
         help="Repeat an ignored notice after S seconds, then twice as late each time.",
@@ -24,7 +23,7 @@ def limit_options(command: Command) -> Command:
     return click.option(
         "--max-wakes-per-hour",
         type=click.IntRange(min=1),
-        default=Limits.wakes_per_hour,
+        default=Limits().wakes_per_hour,
         show_default=True,
         metavar="N",
         help="Later wakes are delayed, and their messages stay unread.",

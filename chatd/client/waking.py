@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from chatd.client import rendering
@@ -13,8 +12,7 @@ HOUR = 3600
 NOTICE_LEAD = "chatd: you have"
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     wakes_per_hour: int = 60
     remind_after_seconds: float = 300
 

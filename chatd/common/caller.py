@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-OWNER_NAME = "owner"
 OWNER_CONNECTION = "browser"
 
 

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-from chatd.common.caller import OWNER_NAME
-
+OWNER_NAME = "owner"
 # In `to`, this means everyone.
 EVERYONE = "all"
 # Short enough to type, and too short to carry a sentence to a model.

@@ -31,7 +31,8 @@ from chatd.chat.service import Chat
 from chatd.chat.sessions import reports
 from chatd.chat.sessions.joining import Joiner
 from chatd.client.waking import Limits
-from chatd.common.caller import OWNER_CONNECTION, OWNER_NAME, Caller
+from chatd.common.caller import OWNER_CONNECTION, Caller
+from chatd.common.names import OWNER_NAME
 from chatd.config import Settings
 from chatd.db.pool import Database
 from tests.support.owners import new_account

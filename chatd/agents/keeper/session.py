@@ -66,11 +66,11 @@ class Session:
         self._host, self._choices, self._lock, self._wake = host, choices, lock, wake
         self._client = client = client_named(host.client)
         self.conversation, self._name = event.session, ""
-        self.identity = known or Identity(event.folder)
+        self.identity = known or Identity.new(event.folder)
         # A conversation that is open in another terminal stays that one's, so this is not saved.
         self._borrowed = ""
         while not (running := machine.hold(self.identity.holder)):
-            self.identity, self._borrowed = Identity(event.folder), event.session
+            self.identity, self._borrowed = Identity.new(event.folder), event.session
         self._running = running
         self._shortcuts, self._clock = Shortcuts(host.pid), Clock()
         self._machine_id = machine.machine_id()

@@ -8,8 +8,8 @@ from chatd.chat.messages.receipts import NOTHING, Addressee, Receipt
 from chatd.chat.names import MAX_RECIPIENTS
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.states import Standing
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
+from chatd.common.names import OWNER_NAME
 from chatd.db.pool import Database
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from chatd.chat.access import Access
 from chatd.chat.inbox.questions import MAX_QUESTIONS
 from chatd.chat.model import MAX_COUNT, Query
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json
+from chatd.common.names import OWNER_NAME
 from chatd.errors import InvalidToken
 
 

@@ -12,8 +12,8 @@ from chatd.chat.access import Access
 from chatd.chat.inbox.questions import MAX_QUESTIONS
 from chatd.chat.message import COLUMNS, Message
 from chatd.chat.model import MAX_COUNT
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, to_json
+from chatd.common.names import OWNER_NAME
 
 # A keeper tells no more text than this, so longer mail comes without its messages.
 MAX_TEXT_BYTES = 4000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatd.chat.access import Access
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
+from chatd.common.names import OWNER_NAME
 from chatd.db.listener import CHANNEL
 
 # In an overview, a notice or a briefing. An agent pays for each.

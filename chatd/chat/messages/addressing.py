@@ -9,8 +9,8 @@ from chatd.chat.arguments import quoted
 from chatd.chat.model import Draft
 from chatd.chat.names import MAX_RECIPIENTS, folder_key
 from chatd.chat.snapshot import Fetch
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import to_json
+from chatd.common.names import OWNER_NAME
 from chatd.errors import AmbiguousName, ChatError, InvalidArgument
 
 # An error names no more sessions than this.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from chatd.chat.access import Access
-from chatd.common.caller import OWNER_NAME
+from chatd.common.names import OWNER_NAME
 
 
 async def session_names(access: Access) -> defaultdict[str, list[str]]:

@@ -6,8 +6,8 @@ from datetime import datetime
 from chatd.chat.access import Access
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
 from chatd.chat.sessions.states import Standing
-from chatd.common.caller import OWNER_NAME
 from chatd.common.formats import Json, timestamp
+from chatd.common.names import OWNER_NAME
 from chatd.common.paths import safe_path
 
 # Of the sessions that are gone: those that hold a claim, and the others. An agent pays for each.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chatd.chat.access import Access
 from chatd.chat.model import MAX_COUNT
 from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH
-from chatd.common.caller import OWNER_NAME
+from chatd.common.names import OWNER_NAME
 
 # A name that is not live may be at work without hooks, or hold a claim that others wait for. So
 # many of those stay in sight, the first kind for so long after its last call.
