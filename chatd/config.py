@@ -49,6 +49,18 @@ def _address(value: object) -> Address:
     return Address(match[1] or match[2], int(match[3]))
 
 
+class Addresses(tuple[Address, ...]):
+    """The first is where the pages are, unless there is a `public_url`."""
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self))
+
+
+def _addresses(value: object) -> Addresses:
+    items = value if isinstance(value, list) else str(value).split(",")
+    return Addresses(dict.fromkeys(_address(str(item).strip()) for item in items or [""]))
+
+
 def _public_url(value: object) -> str:
     url = URL(str(value))
     if url.scheme not in ("http", "https") or not url.host:
@@ -95,8 +107,8 @@ Count = Annotated[int, BeforeValidator(_not_a_switch)]
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    listen: Annotated[Address, PlainValidator(_address)] = Field(
-        _address(DEFAULT_ADDRESS), description="HOST:PORT to listen on."
+    listen: Annotated[Addresses, PlainValidator(_addresses)] = Field(
+        _addresses(DEFAULT_ADDRESS), description="HOST:PORT to listen on, or several with commas."
     )
     public_url: Annotated[str | None, PlainValidator(_public_url)] = Field(
         None, description="The URL that agents and browsers use."
@@ -137,7 +149,7 @@ class Settings(BaseModel):
 
     @property
     def url(self) -> str:
-        return self.public_url or f"http://{self.listen}"
+        return self.public_url or f"http://{self.listen[0]}"
 
     def check_exposure(self, address: Address) -> None:
         if address.host not in LOOPBACK_HOSTS and not self.public_url:

@@ -3,13 +3,16 @@
 // Of more that come together, the rest share one notification.
 const MOST_SHOWN = 5;
 
-// A notification replaces one with the same tag, without a second sound.
+// A notification replaces one with the same tag, without a second sound. In Safari it does not.
+const keepsBoth = !/(Chrome|Firefox)\//.test(navigator.userAgent);
+
 function show(title, tag, address) {
   const data = { address, raisedAt: Date.now() };
   // Chromium forgets a notification if a tab lists them while it is being shown.
-  return navigator.locks.request("notifications", () =>
-    self.registration.showNotification(title, { tag, data, icon: "/static/icon.svg" }),
-  );
+  return navigator.locks.request("notifications", async () => {
+    if (keepsBoth) for (const earlier of await self.registration.getNotifications({ tag })) earlier.close();
+    await self.registration.showNotification(title, { tag, data, icon: "/static/icon.svg" });
+  });
 }
 
 async function announce({ alerts, total }) {

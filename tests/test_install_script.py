@@ -1,14 +1,17 @@
 """scripts/install, from a first try with scripts/run to the removal."""
 
 import asyncio
+import os
 import shutil
+import signal
 import sys
 import sysconfig
+from contextlib import suppress
 
 import pytest
 
 from tests.support.agents import seqs
-from tests.support.processes import ROOT, Daemon, eventually
+from tests.support.processes import ROOT, Daemon, eventually, finish, program
 
 # Makes environments that borrow the tests' packages, so that nothing is downloaded.
 PYTHON = f"""
@@ -88,6 +91,7 @@ async def test_with_no_service_manager_it_installs_the_command(user, install):
     user.manager_refuses("systemctl --user show-environment")
     result = await install()
     assert (result.status, "run the server yourself" in result.out) == (0, True), result
+    assert "the link" in result.out
     assert "chatd 0." in await user.ok("--version", command=[user.home / ".local/bin/chatd"])
 
 
@@ -104,3 +108,25 @@ async def test_no_server_installs_only_the_command_and_replaces_no_other(user, i
     assert (result.status, "chatd connect --url URL" in result.out) == (0, True), result
     assert {name.split("/")[1] for name in user.files()} == {"bin", "lib"}
     assert not (user.home / "manager/calls").exists()
+
+
+async def test_ctrl_c_again_and_again_does_not_stop_the_way_back(
+    user, install, checkout, visitor, http
+):
+    await user.sign_up((await install()).out, visitor)
+    agent = await user.new_agent(http)
+    await agent.send("Before.")
+    (checkout / "migrations/9999_more.sql").write_text("ALTER TABLE claims ADD more int;")
+    started = user.home / "manager/started"
+    hang = f"import time; open({str(started)!r}, 'w'); time.sleep(600)"
+    (checkout / "chatd/server/daemon.py").write_text(hang)
+    # In a group of its own, as a terminal would run it.
+    upgrade = await user.start(command=[program("setsid"), checkout / "scripts/install"])
+    await eventually(started.exists, 120)
+    ending = asyncio.ensure_future(finish(upgrade))
+    while not ending.done():
+        with suppress(ProcessLookupError):
+            os.killpg(upgrade.pid, signal.SIGINT)
+        await asyncio.sleep(0.1)
+    assert "The service is running again" in ending.result().out, ending.result()
+    assert seqs(await agent.read(after_seq=0)) == [1]

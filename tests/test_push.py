@@ -219,7 +219,17 @@ async def test_a_failure_is_shown_until_its_push_is_no_longer_tried(pushing):
     device.answers = [503]
     await site.agent.send(to=["owner"])
     await eventually(lambda: site.db.fetchval("SELECT failures FROM push_subscriptions"))
-    assert "answered 503" in (await status(owner))["failure"]
+    assert "answered 503 (BadJwtToken)" in (await status(owner))["failure"]
     await owner.submit("/owner/seen", through=1)
     await site.db.execute("UPDATE push_subscriptions SET due_at = now() - interval '1 hour'")
     assert (await status(owner))["failure"] is None
+
+
+async def test_apple_gets_a_contact_that_it_accepts_whatever_the_public_url(pushing, serve):
+    site = await pushing()
+    _, device = await subscribed(site)
+    site.server.stop()
+    other = await serve(**site.options, public_url="https://desk.local")
+    await site.agent.at(other).send(to=["owner"])
+    await device.told(1)
+    assert device.pushes[0].claims["sub"] == "mailto:chatd@example.com"

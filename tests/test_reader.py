@@ -275,3 +275,15 @@ async def test_the_reader_loads_no_server_code(reader, command):
     loaded = {line.split("'")[1] for line in result.err.splitlines() if line.startswith("import '")}
     assert "chatd.client.api" in loaded
     assert not loaded & {"asyncpg", "mcp", "pydantic", "jinja2", "aiohttp", "yarl", "asyncio"}
+
+
+async def test_the_token_of_a_connect_serves_the_commands_too_until_a_logout(home, agent):
+    await home.ok("connect", "pi")
+    assert "CHATD_TOKEN is set" in await home.ok("logout")
+    await home.ok("connect", "pi")
+    del home.env["CHATD_TOKEN"], home.env["CHATD_URL"]
+    await home.ok("send", "--session", "me", "Hello.")
+    assert "Settings" in await home.ok("logout")
+    assert "not signed in" in await home.fails("overview")
+    # Other machines may have the same one.
+    assert await agent.send() == 2

@@ -17,6 +17,7 @@ from chatd.installation import data
 from chatd.installation.manager import Job
 from chatd.installation.service import job
 from chatd.installation.systemd import Systemd
+from tests.support.agents import Agent
 from tests.support.databases import FIXTURES, load
 from tests.support.processes import program
 
@@ -173,3 +174,23 @@ def test_an_interruption_just_after_the_migration_takes_it_back(postgres, folder
         pass
     with pytest.raises(CommandError, match="older than this chatd"):
         asyncio.run(migrate.require_current(url))
+
+
+async def test_with_no_service_manager_the_status_advises_what_can_be_done(user):
+    user.manager_refuses("systemctl --user show-environment")
+    assert "run chatd serve" in await user.fails("service", "status")
+
+
+async def test_several_addresses_of_which_one_is_yet_to_come(borrower, agent, http):
+    # The last is reserved for documentation, as Docker's bridge is absent at boot.
+    port = borrower.address.partition(":")[2]
+    listen = f"{borrower.address}, 127.0.0.2:{port},192.0.2.1:{port}"
+    assert f"running at {borrower.url}," in await borrower.ok(
+        "service", "install", f"--listen={listen}"
+    )
+    assert await Agent(http, f"http://127.0.0.2:{port}", agent.token).send() == 1
+    assert f"192.0.2.1:{port}" in (await borrower("doctor", CHATD_LISTEN=listen)).out
+    refusal = await borrower.fails(
+        "service", "install", f"--listen=0.0.0.0:{port},{borrower.address}"
+    )
+    assert "needs public_url" in refusal

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from chatd.db.cluster import Cluster
 from tests.support.hooks import FakeClaude, hooks_of
 from tests.support.processes import eventually
@@ -23,6 +25,7 @@ async def test_a_machine_with_only_clients_is_left_as_it_was(home, agent):
     assert "pipx uninstall chatd" in said
     left = [path for path in home.home.rglob("*") if path.is_file() and not path.is_symlink()]
     assert left == [mine]
+    assert not (home.home / ".copilot/extensions/chatd").exists()
     assert not (home.home / ".local/state/chatd").exists()
 
 
@@ -67,3 +70,21 @@ async def test_purge_leaves_a_folder_named_postgres_that_chatd_did_not_make(user
     theirs.write_text("15\n")
     assert f"Kept {theirs.parent}," in await user.ok("uninstall", "--purge")
     assert theirs.exists()
+
+
+@pytest.mark.parametrize("has_service", [False, True])
+async def test_purge_changes_nothing_while_another_chatd_uses_the_data(user, visitor, has_service):
+    cluster = Cluster(user.data)
+    await asyncio.to_thread(cluster.__enter__)
+    try:
+        await user.connect(await user.sign_up(await user.ok("service", "install"), visitor), "pi")
+        if not has_service:
+            await user.ok("service", "remove")
+        before = {name for name in user.files() if "postgres" not in name}
+        assert "a chatd is using the data" in await user.fails("uninstall", "--purge")
+        assert before <= user.files()
+        if has_service:
+            await user.ok("overview")
+    finally:
+        await user.stop_service()
+        await asyncio.to_thread(cluster.__exit__)

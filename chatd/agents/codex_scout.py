@@ -56,7 +56,11 @@ class Scout:
             "terminal_pid": self._daemon.terminal_of(thread["id"]),
         }
         command = [str(launcher_file()), CLIENT.name, Kind.SHOWN]
-        subprocess.run(command, input=json.dumps(event).encode(), check=False)
+        try:
+            subprocess.run(command, input=json.dumps(event).encode(), check=False)
+        except OSError as error:
+            # For the doctor, as the launcher itself would have left it.
+            paths.failure_file(CLIENT.name, Kind.SHOWN).write_text(f"{error}\n")
 
 
 def _scout(pid: int) -> None:

@@ -6,6 +6,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from chatd.agents import processes
 from chatd.errors import CommandError
 
 
@@ -32,7 +33,7 @@ def sessions_folder() -> Path:
     """
     marks = b""
     with suppress(OSError):
-        marks += bytes(Path("/proc/self/ns/pid").readlink())
+        marks += bytes((processes.PROC / "self/ns/pid").readlink())
         marks += Path("/etc/machine-id").read_bytes()
     return state_folder() / f"sessions/{zlib.crc32(marks):08x}"
 

@@ -10,6 +10,8 @@ from pathlib import Path
 # For another hook to start a keeper, or for a keeper to end. Each takes at most one, unless it has
 # been suspended.
 PATIENCE_SECONDS = 2
+# macOS has none.
+PROC = Path("/proc")
 
 
 def wait_until(is_done: Callable[[], object]) -> None:
@@ -40,20 +42,34 @@ def words(pid: int, options: Collection[str]) -> list[str]:
 
 
 def is_redirected(pid: int) -> bool:
-    """Whether its input or output is known to be no terminal. Only Linux tells."""
-    streams = (Path(f"/proc/{pid}/fd/{number}") for number in (0, 1))
+    """Whether its input or output is known to be no terminal."""
     with suppress(OSError):
-        return not all(str(s.readlink()).startswith(("/dev/pts/", "/dev/tty")) for s in streams)
+        return not all(name.startswith(("/dev/pts/", "/dev/tty")) for name in _streams(pid))
     return False
 
 
+def _streams(pid: int) -> list[str]:
+    if PROC.exists():
+        return [str((PROC / f"{pid}/fd/{number}").readlink()) for number in (0, 1)]
+    import subprocess
+
+    command = ["lsof", "-a", "-b", "-n", "-p", str(pid), "-d", "0,1", "-F", "n"]
+    listing = subprocess.run(command, capture_output=True, env={"PATH": "/usr/sbin:/usr/bin"})
+    return [line[1:] for line in os.fsdecode(listing.stdout).splitlines() if line[:1] == "n"]
+
+
 def is_running(pid: int) -> bool:
+    """One that has ended stays a zombie until its parent looks, and tmux sometimes does not."""
     try:
         os.kill(pid, 0)
     except OSError:
         return False
-    # One that has ended stays a zombie until its parent looks, and tmux sometimes does not.
     # A keeper asks twice a second, and pathlib would intern the parts of each path.
-    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+    with suppress(OSError), open(f"{PROC}/{pid}/stat", "rb") as stat:  # noqa: PTH123
         return not stat.read().rpartition(b") ")[2].startswith(b"Z")
-    return True
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.AccessDenied)

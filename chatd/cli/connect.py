@@ -1,6 +1,5 @@
 """`chatd connect` and `chatd disconnect`."""
 
-import os
 from collections.abc import Callable, Sequence
 
 import click
@@ -14,8 +13,8 @@ from chatd.agents.record import Options, is_signed_out
 from chatd.cli.options import with_server
 from chatd.cli.output import emit, report, tell
 from chatd.cli.watch import limit_options
-from chatd.client.api import Server
-from chatd.client.login import login
+from chatd.client.api import Server, given_token
+from chatd.client.login import keep_token, login
 from chatd.client.rendering import inert
 from chatd.errors import CommandError
 
@@ -45,13 +44,15 @@ def connect(
         raise CommandError(
             f"none of {', '.join(NAMES)} is on PATH. Install one, or name it: chatd connect claude."
         )
-    token = server.access_token() if os.environ.get("CHATD_TOKEN", "").strip() else None
+    token = given_token()
     try:
         server.check_access()
     except CommandError as error:
         if token or not is_signed_out(error):
             raise
         login(server, tell, browser=not no_browser, user="Agents")
+    if token:
+        keep_token(server, token)
     options = Options(server.url, token, max_wakes_per_hour, remind_after)
     source = click.get_current_context().get_parameter_source
     limits = ("max_wakes_per_hour", "remind_after")

@@ -12,6 +12,7 @@ from yarl import URL
 from chatd import config
 from chatd.cli.findings import Findings
 from chatd.common.formats import timestamp
+from chatd.common.trust import tls_context
 from chatd.config import LOOPBACK_HOSTS, Settings
 from chatd.db import migrate, privileges
 from chatd.db.connecting import command_connection
@@ -147,9 +148,10 @@ async def _cleanup(db: Database, settings: Settings) -> str:
 
 
 async def _public_url(settings: Settings) -> str:
-    settings.check_exposure(settings.listen)
+    settings.check_exposure(settings.listen[0])
     if not (url := settings.public_url):
-        return f"unset, so chatd serves this machine only, on {settings.listen}"
+        whom = "its pages to this machine" if settings.listen[1:] else "this machine"
+        return f"unset, so chatd serves {whom} only, on {settings.listen}"
     if url.startswith("http:") and URL(url).host not in LOOPBACK_HOSTS:
         raise CommandError(
             f"{url} is plain HTTP, so tokens travel in clear and some clients refuse to sign in. "
@@ -160,7 +162,9 @@ async def _public_url(settings: Settings) -> str:
         async with (
             aiohttp.ClientSession(timeout=timeout) as http,
             http.get(
-                f"{url}/.well-known/oauth-authorization-server", allow_redirects=False
+                f"{url}/.well-known/oauth-authorization-server",
+                allow_redirects=False,
+                ssl=tls_context(),
             ) as response,
         ):
             text = await response.text(errors="replace")

@@ -50,6 +50,7 @@ def install(no_server: bool, only_needs: bool, file: Path | None, **flags: str |
             say(f"There is no service, because {manager.title} does not answer for this user.")
             say(f"  {manager.needs} There, run: chatd service install")
             say("  Otherwise run the server yourself, or restart it if it runs: chatd serve")
+            say("  Until you have an account, that prints the link at which to create one.")
     installing.lead_hooks_to(releases.command())
     releases.delete_all_but(release, earlier)
     say(f"Installed chatd {__version__} as {releases.command()}.")

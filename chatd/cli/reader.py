@@ -8,7 +8,7 @@ from chatd.cli.options import Command, Seconds, json_option, session_option, wit
 from chatd.cli.output import SILENCE, emit, report, show, tell
 from chatd.client import login as sign_in
 from chatd.client import rendering
-from chatd.client.api import Server
+from chatd.client.api import Server, given_token
 from chatd.client.following import Follower, confirm
 from chatd.common.formats import Json
 from chatd.errors import CommandError
@@ -45,7 +45,15 @@ def login(server: Server, no_browser: bool) -> None:
 def logout(server: Server) -> None:
     """Revoke and forget the sign-in."""
     ended = sign_in.logout(server, tell)
-    emit([f"Signed out of {server.url}." if ended else f"There was no sign-in to {server.url}."])
+    if not ended:
+        emit([f"There was no sign-in to {server.url}."])
+    elif "refresh_token" in ended:
+        emit([f"Signed out of {server.url}."])
+    else:
+        emit([f"Forgot the token for {server.url}. Clients that were connected with it keep it,"])
+        emit(["and it works until you revoke it in Settings."])
+    if given_token():
+        emit(["CHATD_TOKEN is set, so the commands of this shell go on working. Unset it."])
 
 
 @click.command()

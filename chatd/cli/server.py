@@ -45,7 +45,7 @@ def serve(settings: Settings) -> None:
 def _mind_the_service(settings: Settings) -> None:
     its = saved.load()
     running = f"chatd is already running as your service, at {its.url}."
-    if its.listen.port == settings.listen.port:
+    if its.listen[0].port == settings.listen[0].port:
         raise CommandError(f"{running} Use that, or first run chatd service remove.")
     report(f"{running} This is a second server.")
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import shlex
-import signal
 import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,7 +17,7 @@ from chatd.client.api import choose_url
 from chatd.common.formats import setup_invitation
 from chatd.db.locate import name_of_database
 from chatd.errors import CommandError
-from chatd.installation import data, saved
+from chatd.installation import data, saved, undoing
 from chatd.installation import service as services
 
 
@@ -40,9 +39,9 @@ def install(file: Path | None, **flags: str | None) -> None:
 @service.command()
 def status() -> None:
     """Say whether it is running, and where its settings, data and log are."""
-    if not services.manager().is_installed():
-        raise CommandError("there is no service. Run chatd service install.")
     manager, settings = services.reachable_manager(), saved.load()
+    if not manager.is_installed():
+        raise CommandError("there is no service. Run chatd service install.")
     findings = Findings()
     asyncio.run(findings.check("service", asyncio.to_thread(services.check)))
     say(f"      starts: {'at boot' if manager.starts_at_boot() else 'when you log in'}")
@@ -63,9 +62,7 @@ def remove() -> None:
 def start(
     program: Path, chosen: saved.Saved, upgrade: AbstractContextManager[None] | None = None
 ) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        # Unwinds the stack as Ctrl-C does, and so takes back what was done.
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    undoing.unwind_on_signals()
     services.install(program, chosen, say, upgrade)
     settings = chosen.settings
     if chosen.changed:

@@ -19,7 +19,7 @@ def setting_options(*names: str, file_help: str = "") -> Callable[[Command], Com
     def decorate(command: Command) -> Command:
         for name in reversed(names):
             field = Settings.model_fields[name]
-            shown = isinstance(field.default, int | float | config.Address)
+            shown = isinstance(field.default, int | float | config.Addresses)
             text = f"{field.description} [default: {field.default}]" if shown else field.description
             command = click.option(config.flag_for(name), name, metavar="VALUE", help=text)(command)
         return click.option(

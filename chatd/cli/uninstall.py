@@ -13,6 +13,7 @@ from chatd.cli.output import say, tell
 from chatd.client.api import Server, signed_in_urls
 from chatd.client.login import logout
 from chatd.config import Settings
+from chatd.db.cluster import Cluster
 from chatd.errors import CommandError
 from chatd.installation import removal, saved, service
 
@@ -30,6 +31,10 @@ def uninstall(purge: bool) -> None:
         manager = service.reachable_manager()
         if purge:
             service.require_same_settings(manager)
+    if purge and settings and (cluster := Cluster(settings.data_dir)).is_chatds():
+        # Only with the service stopped does it show whether anything else is using the data.
+        with service.paused(settings), cluster.unused():
+            pass
     if disconnect_each(installing.connected()):
         raise CommandError("chatd is still installed. Mend that, and run this again.")
     for line in _remove(settings, purge):

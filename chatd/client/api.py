@@ -34,7 +34,10 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def sign_ins_file() -> Path:
-    """Holds `last`, a URL, and `servers`, which maps each URL to its sign-in."""
+    """Holds `last`, a URL, and `servers`, which maps each URL to its sign-in.
+
+    One with no `refresh_token` is a static token.
+    """
     return platformdirs.user_config_path("chatd") / "sign-ins.json"
 
 
@@ -49,7 +52,7 @@ def tokens_to_store(answer: Json) -> Json:
 
 def is_due(sign_in: Json) -> bool:
     """For renewal, since half its token's life is over."""
-    return bool(sign_in.get("fresh_until", 0) < time.time())
+    return "refresh_token" in sign_in and sign_in.get("fresh_until", 0) < time.time()
 
 
 def stored_sign_in(url: str) -> Json | None:
@@ -88,7 +91,7 @@ def _spelled_one_way(host: str) -> str:
     return name
 
 
-def _given_token() -> str | None:
+def given_token() -> str | None:
     """CHATD_TOKEN, which people also copy from a header with its scheme."""
     token = re.sub(r"(?i)^bearer\s+", "", os.environ.get("CHATD_TOKEN", "").strip())
     if not re.fullmatch(r"[!-~]*", token):
@@ -144,7 +147,7 @@ class Server:
 
         While the server is away or the chat is off, it is the stored token as it stands.
         """
-        if token := _given_token():
+        if token := given_token():
             return token
         with suppress(Outage):
             self.check_access()
@@ -154,7 +157,7 @@ class Server:
         return float(values.get("timeout_seconds") or 0) + self._answer_seconds
 
     def _with_token(self, attempt: Callable[[str], T]) -> T:
-        if token := _given_token():
+        if token := given_token():
             try:
                 return attempt(token)
             except Refusal as refusal:
@@ -191,6 +194,8 @@ class Server:
             if not sign_in:
                 raise ended
             if sign_in["access_token"] == old_token:
+                if "refresh_token" not in sign_in:
+                    raise ended
                 # A sandbox may forbid this. Find that out before the refresh token is spent.
                 files.write(sign_ins_file(), stored)
                 form = {name: sign_in[name] for name in ("client_id", "refresh_token")}

@@ -48,13 +48,21 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool, user: s
             _revoke(server, earlier)
 
 
-def logout(server: Server, tell: Callable[[str], None]) -> bool:
-    """Return whether there was a sign-in. It is forgotten even if the server cannot revoke it.
+def keep_token(server: Server, token: str) -> None:
+    """For the commands of this machine, unless they have a sign-in of their own."""
+    with files.editing(sign_ins_file()) as stored:
+        if "refresh_token" not in stored.setdefault("servers", {}).get(server.url, {}):
+            stored["servers"][server.url] = {"access_token": token}
+        stored["last"] = server.url
+
+
+def logout(server: Server, tell: Callable[[str], None]) -> Json | None:
+    """Return the sign-in, if there was one. It is forgotten even if the server cannot revoke it.
 
     The server stays the default, so that the next send cannot go to another one in silence.
     """
     with files.editing(sign_ins_file()) as stored:
-        sign_in = stored.get("servers", {}).pop(server.url, None)
+        sign_in: Json | None = stored.get("servers", {}).pop(server.url, None)
         if sign_in:
             try:
                 _revoke(server, sign_in)
@@ -63,7 +71,7 @@ def logout(server: Server, tell: Callable[[str], None]) -> bool:
                     f"chatd: the sign-in is deleted here, but not revoked: {error} If it may have "
                     "been copied, revoke this machine's connection in Settings."
                 )
-    return sign_in is not None
+    return sign_in
 
 
 def _invite(server: Server, grant: Json, tell: Callable[[str], None], browser: bool) -> None:
@@ -90,6 +98,9 @@ def _await_decision(
 
 
 def _revoke(server: Server, sign_in: Json) -> None:
+    if "refresh_token" not in sign_in:
+        # Other machines may have the same static token.
+        return
     form = {"client_id": sign_in["client_id"], "token": sign_in["refresh_token"]}
     try:
         server.oauth("revoke", form)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from chatd import __version__
 from chatd.client.failures import Outage
+from chatd.common.trust import tls_context
 from chatd.errors import CommandError
 
 USABLE_PROXY = re.compile(r"(?i)(http://)?((?!\w+://).*@)?([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?/?")
@@ -28,8 +29,7 @@ class Transport:
         self._opener.add_handler(urllib.request.HTTPHandler())
         url = urlsplit(origin)
         if url.scheme == "https":
-            trust = ssl.create_default_context()
-            self._opener.add_handler(urllib.request.HTTPSHandler(context=trust))
+            self._opener.add_handler(urllib.request.HTTPSHandler(context=tls_context()))
         if proxy := _proxy_for(origin):
             self._opener.add_handler(urllib.request.ProxyHandler({url.scheme: proxy}))
             self._route = f"{origin} through the proxy in {url.scheme}_proxy"

@@ -16,6 +16,8 @@ from pathlib import Path
 CERTIFICATE = re.compile(rb"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----.+?-----END \1-----", re.S)
 # In a folder, OpenSSL trusts only the files that are named by the hash of their subject.
 HASHED_NAME = "[0-9a-f]" * 8 + ".[0-9]*"
+# For python.org's Python on macOS, whose OpenSSL has no file of its own.
+APPLES_FILE = "/etc/ssl/cert.pem"
 
 
 def exist() -> bool:
@@ -42,7 +44,8 @@ def _gathered() -> tuple[int, str]:
 
 def _system_file() -> str:
     system = ssl.get_default_verify_paths()
-    return os.environ.get(system.openssl_cafile_env, system.openssl_cafile)
+    usual = system.openssl_cafile if Path(system.openssl_cafile).exists() else APPLES_FILE
+    return os.environ.get(system.openssl_cafile_env, usual)
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """The private PostgreSQL cluster in `data_dir`.
 
 Any number of chatd processes may use it at once. The first one in starts it and the last one out
-stops it. Two flocks, which a crash releases, arrange that: an exclusive one on `data_dir` while
+stops it. Two flocks, which a crash releases, arrange that: an exclusive one on its log while
 starting or stopping, and a shared one on the cluster's folder for as long as a process uses it.
 """
 
@@ -15,7 +15,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -66,16 +67,6 @@ def disk_is_full(folder: Path) -> bool:
     return False
 
 
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 class Cluster:
     def __init__(self, data_dir: Path) -> None:
         self.data_dir = data_dir
@@ -108,15 +99,14 @@ class Cluster:
     def __enter__(self) -> Self:
         try:
             self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._user = ClusterUser(self._folder)
             with self._control():
-                self._postgres = self._choose_program()
+                program = self._choose_program()
                 if not self.exists():
-                    self._create()
+                    self._create(program.with_name("initdb"))
                 running = self.postmaster()
                 self._socket_dir = running.socket_dir if running else self._choose_socket_dir()
                 try:
-                    self._start()
+                    self._start(program)
                     self._use = os.open(self._folder, os.O_RDONLY)
                     fcntl.flock(self._use, fcntl.LOCK_SH)
                 except BaseException:
@@ -139,19 +129,29 @@ class Cluster:
             finally:
                 os.close(self._use)
 
+    @contextmanager
+    def unused(self) -> Iterator[None]:
+        """Keep every chatd from it, or raise if one is using it."""
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
+        except BlockingIOError:
+            raise CommandError(
+                f"a chatd is using the data in {self.data_dir}. Stop it, and try again."
+            ) from None
+        finally:
+            os.close(folder)
+
     def delete(self) -> None:
         """Unless a chatd is using it. A server that a killed one left behind is stopped first."""
         try:
-            with self._control(), _locked(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with self._control(), self.unused():
                 if running := self.postmaster():
                     self._socket_dir = running.socket_dir
                     self._stop()
                 shutil.rmtree(self._folder)
                 self._log.unlink(missing_ok=True)
-        except BlockingIOError:
-            raise CommandError(
-                f"a chatd is using the data in {self.data_dir}. Stop it, and try again."
-            ) from None
         except OSError as error:
             raise CommandError(
                 f"cannot delete {self._folder}: {error.strerror or error}. Delete it yourself."
@@ -167,13 +167,31 @@ class Cluster:
 
     def _revive(self) -> None:
         with self._control():
-            self._start()
+            # A package manager may have moved it since the last start.
+            self._start(self._choose_program())
 
     def postmaster(self) -> Postmaster | None:
         return postmaster.ready(self._folder)
 
-    def _control(self) -> AbstractContextManager[None]:
-        return _locked(self.data_dir, fcntl.LOCK_EX)
+    @contextmanager
+    def _control(self) -> Iterator[None]:
+        """Not on `data_dir` itself: on macOS that holds the sign-ins, and is locked for them."""
+        with self._opened_log() as log:
+            fcntl.flock(log, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def _opened_log(self) -> Iterator[int]:
+        log = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+        try:
+            self._user.hand_over(self._log)
+            yield log
+        finally:
+            os.close(log)
+
+    @cached_property
+    def _user(self) -> ClusterUser:
+        return ClusterUser(self._folder)
 
     def _choose_program(self) -> Path:
         versions = programs.installed("postgres")
@@ -192,7 +210,7 @@ class Cluster:
             )
         return versions[max(versions)]
 
-    def _create(self) -> None:
+    def _create(self, program: Path) -> None:
         """Build the cluster under another name, so that an interrupted start leaves no half."""
         draft = self.data_dir / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
@@ -200,7 +218,7 @@ class Cluster:
         self._user.hand_over(draft)
         flags = ["--username=chatd", "--auth=trust", "--encoding=UTF8", "--locale=C"]
         with subprocess.Popen(
-            [self._postgres.with_name("initdb"), *flags, "--data-checksums", draft],
+            [program, *flags, "--data-checksums", draft],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
@@ -227,7 +245,7 @@ class Cluster:
         self._user.hand_over(folder)
         return folder
 
-    def _start(self) -> None:
+    def _start(self, program: Path) -> None:
         began = time.monotonic()
         while not (self.postmaster() or self._leaving):
             elapsed = time.monotonic() - began
@@ -242,25 +260,21 @@ class Cluster:
             if gone:
                 if elapsed > STALE_SECONDS:
                     postmaster.remove_stale_locks(self._folder, self._socket_dir)
-                self._child = self._spawn()
+                self._child = self._spawn(program)
             time.sleep(0.05)
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
+    def _spawn(self, program: Path) -> subprocess.Popen[bytes]:
         quoted = '"{}"'.format(str(self._socket_dir).replace('"', '""'))
         chosen = options(sys.platform) | {"unix_socket_directories": quoted}
-        log = os.open(self._log, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
-        try:
-            self._user.hand_over(self._log)
+        with self._opened_log() as log:
             # In a session of its own, so that Ctrl-C reaches chatd first.
             return subprocess.Popen(
-                [self._postgres, "-D", self._folder, *(f"--{k}={v}" for k, v in chosen.items())],
+                [program, "-D", self._folder, *(f"--{k}={v}" for k, v in chosen.items())],
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
                 **self._user.process_options(),
             )
-        finally:
-            os.close(log)
 
     def _stop(self) -> None:
         """Ask for a fast shutdown, then for an immediate one. Neither loses a commit."""

@@ -49,11 +49,17 @@ def switched_to(release: Path) -> Iterator[None]:
 
 def delete_all_but(*wanted: Path | None) -> None:
     """One stays while a program runs from it, as the keepers of running clients do."""
-    lines = (process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
-    in_use = {Path(word).parent.parent.name for line in lines for word in (line or [])[:2]}
+    in_use = {Path(program).parent.parent.name for program in _running_programs()}
     for release in every():
         if release not in wanted and release.name not in in_use:
             shutil.rmtree(release, ignore_errors=True)
+
+
+def _running_programs() -> Iterator[str]:
+    for process in psutil.process_iter(["cmdline", "environ"]):
+        yield from (process.info["cmdline"] or [])[:2]
+        # A framework build of Python replaces its first argument, and keeps that here.
+        yield (process.info["environ"] or {}).get("__PYVENV_LAUNCHER__", "")
 
 
 def _link_to(release: Path) -> None:

@@ -11,7 +11,7 @@ import tomlrt
 from chatd import config
 from chatd.agents.install.documents import read_bytes
 from chatd.chat.arguments import UNSTORABLE
-from chatd.config import Address, Settings
+from chatd.config import Address, Addresses, Settings
 from chatd.errors import CommandError
 from chatd.installation import undoing
 
@@ -90,7 +90,7 @@ def written(saved: Saved) -> AbstractContextManager[None]:
 
 
 def _in_toml(value: object) -> object:
-    if isinstance(value, Address | Path):
+    if isinstance(value, Address | Addresses | Path):
         return str(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)

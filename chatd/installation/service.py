@@ -5,8 +5,8 @@ import shutil
 import sys
 import time
 import urllib.request
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def check() -> str:
 def _is_healthy(settings: Settings) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with suppress(OSError, HTTPException):
-        direct.open(f"http://{settings.listen}/healthz", timeout=HEALTH_SECONDS).close()
+        direct.open(f"http://{settings.listen[0]}/healthz", timeout=HEALTH_SECONDS).close()
         return True
     return False
 
@@ -92,9 +92,9 @@ def install(
     was_installed = found.is_installed()
     if not was_installed and read_bytes(found.file) is not None:
         raise CommandError(f"chatd did not write {found.file}. Stop that service, and delete it.")
-    if not settings.listen.port:
+    if not all(address.port for address in settings.listen):
         raise CommandError("clients could not find a service on port 0. Give listen a fixed one.")
-    settings.check_exposure(settings.listen)
+    settings.check_exposure(settings.listen[0])
     if was_installed:
         require_same_settings(found)
         variables.adopt(found.installed_job().environment, say)
@@ -132,6 +132,20 @@ def install(
         _await_health(found, settings)
 
 
+@contextmanager
+def paused(settings: Settings) -> Iterator[None]:
+    if not running_pid():
+        yield
+        return
+    (found := manager()).stop()
+    try:
+        yield
+    finally:
+        with suppress(CommandError):
+            found.start()
+            _await_health(found, settings)
+
+
 def remove() -> list[str]:
     """Return what was done and what stays, a line for each thing."""
     manager().delete_log()
@@ -165,10 +179,11 @@ def require_same_settings(found: Manager) -> None:
 
 def _require_free_address(settings: Settings) -> None:
     try:
-        sockets.bind(settings.listen, "listen").close()
-    except sockets.AddressInUse:
+        for sock in sockets.bind_all(settings.listen):
+            sock.close()
+    except sockets.AddressInUse as taken:
         raise CommandError(
-            f"{settings.listen} is already in use. If scripts/run has it, stop that with Ctrl-C "
+            f"{taken.address} is already in use. If scripts/run has it, stop that with Ctrl-C "
             "and try again: its data carries over. Otherwise pass another --listen."
         ) from None
 

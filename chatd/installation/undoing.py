@@ -1,5 +1,7 @@
 """Steps that are taken back if a later one fails, or is interrupted."""
 
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,13 +9,34 @@ from pathlib import Path
 from chatd.agents.install.documents import read_bytes, write_bytes
 from chatd.errors import CommandError
 
+ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def unwind_on_signals() -> None:
+    """The first signal unwinds the stack, and so takes back what was done. No later one counts."""
+
+    def unwind(number: int, _: object) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
+        for each in ENDINGS:
+            # Another thread may still take one.
+            signal.signal(each, lambda *_: None)
+        sys.exit(128 + number)
+
+    for each in ENDINGS:
+        signal.signal(each, unwind)
+
 
 @contextmanager
 def on_failure(undo: Callable[[], object]) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        undo()
+        # Unlike a handler, a mask also keeps a terminal's Ctrl-C from the programs that it runs.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
+        try:
+            undo()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         raise
 
 

@@ -89,11 +89,10 @@ def encrypt(
     return body
 
 
-def headers(service: str, private_key: bytes, public_url: str | None) -> dict[str, str]:
-    contact = public_url if public_url and public_url.startswith("https:") else NO_CONTACT
+def headers(service: str, private_key: bytes) -> dict[str, str]:
     expiry = (int(time.time()) // TOKEN_SECONDS + 2) * TOKEN_SECONDS
     return {
-        "Authorization": _vapid(service, private_key, contact, expiry),
+        "Authorization": _vapid(service, private_key, expiry),
         "Content-Encoding": "aes128gcm",
         "Content-Type": "application/octet-stream",
         "TTL": str(KEEP_SECONDS),
@@ -111,8 +110,8 @@ def decode(text: str) -> bytes:
 
 
 @functools.lru_cache
-def _vapid(service: str, private_key: bytes, contact: str, expiry: int) -> str:
-    claims = {"aud": f"https://{service}", "exp": expiry, "sub": contact}
+def _vapid(service: str, private_key: bytes, expiry: int) -> str:
+    claims = {"aud": f"https://{service}", "exp": expiry, "sub": NO_CONTACT}
     return f"vapid t={jwt.encode(claims, _load(private_key), 'ES256')}, k={public_key(private_key)}"
 
 

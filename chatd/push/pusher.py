@@ -27,8 +27,8 @@ MOST_IN_A_PUSH = 5
 
 
 class Pusher:
-    def __init__(self, db: Database, view: OwnerView, public_url: str | None) -> None:
-        self._db, self._view, self._public_url = db, view, public_url
+    def __init__(self, db: Database, view: OwnerView) -> None:
+        self._db, self._view = db, view
         self._subscribed = asyncio.Event()
 
     async def subscribe(self, caller: Caller, subscription: Subscription) -> None:
@@ -66,9 +66,7 @@ class Pusher:
         alerts, account = await self._view.alerts(turn.caller), turn.caller.account
         try:
             if news := turn.told.news(alerts):
-                await posting.post(
-                    _content(news), turn.subscription, turn.private_key, self._public_url
-                )
+                await posting.post(_content(news), turn.subscription, turn.private_key)
         except posting.Gone:
             await subscriptions.end(self._db, turn.caller, turn.subscription.endpoint)
             log.info("push subscription ended by its service: account=%s", account)

@@ -84,7 +84,7 @@ async def _run(
                 serving(metrics_app.create(db), scraped),
                 serving(application, listening) as runner,
             ):
-                _announce(settings, location, listening[0], setup_token)
+                _announce(settings, location, listening, setup_token)
                 await stop.wait()
                 systemd.notify("STOPPING=1")
                 for site in runner.sites:
@@ -98,11 +98,13 @@ async def _run(
 
 
 def _announce(
-    settings: Settings, location: Location, sock: socket.socket, setup_token: str | None
+    settings: Settings, location: Location, listening: list[socket.socket], setup_token: str | None
 ) -> None:
-    address = sockets.address_of(sock)
+    address, *others = map(sockets.address_of, listening)
     url = settings.public_url or f"http://{address}"
     log.info("chatd %s is listening on %s, with %s", __version__, address, location)
+    for other in others:
+        log.info("and on %s", other)
     log.info("agents connect to %s/mcp", url)
     if setup_token:
         print(setup_invitation(url, setup_token), flush=True)

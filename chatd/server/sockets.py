@@ -4,10 +4,11 @@ import errno
 import logging
 import resource
 import socket
+import sys
 from contextlib import suppress
 
 from chatd.common import descriptors
-from chatd.config import Address, Settings
+from chatd.config import Address, Addresses, Settings
 from chatd.errors import CommandError
 from chatd.server import systemd
 
@@ -17,14 +18,20 @@ log = logging.getLogger(__name__)
 BACKLOG = 4096
 # What to ask for where the hard limit is "unlimited", as on macOS.
 ENOUGH_DESCRIPTORS = 65_536
+# From ip(7). Python's socket module lacks it.
+IP_FREEBIND = 15
 
 
 class AddressInUse(CommandError):
-    pass
+    def __init__(self, address: Address, setting: str) -> None:
+        super().__init__(
+            f"{address} is already in use. Stop what listens there, or change {setting}."
+        )
+        self.address = address
 
 
 def listening(settings: Settings) -> list[socket.socket]:
-    """The sockets that systemd passed, or else one bound to `listen`."""
+    """The sockets that systemd passed, or else those bound to `listen`."""
     passed = systemd.passed_sockets()
     for sock in passed:
         if sock.family == socket.AF_UNIX:
@@ -32,21 +39,30 @@ def listening(settings: Settings) -> list[socket.socket]:
         settings.check_exposure(address_of(sock))
     if passed:
         return passed
-    settings.check_exposure(settings.listen)
-    return [bind(settings.listen, "listen")]
+    settings.check_exposure(settings.listen[0])
+    return bind_all(settings.listen)
 
 
-def bind(address: Address, setting: str) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+def bind_all(addresses: Addresses) -> list[socket.socket]:
+    """Any but the first may be yet to come, as that of Docker's bridge is at boot."""
+    return [bind(each, "listen", may_be_absent=each != addresses[0]) for each in addresses]
+
+
+def bind(address: Address, setting: str, *, may_be_absent: bool = False) -> socket.socket:
+    sock = socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET)
     try:
-        return socket.create_server(
-            address, family=family, backlog=BACKLOG, dualstack_ipv6=address.host == "::"
-        )
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sock.family == socket.AF_INET6:
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, address.host != "::")
+        if may_be_absent and sys.platform == "linux":
+            sock.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)
+        sock.bind(address)
+        sock.listen(BACKLOG)
+        return sock
     except OSError as error:
+        sock.close()
         if error.errno == errno.EADDRINUSE:
-            raise AddressInUse(
-                f"{address} is already in use. Stop what listens there, or change {setting}."
-            ) from None
+            raise AddressInUse(address, setting) from None
         raise CommandError(
             f"cannot listen on {address}: {error.strerror}. Change {setting}."
         ) from None

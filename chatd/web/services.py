@@ -22,7 +22,7 @@ class Services:
         self.chat = Chat(db, settings)
         self.bearers = Bearers(db)
         self.dispatcher = Dispatcher(self.chat)
-        self.pusher = Pusher(db, self.chat.owner_view, settings.public_url)
+        self.pusher = Pusher(db, self.chat.owner_view)
         # By address and never by account, so that a stranger cannot lock the owner out.
         self.password_guesses = Throttle(10, "Too many wrong passwords came from this address.")
         self.code_guesses = Throttle(10, "Too many wrong codes came from this address.")

@@ -61,7 +61,9 @@ class Device:
         )
         await self.answering.wait()
         status = self.answers.pop(0) if self.answers else 201
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
+        return web.json_response(
+            {"reason": "BadJwtToken"}, status=status, headers={"Location": "/elsewhere"}
+        )
 
     async def told(self, count):
         """The texts of each push, once there are so many."""

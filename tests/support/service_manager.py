@@ -8,6 +8,7 @@ import os
 import plistlib
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -44,6 +45,13 @@ def running():
     return None
 
 
+def forget_signals():
+    """A real manager's job inherits none from whoever asked for it, pending or blocked."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(file):
     command, environment = job_in(Path(file))
     with (STATE / "log").open("a") as log:
@@ -55,6 +63,7 @@ def start(file):
             stdout=log,
             stderr=log,
             start_new_session=True,
+            preexec_fn=forget_signals,
         )
     PID.write_text(str(process.pid))
 

@@ -194,10 +194,13 @@ def _save(client: Connectable, documents: dict[Path, Document]) -> Iterator[str]
 
 def launcher_text() -> str:
     values = {
-        "CONFIG_HOME": sign_ins_file().parents[1],
         "STATE_HOME": paths.state_home(),
         "SESSIONS": paths.sessions_folder().parent,
         "CHATD": chatd_command(),
     }
+    words = {name: in_shell(path) for name, path in values.items()}
+    # On macOS the two are apart, unless the variable is set. It must then stay empty.
+    folder = launcher_file().parent
+    words["CONFIG_HOME"] = in_shell(folder.parent) if folder == sign_ins_file().parent else "''"
     template = Path(__file__).with_name("launcher.sh").read_text()
-    return re.sub(r"@([A-Z_]+)@", lambda name: in_shell(values[name[1]]), template)
+    return re.sub(r"@([A-Z_]+)@", lambda name: words[name[1]], template)

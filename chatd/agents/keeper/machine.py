@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from chatd.agents import paths
+from chatd.agents import paths, processes
 from chatd.client import files
 from chatd.errors import CommandError
 
@@ -69,7 +69,7 @@ def locks() -> str:
 def boot() -> int:
     """Stands for the running kernel, which containers share. It is 0 on macOS."""
     with suppress(OSError):
-        return zlib.crc32(Path("/proc/sys/kernel/random/boot_id").read_bytes())
+        return zlib.crc32((processes.PROC / "sys/kernel/random/boot_id").read_bytes())
     return 0
 
 
