@@ -171,22 +171,13 @@ async def test_what_an_administrator_added_does_not_spoil_a_restore(tenant, chat
     assert await sql(as_admin, "SELECT to_regclass('pg_stat_statements') IS NOT NULL")
 
 
-@pytest.mark.parametrize(
-    ("additions", "named"),
-    [
-        ("ALTER TABLE claims OWNER TO chatd", "public.claims has another owner"),
-        (
-            "CREATE EXTENSION pg_trgm; CREATE INDEX own ON messages USING gin (body gin_trgm_ops)",
-            "index own depends on operator class gin_trgm_ops",
-        ),
-    ],
-)
-async def test_a_backup_that_would_not_restore_fails_at_once(tenant, chatd, additions, named):
+async def test_a_backup_that_would_not_restore_fails_at_once(tenant, chatd):
     url, as_admin = tenant()
     await migrate(url)
-    for addition in additions.split(";"):
-        await sql(as_admin, addition)
-    assert named in await chatd.fails("backup", "saved", "--database-url", url)
+    await sql(as_admin, "CREATE EXTENSION pg_trgm")
+    await sql(as_admin, "CREATE INDEX own ON messages USING gin (body gin_trgm_ops)")
+    refusal = await chatd.fails("backup", "saved", "--database-url", url)
+    assert "index own depends on operator class gin_trgm_ops" in refusal
     assert not (chatd.home / "saved").exists()
 
 

@@ -1,12 +1,17 @@
 """A backup and a restore leave alone what another program keeps beside chatd's tables."""
 
+import asyncio
+import os
 import subprocess
 
 import pytest
 
+from chatd.config import Settings
 from chatd.db import ownership
 from chatd.db.connecting import command_connection
 from chatd.db.migrate import migrate, names_in
+from chatd.errors import CommandError
+from chatd.installation import data
 from tests.support.databases import FIXTURES, load, sql, tool
 
 each_release = pytest.mark.parametrize(
@@ -113,8 +118,10 @@ async def test_a_name_that_only_another_release_has_is_not_chatds(url, chatd):
             "CREATE TRIGGER audit AFTER DELETE ON accounts EXECUTE FUNCTION audit()",
             "trigger audit",
         ),
+        ("CREATE PUBLICATION feed FOR TABLE messages", "publication feed"),
+        ("CREATE STATISTICS mix ON seq, topic FROM messages", "statistics object mix"),
     ],
-    ids=["view", "key", "type", "trigger"],
+    ids=["view", "key", "type", "trigger", "publication", "statistics"],
 )
 async def test_one_that_depends_on_chatds_stops_a_restore(url, chatd, addition, named):
     await chatd.ok("backup", "saved")
@@ -122,3 +129,59 @@ async def test_one_that_depends_on_chatds_stops_a_restore(url, chatd, addition, 
     refusal = await chatd.fails("restore", "saved", "--replace")
     assert (named in refusal, "nothing was changed" in refusal) == (True, True)
     assert await sql(url, "SELECT finished_at FROM cleanup_state")
+
+
+@pytest.mark.parametrize("release", FIXTURES[-1:], ids=lambda path: path.stem)
+async def test_an_upgrade_that_could_not_be_taken_back_is_not_begun(url, folder):
+    await run(url, "CREATE VIEW report AS SELECT seq FROM messages")
+    settings = Settings(database_url=url, data_dir=str(folder / "data"))
+
+    def upgrade():
+        with data.migrated(settings, print, is_upgrade=True):
+            raise CommandError("the service did not start")
+
+    with pytest.raises(CommandError, match="view report"):
+        await asyncio.to_thread(upgrade)
+    assert await asyncio.to_thread(data.is_behind, settings)
+
+
+@each_release
+async def test_a_table_of_chatds_with_another_owner_is_restored(url, chatd, release):
+    role = f"other_{os.getpid()}_{FIXTURES.index(release) if release else 'current'}"
+    await run(url, f"CREATE ROLE {role}; ALTER TABLE messages OWNER TO {role}; {OTHERS}")
+    subprocess.run([tool("pg_dump"), "-Fc", "-f", chatd.home / "whole", url], check=True)
+    count = await sql(url, "SELECT count(*) FROM messages")
+    await chatd.ok("restore", "whole", "--replace")
+    assert await sql(url, "SELECT count(*) FROM messages") == count
+
+
+@pytest.mark.parametrize("release", [None])
+@pytest.mark.parametrize("schema", ["public", "logs"])
+async def test_anothers_trigger_is_left_out_of_a_backup(url, chatd, postgres, schema):
+    triggers = "SELECT count(*) FROM pg_trigger WHERE NOT tgisinternal"
+    own = await sql(url, triggers)
+    await run(
+        url,
+        f"CREATE SCHEMA logs; CREATE FUNCTION {schema}.audit() RETURNS trigger "
+        "LANGUAGE plpgsql AS 'BEGIN END';"
+        f"CREATE TRIGGER audit AFTER DELETE ON accounts EXECUTE FUNCTION {schema}.audit()",
+    )
+    await chatd.ok("backup", "saved")
+    await chatd.ok("restore", "saved", "--database-url", new := postgres.new_database())
+    assert await sql(new, triggers) == own
+
+
+@pytest.mark.parametrize("release", [None])
+async def test_a_backup_mends_a_database_that_has_lost_its_list_of_migrations(url, chatd):
+    await chatd.ok("backup", "saved")
+    await run(url, "DROP TABLE _yoyo_migration")
+    await chatd.ok("restore", "saved", "--replace")
+    assert await migrate(url) == []
+
+
+@pytest.mark.parametrize("release", FIXTURES[:1], ids=lambda path: path.stem)
+async def test_anothers_numbering_beside_the_first_release_stays(url, chatd):
+    await chatd.ok("backup", "saved")
+    await run(url, "CREATE TABLE numbering AS SELECT 7")
+    assert "numbering is not chatd's" in await chatd.fails("restore", "saved", "--replace")
+    assert await sql(url, "TABLE numbering") == 7

@@ -54,16 +54,8 @@ async def _require_restorable(connection: Direct, names: Collection[str]) -> Non
             "the backup would miss chatd's tables, because another schema comes before theirs in "
             "this user's search_path. Put theirs first."
         )
-    if name := await connection.fetchval(
-        f"SELECT target FROM ({ownership.objects(names)}) AS objects "
-        "WHERE owner <> (SELECT relowner FROM pg_class WHERE oid = 'accounts'::regclass)"
-    ):
-        raise CommandError(
-            f"a backup would not restore, because {name} has another owner than chatd's other "
-            "tables. Give it to chatd's user."
-        )
     if tie := await connection.fetchval(
-        f"SELECT tie FROM ({ownership.ties(names)}) AS ties WHERE needs_theirs"
+        f"SELECT tie FROM ({ownership.ties(names)}) AS ties WHERE spoils_backups"
     ):
         raise CommandError(
             f"a backup would not restore, because {tie}, which is not chatd's. Drop the first, or "

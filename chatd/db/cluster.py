@@ -99,8 +99,8 @@ class Cluster:
     def __enter__(self) -> Self:
         try:
             self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            program = self._choose_program()
             with self._control():
-                program = self._choose_program()
                 if not self.exists():
                     self._create(program.with_name("initdb"))
                 running = self.postmaster()

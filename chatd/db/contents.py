@@ -1,7 +1,7 @@
 """Picks what is chatd's from a backup. An earlier release saved other programs' objects too."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,19 +39,30 @@ def read(pg_restore: Path, source: Path, failure: str) -> Contents:
 
 
 def _select(listing: str, schema: str, owner: str, names: Collection[str]) -> Iterator[str]:
-    named = re.compile(
-        rf"(TABLE|VIEW|SEQUENCE|TYPE|FUNCTION) {re.escape(schema)} (.+) {re.escape(owner)}"
-    )
     entries = ENTRY.findall(listing)
-    ours: set[str] = set()
+    named = _named(entries, schema, owner, names)
     schemas = {number for number, text, _ in entries if text.startswith("SCHEMA ")}
+    ours: set[str] = set()
     for number, text, depends_on in entries:
-        if found := named.fullmatch(text):
-            kind, name = found.groups()
-            is_ours = (SCHEMAS_AND_SPACES.sub("", name) if kind == "FUNCTION" else name) in names
-        else:
-            wholes = set(depends_on.split()) - schemas
-            is_ours = bool(PART.match(text) and wholes and wholes <= ours)
-        if is_ours:
+        wholes = set(depends_on.split()) - schemas
+        # A trigger needs its table and its function, and another's function may not be listed.
+        enough = 2 if text.startswith("TRIGGER ") else 1
+        if number in named or (PART.match(text) and len(wholes) >= enough and wholes <= ours):
             ours.add(number)
             yield f"{number}\n"
+
+
+def _named(
+    entries: Iterable[tuple[str, ...]], schema: str, owner: str, names: Collection[str]
+) -> set[str]:
+    """Nothing is quoted, so `accounts old chatd` could be either table. The usual owner's wins."""
+    entry = re.compile(
+        rf"(?:TABLE|VIEW|SEQUENCE|TYPE|FUNCTION) {re.escape(schema)} (\w+(?:\(.*\))?) (.+)"
+    )
+    numbers: dict[str, str] = {}
+    for number, text, _ in entries:
+        if found := entry.fullmatch(text):
+            name = SCHEMAS_AND_SPACES.sub("", found[1])
+            if name in names and (found[2] == owner or name not in numbers):
+                numbers[name] = number
+    return set(numbers.values())

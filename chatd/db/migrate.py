@@ -57,7 +57,13 @@ async def pending(connection: Direct) -> list[str]:
 
 async def names_in(connection: Direct) -> frozenset[str]:
     """Of the objects that are chatd's, by the release that the database is at."""
-    return ownership.names_after(await _applied(connection))
+    names = ownership.names_after(applied := await _applied(connection))
+    # The first release has this table only once a restore has added it, with its function.
+    if "0006_numbering" in applied or await connection.fetchval(
+        "SELECT to_regproc('move_numbering')"
+    ):
+        return names
+    return names - {"numbering"}
 
 
 async def _applied(connection: Direct) -> set[str]:
@@ -142,7 +148,7 @@ def _apply(url: str) -> None:
     except psycopg.Error as error:
         # Class 42 is a name that is taken, or a right that is missing.
         advice = (
-            "chatd needs a database of its own, owned by the user that it connects as."
+            "Give chatd a database of its own, owned by the user that it connects as."
             if (error.sqlstate or "").startswith("42")
             else "Nothing was changed. See PostgreSQL's log."
         )

@@ -110,14 +110,18 @@ def ties(names: Collection[str]) -> str:
             UNION
             SELECT classid, objid FROM pg_depend JOIN ours ON (refclassid, refobjid) = (class, id)
             WHERE deptype IN ('a', 'i')
+                AND classid NOT IN ('pg_publication_rel'::regclass, 'pg_statistic_ext'::regclass)
         )
-        SELECT (classid, objid) IN (TABLE ours) AS needs_theirs, format(
+        SELECT format(
             '%s depends on %s',
             pg_describe_object(classid, objid, objsubid),
             pg_describe_object(refclassid, refobjid, 0)
-        ) AS tie FROM pg_depend
+        ) AS tie,
+        -- A restore leaves out another's trigger.
+        (classid, objid) IN (TABLE ours) AND classid <> 'pg_trigger'::regclass AS spoils_backups
+        FROM pg_depend
         -- A lower id is built in.
-        WHERE deptype = 'n' AND refobjid >= 16384
+        WHERE deptype IN ('n', 'a') AND refobjid >= 16384
             AND refclassid NOT IN ('pg_namespace'::regclass, 'pg_language'::regclass)
             AND ((classid, objid) IN (TABLE ours)) <> ((refclassid, refobjid) IN (TABLE ours))
     """

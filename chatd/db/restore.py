@@ -17,6 +17,7 @@ from chatd.errors import CommandError
 LEFT_OUT = ("owner", "tablespaces")
 # pg_restore 17 and later begin with this, and earlier servers refuse it.
 TOO_NEW = b"SET transaction_timeout = 0;\n"
+UNTIE = "chatd did not make the first. Drop it, and make it again afterwards."
 
 # The connections of running instances. Another program's, such as a backup's, is waited for.
 INSTANCES = f"""
@@ -50,8 +51,7 @@ BEGIN
     END LOOP;
     SELECT tie INTO obstacle FROM ({ties}) AS ties;
     IF FOUND THEN
-        RAISE '%, and only one of them is chatd''s. Drop the first, and make it again afterwards',
-            obstacle;
+        RAISE '%. {untie}', obstacle;
     END IF;
 END $$;
 SET LOCAL lock_timeout = 0;
@@ -82,11 +82,11 @@ UPDATE numbering SET origin = 'a backup';
 SELECT move_numbering();
 {carry_over}
 {revoke}
+ANALYZE accounts, messages;
 -- Their statements were planned for tables that are gone, and their waits must look again.
 SELECT pg_stat_clear_snapshot();
 SELECT pg_terminate_backend(pid) FROM {instances};
 COMMIT;
-ANALYZE accounts, messages;
 """
 
 
@@ -103,7 +103,7 @@ async def restore(url: str, source: Path, *, replace: bool) -> None:
             script: list[str | Path] = [pg_restore, *only_ours, "--file=-", "--", source]
             # A dry run, so that a bad file takes no lock and is not answered with "pass --replace".
             dump_tools.run(script, failure, stdout=subprocess.DEVNULL)
-            names = await migrate.names_in(connection)
+            names = await _names_to_replace(connection, saved)
             if taken := await connection.fetchval(
                 f"SELECT target FROM ({ownership.objects(saved.names - names)}) AS objects"
             ):
@@ -115,6 +115,22 @@ async def restore(url: str, source: Path, *, replace: bool) -> None:
                 await _require_unused(connection, names)
         if error := _load(psql, url, script, saved, names):
             raise CommandError(f"{failure}: {error}")
+
+
+async def find_obstacle(url: str) -> str | None:
+    """What would stop a restore over this database, and what to do about it."""
+    async with command_connection(url) as connection:
+        ties = ownership.ties(await migrate.names_in(connection))
+        tie = await connection.fetchval(f"SELECT tie FROM ({ties}) AS ties")
+    return f"{tie}. {UNTIE}" if tie else None
+
+
+async def _names_to_replace(connection: Direct, saved: contents.Contents) -> frozenset[str]:
+    has_lost_its_migrations = await connection.fetchval(
+        "SELECT to_regclass('_yoyo_migration') IS NULL FROM pg_attribute "
+        "WHERE attrelid = to_regclass('accounts') AND attname = 'latest_seq'"
+    )
+    return saved.names if has_lost_its_migrations else await migrate.names_in(connection)
 
 
 def _load(
@@ -164,6 +180,7 @@ def _begin(names: Collection[str]) -> str:
     return BEGIN.format(
         ours=ownership.objects(names),
         ties=ownership.ties(names),
+        untie=UNTIE,
         save=replaced.SAVE,
         instances=INSTANCES,
     )

@@ -14,7 +14,7 @@ from chatd.db.cluster import Cluster
 from chatd.db.connecting import command_connection
 from chatd.db.locate import locate
 from chatd.db.pool import Database
-from chatd.db.restore import restore
+from chatd.db.restore import find_obstacle, restore
 from chatd.errors import CommandError
 from chatd.installation.undoing import on_failure
 from chatd.server import trial
@@ -61,6 +61,7 @@ def migrated(settings: Settings, say: Callable[[str], None], *, is_upgrade: bool
     def go_back() -> None:
         with locate(settings, create=False) as location:
             if _pending(location.url, settings) != pending:
+                say("The upgrade has failed. Restoring the backup.")
                 asyncio.run(restore(location.url, _backup_file(settings, pending), replace=True))
                 say("Restored the backup.")
 
@@ -70,6 +71,8 @@ def migrated(settings: Settings, say: Callable[[str], None], *, is_upgrade: bool
             if is_upgrade or pending:
                 back_up(settings, say)
             if pending and not migrate.is_everything(pending):
+                if obstacle := asyncio.run(find_obstacle(location.url)):
+                    raise CommandError(f"an upgrade could not be taken back, because {obstacle}")
                 steps.enter_context(trial.held(settings.data_dir))
                 steps.enter_context(on_failure(go_back))
             asyncio.run(migrate.migrate(location.url))

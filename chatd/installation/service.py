@@ -94,7 +94,7 @@ def install(
         raise CommandError(f"chatd did not write {found.file}. Stop that service, and delete it.")
     if not all(address.port for address in settings.listen):
         raise CommandError("clients could not find a service on port 0. Give listen a fixed one.")
-    settings.check_exposure(settings.listen[0])
+    settings.check_listen()
     if was_installed:
         require_same_settings(found)
         variables.adopt(found.installed_job().environment, say)

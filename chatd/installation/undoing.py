@@ -36,6 +36,9 @@ def on_failure(undo: Callable[[], object]) -> Iterator[None]:
         try:
             undo()
         finally:
+            # The program is ending already, and must still say why.
+            for each in signal.sigpending().intersection(ENDINGS):
+                signal.sigwait([each])
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
         raise
 
