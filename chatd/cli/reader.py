@@ -44,14 +44,7 @@ def login(server: Server, no_browser: bool) -> None:
 @with_server
 def logout(server: Server) -> None:
     """Revoke and forget the sign-in."""
-    ended = sign_in.logout(server, tell)
-    if not ended:
-        emit([f"There was no sign-in to {server.url}."])
-    elif "refresh_token" in ended:
-        emit([f"Signed out of {server.url}."])
-    else:
-        emit([f"Forgot the token for {server.url}. Clients that were connected with it keep it,"])
-        emit(["and it works until you revoke it in Settings."])
+    emit(sign_in.logout(server, tell) or [f"There was no sign-in to {server.url}."])
     if given_token():
         emit(["CHATD_TOKEN is set, so the commands of this shell go on working. Unset it."])
 

@@ -54,8 +54,7 @@ def _settings_of_own_server(purge: bool) -> Settings | None:
 def _remove(settings: Settings | None, purge: bool) -> Iterator[str]:
     # First, while the service can still revoke them.
     for url in signed_in_urls():
-        logout(Server(url), tell)
-        yield f"Signed out of {url}."
+        yield from logout(Server(url), tell)
     yield from service.remove()
     if settings:
         yield from removal.of_the_server(settings, purge=purge)

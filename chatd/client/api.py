@@ -34,10 +34,7 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def sign_ins_file() -> Path:
-    """Holds `last`, a URL, and `servers`, which maps each URL to its sign-in.
-
-    One with no `refresh_token` is a static token.
-    """
+    """Holds `last`, a URL, and for each URL its sign-in in `servers` or a token in `tokens`."""
     return platformdirs.user_config_path("chatd") / "sign-ins.json"
 
 
@@ -55,14 +52,19 @@ def is_due(sign_in: Json) -> bool:
     return "refresh_token" in sign_in and sign_in.get("fresh_until", 0) < time.time()
 
 
+def sign_ins(stored: Json) -> dict[str, Json]:
+    """By URL. Where there is none, a static token stands in, which has no `refresh_token`."""
+    tokens = {url: {"access_token": token} for url, token in stored.get("tokens", {}).items()}
+    return {**tokens, **stored.get("servers", {})}
+
+
 def stored_sign_in(url: str) -> Json | None:
     """Only ever that server's own, so a token goes nowhere but to its issuer."""
-    sign_in: Json | None = files.read(sign_ins_file()).get("servers", {}).get(url)
-    return sign_in
+    return sign_ins(files.read(sign_ins_file())).get(url)
 
 
 def signed_in_urls() -> list[str]:
-    return list(files.read(sign_ins_file()).get("servers", {}))
+    return list(sign_ins(files.read(sign_ins_file())))
 
 
 def sign_in_to(url: str) -> Json:
@@ -190,7 +192,7 @@ class Server:
             f"the sign-in to {self.url} was revoked or has lapsed. Run chatd login.",
         )
         with files.editing(sign_ins_file()) as stored:
-            sign_in = stored.get("servers", {}).get(self.url)
+            sign_in = sign_ins(stored).get(self.url)
             if not sign_in:
                 raise ended
             if sign_in["access_token"] == old_token:
@@ -205,7 +207,10 @@ class Server:
                 except Refusal as refusal:
                     if refusal.code not in ("invalid_grant", "invalid_client"):
                         raise
-                    raise ended from None
+                    if self.url not in stored.get("tokens", {}):
+                        raise ended from None
+                    del stored["servers"][self.url]
+                    return str(stored["tokens"][self.url])
                 sign_in |= tokens_to_store(answer)
             return str(sign_in["access_token"])
 

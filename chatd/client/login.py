@@ -41,6 +41,7 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool, user: s
     with files.editing(sign_ins_file()) as stored:
         earlier = stored.setdefault("servers", {}).get(server.url)
         stored["servers"][server.url] = {"client_id": client_id, **tokens_to_store(tokens)}
+        stored.get("tokens", {}).pop(server.url, None)
         stored["last"] = server.url
     if earlier:
         # Nothing holds its tokens now. If this fails, the owner can still revoke it in Settings.
@@ -49,21 +50,21 @@ def login(server: Server, tell: Callable[[str], None], *, browser: bool, user: s
 
 
 def keep_token(server: Server, token: str) -> None:
-    """For the commands of this machine, unless they have a sign-in of their own."""
+    """For the commands of this machine, while they have no sign-in of their own."""
     with files.editing(sign_ins_file()) as stored:
-        if "refresh_token" not in stored.setdefault("servers", {}).get(server.url, {}):
-            stored["servers"][server.url] = {"access_token": token}
+        stored.setdefault("tokens", {})[server.url] = token
         stored["last"] = server.url
 
 
-def logout(server: Server, tell: Callable[[str], None]) -> Json | None:
-    """Return the sign-in, if there was one. It is forgotten even if the server cannot revoke it.
+def logout(server: Server, tell: Callable[[str], None]) -> list[str]:
+    """Say what was done, if anything. A sign-in is forgotten even if the server cannot revoke it.
 
     The server stays the default, so that the next send cannot go to another one in silence.
     """
+    done = []
     with files.editing(sign_ins_file()) as stored:
-        sign_in: Json | None = stored.get("servers", {}).pop(server.url, None)
-        if sign_in:
+        if sign_in := stored.get("servers", {}).pop(server.url, None):
+            done.append(f"Signed out of {server.url}.")
             try:
                 _revoke(server, sign_in)
             except CommandError as error:
@@ -71,7 +72,10 @@ def logout(server: Server, tell: Callable[[str], None]) -> Json | None:
                     f"chatd: the sign-in is deleted here, but not revoked: {error} If it may have "
                     "been copied, revoke this machine's connection in Settings."
                 )
-    return sign_in
+        # It is not revoked, since other machines may have it too.
+        if stored.get("tokens", {}).pop(server.url, None):
+            done.append(f"Forgot the token for {server.url}. To end it, revoke it in Settings.")
+    return done
 
 
 def _invite(server: Server, grant: Json, tell: Callable[[str], None], browser: bool) -> None:
@@ -98,9 +102,6 @@ def _await_decision(
 
 
 def _revoke(server: Server, sign_in: Json) -> None:
-    if "refresh_token" not in sign_in:
-        # Other machines may have the same static token.
-        return
     form = {"client_id": sign_in["client_id"], "token": sign_in["refresh_token"]}
     try:
         server.oauth("revoke", form)
