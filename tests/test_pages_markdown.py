@@ -41,6 +41,8 @@ from chatd.web.pages.markdown import draw
         ("[docs](https://münchen.example)", 'title="https://xn--mnchen-3ya.example"'),
         ("[docs](<https://a.example/a b[1]c>)", 'href="https://a.example/a%20b%5B1%5Dc"'),
         ("@@ -1 +1 @@\n a\n\n-    x = 1\n-  y", "-    x = 1\n-  y</code>"),
+        ("@@ -1 +1 @@\n-a\n+b\n\n@api see **this**", "<strong>this</strong>"),
+        ("@@ -1 +1,2 @@\n-a\n+b\n+c\n\n- One **point**\n- Two", "<strong>point</strong>"),
         ("+ a\n+   b\n+ c", "+ a\n+   b\n+ c</code>"),
         (r"**C:\dir\** ok", r"<strong>C:\dir\</strong> ok"),
         ("  a: 1\n  b: 2", ">  a: 1\n  b: 2"),

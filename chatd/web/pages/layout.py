@@ -27,6 +27,8 @@ SUSPECT = re.compile(
 )
 # A sign before an indented line, which a list would not keep.
 SIGNED = re.compile(r"^(?:\+ |- {3,}\S)", re.MULTILINE)
+HUNK = re.compile(r"@@ -\d+(?:,(\d{1,6}))? \+\d+(?:,(\d{1,6}))? @@")
+IN_DIFF = re.compile(r"[-+ ]|@@|$")
 # These keep their layout by themselves.
 APART = ("fence", "table_open")
 
@@ -65,7 +67,7 @@ def _passages(tokens: Sequence[Token], lines: Sequence[str]) -> list[Passage]:
             while end - 1 > start and not lines[end - 1].strip():
                 end -= 1
             own = lines[start:end]
-            if not (passages and _goes_on(passages[-1], token, start, own)):
+            if not (passages and _goes_on(passages[-1], token, start, end, lines)):
                 passages.append(Passage(start, end, []))
             passages[-1].end = end
             passages[-1].is_diff |= token.type != "fence" and any(each[:2] == "@@" for each in own)
@@ -73,10 +75,26 @@ def _passages(tokens: Sequence[Token], lines: Sequence[str]) -> list[Passage]:
     return passages
 
 
-def _goes_on(passage: Passage, block: Token, start: int, lines: Sequence[str]) -> bool:
-    if passage.is_diff and all(line[:1] in " -+@" for line in lines):
-        return True
+def _goes_on(passage: Passage, block: Token, start: int, end: int, lines: Sequence[str]) -> bool:
+    own = lines[start:end]
+    if passage.is_diff and all(IN_DIFF.match(line) for line in own):
+        return (
+            passage.end == start
+            or own[0].startswith("@@")
+            or not _ends_a_hunk(lines[passage.start : passage.end])
+        )
     return passage.end == start and {block.type, passage.tokens[0].type}.isdisjoint(APART)
+
+
+def _ends_a_hunk(lines: Sequence[str]) -> bool:
+    """Whether the last hunk has just as many lines as its head says."""
+    old = new = 0
+    for line in lines:
+        if head := HUNK.match(line):
+            old, new = int(head[1] or 1), int(head[2] or 1)
+        else:
+            old, new = old - (line[:1] != "+"), new - (line[:1] != "-")
+    return old == new == 0
 
 
 def _is_laid_out(passage: Passage, lines: Sequence[str]) -> bool:
