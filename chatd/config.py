@@ -151,6 +151,12 @@ class Settings(BaseModel):
     def url(self) -> str:
         return self.public_url or f"http://{self.listen[0]}"
 
+    def check_listen(self) -> None:
+        """A later address may be a container's way in, but not every network's."""
+        for address in self.listen:
+            if address == self.listen[0] or address.host in ("0.0.0.0", "::"):
+                self.check_exposure(address)
+
     def check_exposure(self, address: Address) -> None:
         if address.host not in LOOPBACK_HOSTS and not self.public_url:
             raise CommandError(

@@ -107,7 +107,8 @@ async def test_a_data_folder_that_postgresql_cannot_reach(chatd, folder):
 
 
 async def test_listening_beyond_loopback_needs_a_public_url(chatd):
-    assert "needs public_url" in await chatd.fails("serve", "--listen=0.0.0.0:0")
+    for listen in ("0.0.0.0:0", "127.0.0.1:0,0.0.0.0:0", "127.0.0.1:0,[::]:0"):
+        assert "needs public_url" in await chatd.fails("serve", f"--listen={listen}")
 
 
 async def test_a_stalled_cluster_does_not_stall_the_one_who_checks_on_it(folder):

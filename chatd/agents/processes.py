@@ -72,4 +72,5 @@ def is_running(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)
+        # It took the signal above, so one that cannot be found is only hidden.
+        return not isinstance(error, psutil.ZombieProcess)

@@ -148,10 +148,10 @@ async def _cleanup(db: Database, settings: Settings) -> str:
 
 
 async def _public_url(settings: Settings) -> str:
-    settings.check_exposure(settings.listen[0])
+    settings.check_listen()
     if not (url := settings.public_url):
-        whom = "its pages to this machine" if settings.listen[1:] else "this machine"
-        return f"unset, so chatd serves {whom} only, on {settings.listen}"
+        whom = "whoever reaches it" if settings.listen[1:] else "this machine only"
+        return f"unset, so chatd serves {whom}, on {settings.listen}"
     if url.startswith("http:") and URL(url).host not in LOOPBACK_HOSTS:
         raise CommandError(
             f"{url} is plain HTTP, so tokens travel in clear and some clients refuse to sign in. "

@@ -39,7 +39,7 @@ def listening(settings: Settings) -> list[socket.socket]:
         settings.check_exposure(address_of(sock))
     if passed:
         return passed
-    settings.check_exposure(settings.listen[0])
+    settings.check_listen()
     return bind_all(settings.listen)
 
 
