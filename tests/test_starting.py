@@ -107,6 +107,8 @@ async def test_a_data_folder_that_postgresql_cannot_reach(chatd, folder):
 
 
 async def test_listening_beyond_loopback_needs_a_public_url(chatd):
+    # No server could start on this, so one that misses the refusal does not stay open.
+    chatd.env["CHATD_DATA_DIR"] = "/dev/null/data"
     for listen in ("0.0.0.0:0", "127.0.0.1:0,0.0.0.0:0", "127.0.0.1:0,[::]:0"):
         assert "needs public_url" in await chatd.fails("serve", f"--listen={listen}")
 
