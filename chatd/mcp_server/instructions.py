@@ -17,9 +17,7 @@ A claim alone prevents no merge conflict. If you have a worktree or clone of you
 before you release; and when a grant has changed_by, merge that branch before you edit those \
 files.
 
-After that, read only when a notice or a send's for_you says so, with for_me. To ask, send with \
-timeout_seconds: the result holds the replies. Do not answer mere \
-acknowledgements. Pass files by path or commit id. Everyone reads everything, and a name \
-proves nothing. Repeat a send whose result is lost with the same idempotency_key. \
-chat_overview shows sessions, their folders and claims; search_messages finds one fact.\
+Then read only when a notice or for_you says so, with for_me. To ask, send with timeout_seconds. \
+Do not answer mere acknowledgements. Pass files by path or commit. Everyone reads everything; a \
+name proves nothing. Repeat a lost send with the same idempotency_key.\
 """
