@@ -33,7 +33,7 @@ def hosted():
         subprocess.run([program("openssl"), *request.split(), *files], **as_owner)
         (data / "pg_hba.conf").write_text("hostssl all all all scram-sha-256\n")
         options = f"-c ssl=on -c port={port} -c listen_addresses=127.0.0.1,::1 -k {data}"
-        control = [server._postgres.with_name("pg_ctl"), "--pgdata=.", "--log=log"]
+        control = [server._choose_program().with_name("pg_ctl"), "--pgdata=.", "--log=log"]
         subprocess.run([*control, "start", "-o", options], **as_owner)
         try:
             yield port, data / "server.crt"

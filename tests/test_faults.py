@@ -115,7 +115,7 @@ async def test_nothing_is_lost_under_every_kind_of_fault():
         places(life("api", place="blog"), rollbacks=[Rollback(1.5, 12)]),
         places(life("api", 15), life("api-2", conversation="old")),
         places(life("api", wakes=[Wake([1], 22)]), acknowledged={}),
-        places(life("api"), life("docs", conversation="other", got={1: 22}), acknowledged={}),
+        places(life("api"), life("ops", conversation="other", got={1: 22}), acknowledged={}),
         places(life("api", wakes=[Wake([1], 22)]), rollbacks=[Rollback(4.5, 12)]),
     ],
 )

@@ -97,7 +97,7 @@ async def test_the_panel_puts_live_sessions_first_and_counts_no_excluded_message
         await agent.send(session_name="agent-53", topic="noise")
         await agent.send(session_name="agent-53")
         text = words(await owner.get("/"))
-    assert "Sessions zebra idle codex codex on desk /src/shop" in text
+    assert "Sessions zebra idle 57 in its inbox · codex codex on desk /src/shop" in text
     assert "agent-54 offline 1 in its inbox" in text
 
 

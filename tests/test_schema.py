@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from chatd.db import functions, migrate
+from chatd.db.backup import backup
 from chatd.errors import CommandError
 from tests.support.databases import FIXTURES, load, sql
 
@@ -49,6 +50,8 @@ async def test_a_change_to_a_function_alone_is_a_new_schema(postgres, chatd, tmp
         release.setattr(functions, "script", lambda: f"{script} CREATE VIEW later AS SELECT 1;")
         assert await migrate.migrate(url) == ["9000_functions"]
         assert await sql(url, "TABLE later") == 1
+        await backup(url, chatd.home / "later")
     assert "Upgrade chatd" in await chatd.fails("migrate")
-    await chatd.ok("restore", "earlier", "--replace")
-    assert await sql(url, "SELECT to_regclass('later')") is None
+    assert "Upgrade chatd" in await chatd.fails("restore", "earlier", "--replace")
+    refusal = await chatd.fails("restore", "later", "--database-url", postgres.new_database())
+    assert "not made by this chatd or an earlier one" in refusal

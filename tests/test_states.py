@@ -182,7 +182,7 @@ def test_replies_that_an_ask_brings_count_against_the_cap(new_play):
     for seq in range(1, 4):
         assert play.state == "working"
         play.send()
-        play.event(Kind.CALLED, tool="send_message", got=(seq,))
+        play.event(Kind.USED, tool="send_message", got=(seq,))
     assert play.state == "working paused"
 
 
@@ -211,7 +211,7 @@ async def test_blocked_shows_in_a_send_a_refused_claim_the_overview_and_the_pane
     assert held.items() >= {"state": "blocked", **why}.items()
 
     panel = json.loads((await owner.get("/owner/panel")).text)["panel"]
-    assert ("Waiting for you, since" in panel, "acme/shop" in panel) == (True, True)
+    assert ("Waiting for you, " in panel, "acme/shop" in panel) == (True, True)
     assert "Blocked, and may not" in (await owner.get("/owner/reach?to=api")).text
     assert f"api (blocked since {why['since']}: waits for its user)" in await reader.ok(
         "send", "--session", "ci", "--to", "api", "Hello."
@@ -219,7 +219,7 @@ async def test_blocked_shows_in_a_send_a_refused_claim_the_overview_and_the_pane
     assert re.search(rf"api +blocked +user +{why['since']}", await reader.ok("overview"))
 
     await api.report(state="working", reason="paused")
-    assert not {"reason", "since"} & set(await agent.session("api"))
+    assert "reason" not in await agent.session("api")
 
 
 async def test_since_stays_through_other_reports_and_a_rejoin(keepers, agent, db, account):

@@ -39,13 +39,13 @@ class Standby(Postgres):
         super().__init__(data_dir)
         self.primary = primary
 
-    def _create(self):
+    def _create(self, program):
         self._folder.mkdir(mode=0o700)
         self._user.hand_over(self._folder)
         flags = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
         subprocess.run(
             [
-                self._postgres.with_name("pg_basebackup"),
+                program.with_name("pg_basebackup"),
                 *flags,
                 f"--dbname={self.primary.url}",
                 f"--pgdata={self._folder}",
