@@ -61,7 +61,6 @@ def migrated(settings: Settings, say: Callable[[str], None], *, is_upgrade: bool
     def go_back() -> None:
         with locate(settings, create=False) as location:
             if _pending(location.url, settings) != pending:
-                say("The upgrade has failed. Restoring the backup.")
                 asyncio.run(restore(location.url, _backup_file(settings, pending), replace=True))
                 say("Restored the backup.")
 

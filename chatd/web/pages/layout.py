@@ -41,6 +41,17 @@ class Passage:
     end: int
     tokens: list[Token]
     is_diff: bool = False
+    # The old and new lines that its last hunk still lacks, going by that hunk's head.
+    to_come: tuple[int, int] = (0, 0)
+
+    def extend(self, end: int, lines: Sequence[str]) -> None:
+        old, new = self.to_come
+        for line in lines[self.end : end]:
+            if head := HUNK.match(line):
+                old, new = int(head[1] or 1), int(head[2] or 1)
+            else:
+                old, new = old - (line[:1] != "+"), new - (line[:1] != "-")
+        self.end, self.to_come = end, (old, new)
 
 
 def keep_layout(state: StateCore) -> None:
@@ -67,34 +78,18 @@ def _passages(tokens: Sequence[Token], lines: Sequence[str]) -> list[Passage]:
             while end - 1 > start and not lines[end - 1].strip():
                 end -= 1
             own = lines[start:end]
-            if not (passages and _goes_on(passages[-1], token, start, end, lines)):
-                passages.append(Passage(start, end, []))
-            passages[-1].end = end
+            if not (passages and _goes_on(passages[-1], token, start, own)):
+                passages.append(Passage(start, start, []))
+            passages[-1].extend(end, lines)
             passages[-1].is_diff |= token.type != "fence" and any(each[:2] == "@@" for each in own)
         passages[-1].tokens.append(token)
     return passages
 
 
-def _goes_on(passage: Passage, block: Token, start: int, end: int, lines: Sequence[str]) -> bool:
-    own = lines[start:end]
-    if passage.is_diff and all(IN_DIFF.match(line) for line in own):
-        return (
-            passage.end == start
-            or own[0].startswith("@@")
-            or not _ends_a_hunk(lines[passage.start : passage.end])
-        )
+def _goes_on(passage: Passage, block: Token, start: int, lines: Sequence[str]) -> bool:
+    if passage.is_diff and all(IN_DIFF.match(line) for line in lines):
+        return passage.end == start or lines[0].startswith("@@") or passage.to_come != (0, 0)
     return passage.end == start and {block.type, passage.tokens[0].type}.isdisjoint(APART)
-
-
-def _ends_a_hunk(lines: Sequence[str]) -> bool:
-    """Whether the last hunk has just as many lines as its head says."""
-    old = new = 0
-    for line in lines:
-        if head := HUNK.match(line):
-            old, new = int(head[1] or 1), int(head[2] or 1)
-        else:
-            old, new = old - (line[:1] != "+"), new - (line[:1] != "-")
-    return old == new == 0
 
 
 def _is_laid_out(passage: Passage, lines: Sequence[str]) -> bool:
