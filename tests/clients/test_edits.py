@@ -48,8 +48,10 @@ async def test_in_a_shared_tree_by_an_edit_tool_and_by_the_shell(
     tree.change(10)
 
     request = await allowed(client, agent, request, program.writing(tree.root / "one.txt"))
-    await machine.hook_has_heard()
-    request = await client.work(request)
+    # A slow hook may bring the line with the edit's own result.
+    if "you have changed one" not in request.text:
+        await machine.hook_has_heard()
+        request = await client.work(request)
     assert "you have changed one.txt, which api on branch main has claimed" in request.text
 
     request = await allowed(client, agent, request, program.running("echo New > two.txt"))
