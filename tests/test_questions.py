@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.agents import seqs
 from tests.support.processes import finish
 from tests.test_asking import bodies, start_ask
 from tests.test_promise_10 import started
@@ -36,6 +37,21 @@ async def test_it_is_open_for_each_addressee_until_that_one_answers(agent, reade
     assert await awaited(agent) == {1: ["db"]}
     await agent.send("5432.", "db", to=["all", "web"])
     assert await awaited(agent) == {}
+
+
+async def test_a_reply_that_names_only_others_still_reaches_the_asker(keepers, agent):
+    web = await keepers.start("shop/web")
+    await ask(agent)
+    await agent.send("8080, so that you know too.", "api", reply_to=1, to="docs")
+    assert await awaited(agent) == {}
+    assert await web.told() == ["8080, so that you know too."]
+
+
+async def test_a_wait_with_for_me_gets_an_answer_that_does_not_name_it(agent):
+    await ask(agent)
+    waiting = await agent.start_wait(1, "web", for_me=True)
+    await agent.send("8080.", "api", reply_to=1, to="docs")
+    assert seqs(await asyncio.wait_for(waiting, 10)) == [2]
 
 
 async def test_a_reply_to_one_question_answers_no_other(agent):
@@ -159,6 +175,19 @@ async def test_a_renamed_addressee_answers_under_the_name_that_it_knew(reader, k
     await api.report(state="working", in_turn=True)
     await agent.send("It is.", "api", to="ci")
     assert (await finish(process)).status == 0
+
+
+async def test_a_former_name_means_its_session_while_that_reconnects(keepers, agent):
+    api = await keepers.start("shop/api")
+    await ask(agent)
+    await api.join(session_name="cart", source="chosen")
+    await api.close()
+    await agent.until_closed("cart")
+    await agent.send("8080.", "api", reply_to=1)
+    await ask(agent)
+    assert await awaited(agent) == {3: ["cart"]}
+    await api.join(session_name="cart")
+    assert (await api.report())["questions"] == [3]
 
 
 async def test_a_renamed_asker_gets_its_answer(keepers, agent):

@@ -107,14 +107,6 @@ async def release(access: Access, request: ReleaseRequest) -> list[str]:
                 AND (cardinality($3::text[]) = 0 OR key = ANY ($3))
                 AND ($4::text IS NULL OR same_project(project, $4))
             RETURNING key
-        ), over AS (
-            -- So that an edit under its next claim is told anew.
-            DELETE FROM edit_overlaps WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM edit_overlaps
-                WHERE account_id = $1 AND other = $2 AND kind = 'claim'
-                    AND EXISTS (SELECT FROM released WHERE covers(key, path))
-                FOR UPDATE SKIP LOCKED
-            ))
         )
         SELECT key, pg_notify($5, $1 || ' ' || $6) FROM released GROUP BY key ORDER BY key
         """,

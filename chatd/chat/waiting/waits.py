@@ -11,7 +11,7 @@ from chatd.chat.paging import Page
 from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.snapshot import Snapshot
-from chatd.chat.waiting.rooms import Hub
+from chatd.chat.waiting.rooms import Hub, reader
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 
@@ -23,7 +23,8 @@ class Wait(Seat):
     def __init__(
         self, hub: Hub, gate: Gate, presence: Presence, caller: Caller, query: Query
     ) -> None:
-        super().__init__(hub, caller)
+        # A message may be put into an inbox that it does not name, as an answer is.
+        super().__init__(hub, caller, *([reader(query.key)] if query.key and query.for_me else []))
         self._gate = gate
         self._presence = presence
         self._query = query

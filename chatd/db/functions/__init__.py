@@ -10,7 +10,7 @@ from importlib.resources import files
 # Each may use what those before it define.
 SUBJECTS = (
     *("access", "numbering", "sessions", "reading", "inbox", "naming"),
-    *("questions", "sending", "claims", "overlaps", "alerts"),
+    *("questions", "sending", "overlaps", "claims", "alerts"),
 )
 
 

@@ -53,6 +53,13 @@ BEGIN
         RETURN;
     END IF;
 
+    -- What met its earlier claims is over, however they ended, so an edit under these is told anew.
+    DELETE FROM edit_overlaps WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM edit_overlaps
+        WHERE account_id = account AND other = name AND kind = 'claim' AND NOT EXISTS (
+            SELECT FROM claims WHERE account_id = account AND name_key = name AND covers(key, path)
+        ) FOR UPDATE SKIP LOCKED
+    ));
     granted_until := moment + make_interval(secs => seconds);
     INSERT INTO claims AS old
     SELECT account, unnest(keys), its_project, name, spelling, its_note, granted_until

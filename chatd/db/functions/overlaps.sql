@@ -23,14 +23,15 @@ BEGIN
 END
 $$;
 
--- Whether no other live session works in that tree.
+-- Whether no other session works in that tree. One that is only reconnecting still does.
 CREATE OR REPLACE FUNCTION is_alone_in(account bigint, its_place text, its_holder text)
 RETURNS boolean LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM named_trees
-        WHERE account_id = account AND place = its_place AND holder <> its_holder AND live
+        WHERE account_id = account AND place = its_place AND holder <> its_holder
+            AND has_hooks(account, name_key)
     );
 END
 $$;
@@ -57,13 +58,14 @@ CREATE OR REPLACE VIEW live_overlaps AS
         CASE WHEN path <> ALL (its.dirty) THEN its.commits[1] END AS commit
     FROM edit_overlaps AS found
     CROSS JOIN LATERAL (
-        SELECT session_name, project FROM named_trees
+        SELECT name_key, session_name, project FROM named_trees
         WHERE account_id = found.account_id AND holder = found.holder AND live
             AND (is_written OR is_alone) OFFSET 0
     ) AS own
     LEFT JOIN LATERAL (
         SELECT session_name, holder FROM record_of(found.account_id, other)
-        WHERE kind = 'claim' AND other IN (SELECT claimants_of(found.account_id, own.project, path))
+        WHERE kind = 'claim' AND other <> own.name_key
+            AND other IN (SELECT claimants_of(found.account_id, own.project, path))
         OFFSET 0
     ) AS claimant ON true
     LEFT JOIN LATERAL (

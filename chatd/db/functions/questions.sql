@@ -40,7 +40,7 @@ DECLARE
     owed record;
 BEGIN
     FOR owed IN
-        SELECT seq, name_key, asker, asked_as FROM questions
+        SELECT seq, name_key, asker FROM questions
         WHERE addressee = its_sender AND account_id = account AND answer IS NULL AND (
             seq = parent OR its_sender <> 'owner' AND ARRAY[asker, asked_as]::text[] && names AND (
                 parent IS NULL OR parent > seq AND NOT EXISTS (
@@ -54,9 +54,9 @@ BEGIN
     LOOP
         UPDATE questions SET answer = its_seq
         WHERE account_id = account AND seq = owed.seq AND name_key = owed.name_key;
-        IF owed.asker <> owed.asked_as THEN
-            -- Its sender may know only the asker's former name.
-            INSERT INTO addressed VALUES (account, its_seq, owed.asker) ON CONFLICT DO NOTHING;
+        -- An answer is for the asker, even if it names only others, or the asker's former name.
+        INSERT INTO addressed VALUES (account, its_seq, owed.asker) ON CONFLICT DO NOTHING;
+        IF FOUND THEN
             PERFORM pg_notify('chatd', account || ' reader ' || owed.asker);
         END IF;
     END LOOP;

@@ -89,7 +89,7 @@ BEGIN
 END
 $$;
 
--- Whom these names mean now. While a renamed session is live, its former name means it, unless
+-- Whom these names mean now. While a renamed session has hooks, its former name means it, unless
 -- someone else waits or listens under that.
 CREATE OR REPLACE FUNCTION current_names(account bigint, names text[]) RETURNS text[] LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
@@ -102,11 +102,12 @@ BEGIN
     LOOP
         names := array_replace(names, renamed.name_key::text, coalesce((
             SELECT name_key FROM named_sessions
-            WHERE account_id = account AND holder = renamed.holder AND live AND NOT EXISTS (
-                SELECT FROM live_attendance
-                WHERE account_id = account AND name_key = renamed.name_key
-                    AND holder IS DISTINCT FROM renamed.holder
-            )
+            WHERE account_id = account AND holder = renamed.holder AND has_hooks(account, name_key)
+                AND NOT EXISTS (
+                    SELECT FROM live_attendance
+                    WHERE account_id = account AND name_key = renamed.name_key
+                        AND holder IS DISTINCT FROM renamed.holder
+                )
         ), renamed.name_key)::text);
     END LOOP;
     IF FOUND THEN
