@@ -70,6 +70,6 @@ async def test_it_registers_signs_in_sends_and_renews(shape, http, server, owner
 async def test_a_sandbox_with_a_token_sends_and_reads_by_the_manuals_commands(reader, agent):
     program("curl")
     await agent.send("Which port?", to="cloud")
-    [commands] = re.findall(r"(?s)```sh(.*?)```", (ROOT / "docs/hosted.md").read_text())
+    [commands] = re.findall(r"(?s)```sh(.*?)```", (ROOT / "docs/by-hand.md").read_text())
     assert "Which port?" in await reader.ok("-ec", commands, command=["sh"], no_proxy="*")
     assert (await agent.history())[-1]["body"] == "The migration is ready."

@@ -29,7 +29,7 @@ async def test_a_recipe_signs_in_once_and_gives_the_tools(
 ):
     commands, typed = RECIPES[program]
     url = f"{server.url}/mcp"
-    manual = (ROOT / "docs/clients.md").read_text()
+    manual = (ROOT / "docs/by-hand.md").read_text()
     page = html.unescape((await owner.get("/settings")).text)
     for step in filter(None, [*commands, typed]):
         assert step in manual

@@ -1,4 +1,4 @@
-"""The table of states in docs/clients.md, in each real client."""
+"""The states of docs/team.md, in each real client."""
 
 import asyncio
 

@@ -12,7 +12,7 @@ PRINTED_IDS = {"codex": r"session id: (\S+)", "opencode": r'"sessionID":"(\w+)"'
 
 
 def recipe(program, its_id):
-    manual = (ROOT / "docs/waking.md").read_text()
+    manual = (ROOT / "docs/watch.md").read_text()
     [commands] = re.findall(rf"(?m)^\| {program.title} \| `(.*)` \| `(.*)` \|$", manual)
     return [shlex.split(command.replace("$id", its_id)) for command in commands]
 
