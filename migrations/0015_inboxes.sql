@@ -36,6 +36,9 @@ CREATE INDEX ON known_names (holder) WHERE holder IS NOT NULL;
 INSERT INTO addressed
 SELECT account_id, seq, name_key FROM named_sessions JOIN messages USING (account_id)
 WHERE seq = ANY (carried) ON CONFLICT DO NOTHING;
+-- A message was never for its sender. From here on, a send leaves that row out.
+DELETE FROM addressed AS a USING messages AS m
+WHERE (m.account_id, m.seq, m.sender) = (a.account_id, a.seq, a.name_key);
 
 -- Where hooks and reads disagree, the inbox starts at the lower of their positions. They agree
 -- that an addressed message is received once a hook has acknowledged it.

@@ -1,6 +1,6 @@
 -- What the owner's panel says of a session and of a claim.
 -- depends: 0017_edits
--- functions: ce5792551a6238de
+-- functions: 548ed1e46b284dad
 
 ALTER TABLE hooked_sessions
     -- Its client's word for what made its last turn fail.

@@ -337,6 +337,18 @@ async def test_a_rename_takes_the_whole_inbox_along_and_none_of_its_own_messages
         await agent.send("Its own.", name)
 
 
+async def test_a_session_that_is_given_a_senders_name_still_gets_its_messages(keepers, agent):
+    first, second = await keepers.start("shop/api"), await keepers.start("shop/web")
+    await agent.send("A note to self.", "api", to="api")
+    await agent.send("I am off.", "api")
+    question = await agent.send("Will you finish?", "api", to="web", timeout_seconds=0.01)
+    await first.end()
+    assert await second.join(session_name="api", source="chosen") == "api"
+    assert await second.told() == ["I am off.", "Will you finish?"]
+    await agent.send("Yes.", "api", reply_to=question)
+    assert (await second.report()).items() >= {"for_you": 2, "questions": []}.items()
+
+
 async def test_only_the_ranges_that_a_receipt_touches_are_looked_at(keepers, agent, db, account):
     api = await keepers.start("shop/api")
     await agent.send_many(6, to="another")

@@ -91,6 +91,7 @@ async def test_a_message_that_is_held_back_makes_no_later_one_wake_again(old):
         await agent.send("For another.", to="docs")
         await agent.send("Held back.", to="api", topic="ci")
         await api.report(messages=[await agent.send("Received.")])
+        await agent.send("Its own.", "api", to="api")
         await api.close()
         await upgrade()
         await api.join()

@@ -68,8 +68,7 @@ BEGIN
             (SELECT seq, session_name, octet_length(body)
             FROM addressed JOIN messages AS m USING (account_id, seq)
             WHERE account_id = who.account_id AND name_key = who.name_key
-                AND seq >= low AND seq < high
-                AND sender <> who.name_key AND (held_back OR NOT is_excluded(who, m))
+                AND seq >= low AND seq < high AND (held_back OR NOT is_excluded(who, m))
             ORDER BY seq DESC LIMIT most)
             UNION
             (SELECT seq, session_name, octet_length(body) FROM messages AS m
@@ -82,8 +81,7 @@ BEGIN
             (SELECT seq, session_name, octet_length(body)
             FROM addressed JOIN messages AS m USING (account_id, seq)
             WHERE account_id = who.account_id AND name_key = who.name_key
-                AND seq >= low AND seq < high
-                AND sender <> who.name_key AND (held_back OR NOT is_excluded(who, m))
+                AND seq >= low AND seq < high AND (held_back OR NOT is_excluded(who, m))
             ORDER BY seq LIMIT most)
             UNION
             (SELECT seq, session_name, octet_length(body) FROM messages AS m

@@ -136,7 +136,11 @@ BEGIN
         lacking := ARRAY(SELECT seq FROM inbox_of(
             who, CASE WHEN is_renamed THEN 0 ELSE own.began_after END, latest, most_moved, true, true
         ));
-        PERFORM keep_in_inbox(account, own.name_key, lacking);
+        -- Its model has used a name that it passed. Under one that its user chose, another has.
+        PERFORM keep_in_inbox(account, own.name_key, ARRAY(
+            SELECT seq FROM messages WHERE account_id = account AND seq = ANY (lacking)
+                AND (is_renamed OR sender <> own.name_key)
+        ));
         PERFORM receive_messages(account, former, lacking, true);
         UPDATE known_names SET is_former = is_renamed
         WHERE account_id = account AND name_key = former;

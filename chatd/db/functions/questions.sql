@@ -55,7 +55,8 @@ BEGIN
         UPDATE questions SET answer = its_seq
         WHERE account_id = account AND seq = owed.seq AND name_key = owed.name_key;
         -- An answer is for the asker, even if it names only others, or the asker's former name.
-        INSERT INTO addressed VALUES (account, its_seq, owed.asker) ON CONFLICT DO NOTHING;
+        INSERT INTO addressed SELECT account, its_seq, owed.asker WHERE owed.asker <> its_sender
+        ON CONFLICT DO NOTHING;
         IF FOUND THEN
             PERFORM pg_notify('chatd', account || ' reader ' || owed.asker);
         END IF;

@@ -152,7 +152,8 @@ BEGIN
                 draft.folded_body, its_sender, its_recipients, its_audience, its_project
             );
             IF its_named <> '{}' THEN
-                INSERT INTO addressed SELECT account, its_seq, unnest(its_named);
+                INSERT INTO addressed
+                SELECT account, its_seq, unnest(array_remove(its_named, its_sender));
             END IF;
             IF known.is_used IS NOT TRUE AND its_sender <> 'owner' THEN
                 newcomers := newcomers || its_sender;
