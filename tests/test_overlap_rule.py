@@ -276,6 +276,35 @@ def test_git_writes_nothing_runs_no_helper_and_no_text_is_reported(main, folder)
     assert (state(), (folder / "ran").exists()) == (before, False)
 
 
+@pytest.mark.parametrize(
+    "setting", ["log.showSignature true", "i18n.logOutputEncoding UTF-16", "filter.a.b.clean cat"]
+)
+def test_no_setting_of_git_hides_a_commit_or_runs_a_program(main, pair, folder, setting):
+    ana, _ = pair
+    signature = "-----BEGIN PGP SIGNATURE-----\n\n-----END PGP SIGNATURE-----"
+    (gpg := folder / "gpg").write_text(
+        f"#!/bin/sh\ncat >/dev/null; touch {folder}/ran\n"
+        f"printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo '{signature}'\n"
+    )
+    gpg.chmod(0o755)
+    for each in (f"gpg.program {gpg}", "commit.gpgSign true", setting):
+        main.git("config", *each.split(maxsplit=1))
+    assert not ana.changed()
+    ana.change(10).commit()
+    (folder / "ran").unlink()
+    assert [(file.path, file.is_inherited) for file in ana.report().files] == [(CART, False)]
+    assert not (folder / "ran").exists()
+
+
+def test_only_files_with_a_filter_are_left_out(main):
+    main.git("config", "filter.x.clean", "cat")
+    main.write(".git/info/attributes", "*.bin filter=x\nplain.bin -filter\n")
+    for path in ("new/deep/big.bin", "new/deep/plain.bin", "new/deep/a.py"):
+        main.write(path, "text\n")
+    (main.change(1).root / "README.md").unlink()
+    assert main.changed() == ["README.md", "new/deep/a.py", "new/deep/plain.bin", CART]
+
+
 def test_a_branch_that_is_made_for_work_already_done(pair):
     ana, bob = pair
     ana.git("switch", "--detach")

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 # Even a huge repository answers within this, unless it is on a network that is away.
 GIT_SECONDS = 10
-SETTINGS = ("-c", "core.fsmonitor=", "-c", "diff.autoRefreshIndex=false")
+SETTINGS = (
+    *("-c", "core.fsmonitor=", "-c", "diff.autoRefreshIndex=false"),
+    *("-c", "log.showSignature=false", "-c", "i18n.logOutputEncoding=UTF-8"),
+)
 VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 

@@ -1,7 +1,6 @@
 """Which files of a working tree differ from the work that it began from."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,7 +84,7 @@ class Repository:
         """git's headers, and the changes unless a conflict is unresolved."""
         output = self._git.run(
             *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--renames"),
-            *("--untracked-files=all", "--ignore-submodules=all", "--", *self._filtered()),
+            *("--untracked-files=all", "--ignore-submodules=all", "--", *self._unfiltered()),
         )
         headers: dict[str, str] = {}
         changes: dict[str, Change] = {}
@@ -105,11 +104,10 @@ class Repository:
                 return headers, None
         return headers, changes
 
-    def _filtered(self) -> Iterator[str]:
+    def _unfiltered(self) -> tuple[str, ...]:
         """To compare a file that has a filter, as those of Git LFS do, git would run that."""
-        keys = self._git.ask("config", "--name-only", "--get-regexp", r"^filter\..*\.").split("\n")
-        for name in {key.partition(".")[2].rpartition(".")[0] for key in keys if key}:
-            yield f":(exclude,attr:filter={name})"
+        has_filters = self._git.ask("config", "--name-only", "--get-regexp", r"^filter\.")
+        return (":(attr:!filter)", ":(attr:-filter)") if has_filters else ()
 
     def _trunks(self, branch: str | None, upstream: str | None) -> tuple[str, ...]:
         """The commits that hold merged work."""
