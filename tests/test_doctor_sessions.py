@@ -3,9 +3,13 @@
 import asyncio
 import signal
 
+import psutil
 import pytest
 
+from chatd.agents.clients.client import client_named
 from chatd.auth.connections import id_for
+from chatd.cli import doctor_sessions
+from chatd.cli.findings import Findings
 from tests.support.hooks import KEEPER, SLEEPER, FakeClaude, hooks_of, start_hooks_with
 from tests.support.owners import new_agent
 from tests.support.processes import eventually
@@ -123,3 +127,11 @@ async def test_a_session_whose_token_was_revoked_fails_after_a_new_one_is_connec
     (home.home / "bin/claude").unlink()
     await home.ok("connect", "claude")
     assert "it is cut off from the server" in await failures(home)
+
+
+def test_a_client_that_quits_while_it_is_looked_at_is_no_finding(folder, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    (gone := psutil.Popen(["true"])).wait()
+    monkeypatch.setattr(doctor_sessions, "_without_keeper", lambda *_: [gone])
+    doctor_sessions.check_sessions(findings := Findings(), client_named("claude"), [])
+    assert findings.is_empty

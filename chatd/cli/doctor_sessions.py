@@ -25,14 +25,17 @@ STARTING_SECONDS = 10
 
 
 def check_sessions(findings: Findings, client: Client, sessions: list[Json]) -> None:
-    """`sessions` is the server's overview."""
+    """`sessions` is the server's overview. A process that ends meanwhile is no finding."""
     cards = cards_of(client.name)
     for card in cards:
         pid = card.host.terminal or card.host.pid
-        with _finding(findings, client, pid, card.folder) as subject:
+        with suppress(psutil.Error), _finding(findings, client, pid, card.folder) as subject:
             findings.add(subject, _joined(client, card, sessions), ok=True)
     for process in _without_keeper(client, cards):
-        with _finding(findings, client, process.pid, None) as subject:
+        with (
+            suppress(psutil.Error),
+            _finding(findings, client, process.pid, process.cwd()) as subject,
+        ):
             if _has_earlier_keeper(client):
                 findings.warn(subject, "it may be with an earlier chatd. Restart it to be sure")
             else:
@@ -40,15 +43,12 @@ def check_sessions(findings: Findings, client: Client, sessions: list[Json]) -> 
 
 
 @contextmanager
-def _finding(findings: Findings, client: Client, pid: int, folder: str | None) -> Iterator[str]:
-    """A process that ends meanwhile is no finding."""
-    with suppress(psutil.Error):
-        folder = paths.short(Path(folder or psutil.Process(pid).cwd()))
-        subject = f"{client.title} in {folder} (process {pid})"
-        try:
-            yield subject
-        except CommandError as error:
-            findings.add(subject, str(error), ok=False)
+def _finding(findings: Findings, client: Client, pid: int, folder: str) -> Iterator[str]:
+    subject = f"{client.title} in {paths.short(Path(folder))} (process {pid})"
+    try:
+        yield subject
+    except CommandError as error:
+        findings.add(subject, str(error), ok=False)
 
 
 def _without_keeper(client: Client, cards: list[Card]) -> Iterator[psutil.Process]:
