@@ -10,6 +10,7 @@ import pytest
 from tests.support.editors import Editor
 from tests.support.hooks import KEEPER, hooks_of
 from tests.support.processes import eventually
+from tests.support.relay import Relay
 from tests.support.repositories import CART, Tree, numbered
 
 LINES = f"changed the same or adjacent lines of {CART} as"
@@ -334,6 +335,33 @@ async def test_edits_that_were_made_while_the_server_was_away(main, home, serve,
     for each in pair:
         await each.client.prompt()
         assert LINES in await each.next_line()
+
+
+async def test_a_tree_that_does_not_get_through_stops_no_wake(main, home, server, agent, start):
+    async with Relay() as relay:
+        relay.server_port, relay.forbidden = server.port, CART.encode()
+        url = f"http://127.0.0.1:{relay.port}"
+        await home.ok("connect", "claude", "--url", url, CHATD_TOKEN=agent.token)
+        shop = await start(main)
+        await shop.edits(10)
+        await shop.stops()
+        await agent.send("Are you there?", to=["shop"])
+        assert "Are you there?" in (text := await shop.client.wake())
+        relay.forbidden = None
+        await shop.client.prompt(text)
+
+        async def is_reported():
+            return (await agent.session("shop")).get("editing") == [CART]
+
+        await eventually(is_reported)
+
+
+async def test_uninstall_leaves_no_trace_of_an_edit(main, home, start):
+    shop = await start(main)
+    await shop.edits(10)
+    await shop.stops()
+    await home.ok("uninstall", CHATD_DATA_DIR=str(home.home / "data"))
+    assert not (home.home / ".local/state/chatd").exists()
 
 
 @pytest.mark.parametrize("tree", ["text", [1], ["p", "/\0", None, None, [], "", [], [], []]])

@@ -3,6 +3,7 @@
 import pytest
 
 from chatd.agents.events import Kind, Takes
+from chatd.agents.keeper.signals import Overlap
 from tests.support.play import WAKERS, WITH_NOTICE
 
 REMINDER = "chatd: you have not answered #1"
@@ -84,3 +85,28 @@ def test_a_session_that_cannot_be_woken_keeps_no_asker_waiting_for_long(new_play
     play.event(Kind.STOP, takes=Takes.NOTHING)
     assert play.report.in_turn
     assert (play.wake(after=16), play.report.in_turn) == (None, False)
+
+
+def with_overlap(play):
+    play.overlaps = [Overlap("claim", "api", None, False, None, ["cart.py"], [1])]
+    play.hear()
+    return play
+
+
+@pytest.mark.parametrize("waker", WAKERS)
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_an_overlap_keeps_the_turn_going_and_no_wake_lands_in_that(new_play, waker, has_answered):
+    play = with_overlap(reading(new_play(waker)))
+    if has_answered:
+        play.answer_unseen(1)
+    assert "which api has claimed" in play.event(Kind.STOP)
+    assert not play.wake(after=1)
+    assert (REMINDER in after_stop(play)) is not has_answered
+
+
+def test_an_overlap_is_told_as_the_turn_ends_though_the_server_has_gone_since(new_play):
+    play = new_play()
+    play.prompt()
+    with_overlap(play).is_up = False
+    play.hear()
+    assert "which api has claimed" in play.event(Kind.STOP)

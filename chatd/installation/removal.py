@@ -18,7 +18,7 @@ from chatd.errors import CommandError
 from chatd.installation import data, releases
 from chatd.server import trial
 
-STATE = ("machine.json", "running", "sessions")
+STATE = ("machine.json", "running", "sessions", "writes")
 
 
 def of_the_server(settings: Settings, *, purge: bool) -> Iterator[str]:

@@ -111,6 +111,7 @@ class Play:
         self.now, self.turn = 1000.0, 0
         self.name, self.taken_names, self.is_up = "shop", set(), True
         self.in_a_wait, self.others, self.report, self.reports = False, [], None, []
+        self.overlaps = []
         # When each message that is for the session was sent, by its number.
         self.messages = {}
         self._inbox, self._waker, self._wakes = inbox, waker, []
@@ -161,7 +162,7 @@ class Play:
         event = self._inbox.event
         dated = [each | {"created_at": self.messages[each["seq"]]} for each in event["messages"]]
         played = {"messages": dated, "in_a_wait": self.in_a_wait, "others": self.others}
-        return self.signal(Heard(Mail.parse(event | played)))
+        return self.signal(Heard(Mail.parse(event | played)._replace(overlaps=self.overlaps)))
 
     def send(self, body="hello", age=0, **more):
         if (seq := self._inbox.send(body, **more)) in self._inbox.holds:

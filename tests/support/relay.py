@@ -1,4 +1,4 @@
-"""A loopback relay between a browser and chatd, which can speak TLS and can hang."""
+"""A loopback relay between a browser or a keeper and chatd, which can speak TLS and can hang."""
 
 import asyncio
 from contextlib import suppress
@@ -9,6 +9,8 @@ class Relay:
         self.server_port = None
         # While this is set, a connection that carries anything hangs for good, and stays open.
         self.cut = False
+        # A connection that carries these bytes is dropped, as by a firewall that reads them.
+        self.forbidden = None
         self._tls = tls
         self._hung, self._writers, self._tasks = set(), set(), set()
 
@@ -34,6 +36,8 @@ class Relay:
     async def _copy(self, source, sink):
         with suppress(OSError):
             while data := await source.read(65536):
+                if self.forbidden and self.forbidden in data:
+                    break
                 if self.cut:
                     self._hung.add(sink)
                 if sink not in self._hung:

@@ -58,7 +58,7 @@ class Link:
         self._report: Json = {}
         # Its working tree. That is large, so it is sent only until the server has it.
         self._tree: Tree | None = None
-        self.owes_tree = False
+        self.owes_tree = self._went_without_tree = False
         self._revision = self._echoed = 0
         self._foreign_left = random.choice(FOREIGN_REPORTS)
         self._has_warned = False
@@ -178,7 +178,7 @@ class Link:
                 self._signal(Heard(None))
             elif event["revision"] == self._revision:
                 self._echoed, self._is_down = self._revision, False
-                self._report["messages"], self.owes_tree = [], False
+                self._report["messages"], self.owes_tree = [], self._went_without_tree
                 self._signal(Heard(Mail.parse(event)))
             elif self._echoed == self._revision or event["revision"] > self._revision:
                 # A restore has undone the report, or a late one of an earlier keeper's has.
@@ -223,7 +223,12 @@ class Link:
                 server, values = self._server, self._values()
                 if not server or self._listener.closed:
                     return
+                self._went_without_tree = False
             is_stored = _post(server, values)
+            if values["tree"] and not is_stored:
+                # No mail comes until a report is stored, so the tree waits for the next one.
+                self._went_without_tree = True
+                is_stored = _post(server, values | {"tree": None})
             with self._lock:
                 self._is_down |= not is_stored
                 self._lock.notify_all()
@@ -239,7 +244,7 @@ def label(text: str) -> str:
 
 
 def _post(server: Server, report: Json) -> bool:
-    """Whatever makes a report fail for long ends the stream too, and shows there."""
+    """But for its tree, what makes a report fail for long ends the stream too, and shows there."""
     with suppress(CommandError):
         server.post("/chat/session", report)
         return True

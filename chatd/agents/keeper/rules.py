@@ -69,7 +69,9 @@ class Rules:
             case Event():
                 self._observe(signal, now)
                 actions += self._follow(signal)
-                actions.append(self._answer(signal, now) if self._mail else Hold())
+                # While its hook was held, a wake could go into the turn that an overlap keeps going.
+                is_known = self._mail or (signal.kind is Kind.STOP and self._overlaps.are_due)
+                actions.append(self._answer(signal, now) if is_known else Hold())
             case Asked(event):
                 actions.append(self._answer(event, now))
             case Printed(telling):
@@ -240,16 +242,19 @@ class Rules:
     # What follows from all that.
 
     def _answer(self, event: Event, now: float) -> Answer:
-        if event.takes is Takes.NOTHING or not (mail := self._mail):
+        if event.takes is Takes.NOTHING:
             return Answer()
+        mail = self._mail
         if event.kind is not Kind.STOP:
-            return Answer(self._overlaps.added_to(self._within_turn(event, mail, now)))
+            return Answer(mail and self._overlaps.added_to(self._within_turn(event, mail, now)))
         # Such a waker can bring the text, and the end of a turn only a notice.
         is_left = self._deliveries.offer or (self._waker.takes_text and self._has_waker)
         if self._keeps_its_answer:
             telling = Telling(wording.ANSWER_AGAIN) if self._overlaps.are_due else None
+        elif mail and not is_left:
+            telling = self._for_new_turn(mail, now, with_text=False)
         else:
-            telling = None if is_left else self._for_new_turn(mail, now, with_text=False)
+            telling = None
         telling = self._overlaps.added_to(telling)
         return Answer(telling and telling._replace(starts_turn=True))
 
