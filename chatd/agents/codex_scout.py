@@ -42,10 +42,14 @@ class Scout:
             # Without its hooks, nothing would tell the keeper what becomes of a wake.
             if CLIENT.trouble():
                 return
-            self._announce(thread)
+            terminal = self._daemon.terminal_of(thread["id"])
+            # A restarted daemon loads its threads again, even those whose terminals have closed.
+            if not terminal and thread.get("originator") == "codex-tui":
+                return
+            self._announce(thread, terminal)
         self._seen.add(thread["id"])
 
-    def _announce(self, thread: Json) -> None:
+    def _announce(self, thread: Json, terminal: int | None) -> None:
         """Through the launcher, since chatd may have been upgraded while this ran."""
         event = {
             "session_id": thread["id"],
@@ -53,7 +57,7 @@ class Scout:
             "transcript_path": thread.get("path"),
             "source": "resume" if thread["preview"] and not thread["forkedFromId"] else "clear",
             "client_pid": self._pid,
-            "terminal_pid": self._daemon.terminal_of(thread["id"]),
+            "terminal_pid": terminal,
         }
         command = [str(launcher_file()), CLIENT.name, Kind.SHOWN]
         try:

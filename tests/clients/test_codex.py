@@ -1,9 +1,13 @@
 """What is particular to Codex, whose terminals share a daemon and are woken through its queue."""
 
+import asyncio
 import json
+
+import pytest
 
 from tests.clients.machine import CHATD
 from tests.clients.programs import Codex
+from tests.support.hooks import KEEPER
 from tests.support.processes import eventually, finish
 from tests.support.web_proxy import WebProxy
 
@@ -36,6 +40,36 @@ async def test_two_terminals_in_a_folder_are_two_sessions(connect, machine, agen
 
     await machine.run("codex", "app-server", "daemon", "stop")
     await eventually(lambda: not machine.hooks())
+
+
+@pytest.mark.parametrize("was_prompted", [True, False])
+async def test_a_restarted_daemon_gives_no_name_to_a_closed_terminals_thread(
+    connect, machine, agent, was_prompted
+):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    if was_prompted:
+        (await client.prompt("I am closed.")).say("Farewell.")
+        await client.shows("Farewell.")
+    await agent.until_state("shop", "idle")
+    await client.close()
+    await agent.until_closed("shop")
+    await machine.run("codex", "app-server", "daemon", "restart")
+    await asyncio.sleep(5)
+
+    client = await machine.terminal(Codex)
+    request = await client.prompt("I am open.")
+    assert "other agents is shop." in request.whole_text
+    request.say("Hello.")
+    await client.shows("Hello.")
+
+    # The thread of a terminal that is open comes back.
+    [keeper] = machine.hooks(KEEPER)
+    await machine.run("codex", "app-server", "daemon", "restart")
+    await eventually(lambda: machine.hooks(KEEPER) not in ([], [keeper]))
+    await agent.until_state("shop", "idle")
+    await agent.send(to=["shop"])
+    assert "I am open." in (await client.request()).whole_text
 
 
 async def test_without_its_daemon_a_terminal_has_its_own_variables(connect, machine, agent):
