@@ -15,7 +15,7 @@ from chatd.auth import passwords
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.forks import Forks
-from tests.support.hooks import FakeClaude, hooks_of
+from tests.support.hooks import FakeClaude, hooks_of, set_hook_timers
 from tests.support.keepers import Keepers
 from tests.support.owners import OAuthClient, Owner, new_account, new_agent
 from tests.support.play import Plays
@@ -218,7 +218,7 @@ async def home(reader):
 
 
 @pytest.fixture
-async def claude(home):
+async def plain_claude(home):
     """Starts stand-ins for Claude Code, in a home where it is connected."""
     await home.ok("connect", "claude")
     home.env |= {"CHATD_URL": "http://127.0.0.1:1", "CHATD_TOKEN": "another-servers"}
@@ -226,6 +226,13 @@ async def claude(home):
         yield lambda *arguments, **options: stack.enter_context(
             FakeClaude(home, *arguments, **options)
         )
+
+
+@pytest.fixture
+def claude(plain_claude, home):
+    """The same, with hooks that wait for a slow machine."""
+    set_hook_timers(home)
+    return plain_claude
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from tests.support.agents import WAYS, use
 from tests.support.processes import finish
 
 
-async def start_ask(agent, to="api", name="web", seconds=60, **more):
+async def start_ask(agent, to="api", name="web", **more):
     """Return the call's task, once it waits."""
     arguments = {"session_name": name, "body": "Which port?", "to": to, **more}
-    task = asyncio.create_task(agent.call("send_message", timeout_seconds=seconds, **arguments))
+    task = asyncio.create_task(agent.call("send_message", timeout_seconds=600, **arguments))
     await agent.until_waiting(name)
     return task
 
@@ -120,8 +120,10 @@ async def test_an_addressee_is_waited_for_until_it_has_been_blocked_for_a_minute
 async def test_offline_unknown_and_watched_names_are_waited_for(keepers, agent):
     await (await keepers.start("shop/api")).crash()
     async with agent.listen("docs"):
-        ask = await start_ask(agent, ["api", "docs", "nobody"], seconds=2)
+        ask = await start_ask(agent, ["api", "docs", "nobody"])
         await agent.read(session_name="docs")
+        assert not ask.done()
+        await agent.send("This ends the wait.", to="web")
         result = await ask
     assert result["to"] == {"api": "offline", "docs": "idle", "nobody": "unknown"}
     assert result["still_awaited"] == ["api", "docs", "nobody"]
@@ -261,10 +263,12 @@ async def test_claude_code_is_not_woken_for_a_reply_that_is_on_its_way_to_it(cla
     client = claude(folder="/work/web")
     await client.start()
     await client.prompt()
+    # Only once the keeper knows of the turn does it hold a wake back for more than two seconds.
+    await agent.until_state("web", "working")
     ask = await start_ask(agent)
     await agent.send("8080.", "api", reply_to=1)
     result = await ask
-    # A slow client's hook comes as late as this.
+    # Time for a wrong wake.
     await asyncio.sleep(1)
     await client.called("send_message", {"session_name": "web"}, result)
     await client.stop()

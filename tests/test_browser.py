@@ -8,7 +8,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from tests.support.agents import seqs
-from tests.support.browser import chromium, press, see, sign_in, visit
+from tests.support.browser import chromium, press, see, sign_in, stay_in_use, visit
 from tests.support.notifications import until_notified
 from tests.support.owners import PASSWORD, OAuthClient, new_agent
 from tests.support.processes import eventually
@@ -321,6 +321,7 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
 
 async def test_a_message_for_the_owner_counts_and_notifies_until_it_is_seen(server, account, agent):
     async with chromium(permissions=["notifications"]) as page:
+        await stay_in_use(page)
         await sign_in(page, f"{server.url}/?topic=elsewhere", account.name)
         await agent.send("for everyone")
         await agent.send("May I deploy?", to=["owner"])

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, press, see, sign_in, visit
+from tests.support.browser import chromium, press, see, sign_in, stay_in_use, visit
 from tests.support.notifications import until_notified
 from tests.support.processes import eventually
 from tests.support.push import Device
@@ -35,6 +35,7 @@ async def page():
 @pytest.fixture
 async def elsewhere(page, server, account):
     """A tab in which no message is in view."""
+    await stay_in_use(page)
     await sign_in(page, f"{server.url}/?topic=elsewhere", account.name)
     return page
 

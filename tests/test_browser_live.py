@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, press, see, sign_in, visit
+from tests.support.browser import chromium, press, see, sign_in, stay_in_use, visit
 
 PHONES = [(360, 640), (640, 360), (844, 390), (360, 300)]
 TABLE = "File|What changed|State\n-|-|-\nsrc/shop/api/routes.py|" + "a few words " * 8 + "|全部完成"
@@ -81,7 +81,9 @@ async def test_on_a_phone_the_list_and_its_tables_keep_their_room(chat, agent):
         await chat.get_by_role("button", name="Send").click(trial=True)
 
 
-async def test_a_message_is_not_seen_until_both_of_its_ends_have_shown(chat, agent):
+async def test_a_message_is_not_seen_until_both_of_its_ends_have_shown(chat, server, agent):
+    await stay_in_use(chat)
+    await visit(chat, server.url)
     await chat.set_viewport_size({"width": 360, "height": 640})
     await agent.send("May I drop the table?\n" + "because\n" * 60, to=["owner"])
     await chat.locator("#m1").wait_for()

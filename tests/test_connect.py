@@ -19,7 +19,7 @@ from chatd.agents.install.documents import Document
 from chatd.agents.record import Options
 from chatd.errors import CommandError
 from tests.support.agents import MODERN
-from tests.support.hooks import FakeClaude, hooks_of
+from tests.support.hooks import FakeClaude, hooks_of, set_hook_timers
 from tests.support.processes import eventually
 
 OPTIONS = Options("http://127.0.0.1:8737", "a-secret-token")
@@ -220,6 +220,7 @@ async def test_printed_settings_work_once_they_are_merged(reader):
     _, *parts = re.split(r"(?m)^==> ~/(.*) <==\n", printed)
     for path, text in zip(parts[::2], parts[1::2], strict=True):
         put(shell.home / path, text.rstrip() + "\n")
+    set_hook_timers(shell)
     with FakeClaude(shell) as client:
         assert "is shop." in await client.start()
     assert (await shell.ok("connect", "claude", "codex", "opencode")).count("already") == 3

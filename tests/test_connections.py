@@ -91,25 +91,29 @@ async def test_a_trickle_does_not_keep_a_request_alive(impatient, start):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs TCP_USER_TIMEOUT")
-async def test_a_client_that_asks_and_never_reads_is_dropped(impatient):
+async def test_a_client_that_asks_and_never_reads_is_dropped(serve):
+    server = await serve(timers=SHORT | {"chatd.server.serving.HEADERS_SECONDS": 600})
+
     def is_held():
-        held = psutil.Process(impatient.process.pid).net_connections()
+        held = psutil.Process(server.process.pid).net_connections()
         return deaf.getsockname() in [sock.raddr for sock in held]
 
     with socket.socket() as deaf:
         deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-        deaf.connect(("127.0.0.1", impatient.port))
-        deaf.sendall(b"GET /static/base.css HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1500)
+        deaf.connect(("127.0.0.1", server.port))
         await eventually(is_held)
+        deaf.sendall(b"GET /static/base.css HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1500)
         await eventually(lambda: not is_held())
 
 
 async def test_waits_and_streams_outlast_those_limits(impatient, agent):
-    agent = agent.at(impatient)
-    poll = asyncio.create_task(agent.get(after_seq=0, session_name="poll"))
-    await agent.until_waiting("poll")
-    wait = await agent.start_wait()
-    async with agent.stream() as events:
+    # All else goes to another instance, since this one may close a connection as it is reused.
+    near, waits = agent.at(impatient), {"after_seq": 0, "timeout_seconds": 55}
+    poll = asyncio.create_task(near.get(session_name="poll", **waits))
+    wait = asyncio.create_task(near.call("wait_for_messages", session_name="wait", **waits))
+    for name in ("poll", "wait"):
+        await agent.until_waiting(name)
+    async with near.stream() as events:
         for _ in range(2):
             async with connection(impatient.port, b"") as (reader, _):
                 await reader.read()

@@ -1,7 +1,8 @@
 """An outage, a refusal to write, a slow statement and a bug each look like what they are."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -34,6 +35,8 @@ async def test_a_bug_in_preparing_a_connection_is_no_outage_either(database_url,
 async def test_a_slow_statement_is_not_an_outage(database_url, monkeypatch):
     monkeypatch.setattr(pool, "STATEMENT_SECONDS", 0.2)
     async with Database(database_url) as db:
+        # A new connection's own query would be under that limit too.
+        monkeypatch.setattr(db.numbering, "check", AsyncMock())
         async with db.connection(seconds=None) as connection:
             await connection.execute("SELECT pg_sleep(0.3)")
         await asyncio.sleep(0)
@@ -55,13 +58,26 @@ async def test_the_loser_of_a_deadlock_is_told_to_try_again(db):
     assert {type(result) for result in results} == {TooSlow, type(None)}
 
 
-async def test_waiting_for_a_connection_takes_no_time_from_its_use(db):
-    async def use(seconds):
-        async with db.connection(seconds) as connection:
-            await connection.execute("SELECT pg_sleep(1.2)")
-            return True
+async def test_waiting_for_a_connection_takes_no_time_from_its_use(db, monkeypatch):
+    loop = asyncio.get_running_loop()
 
-    assert all(await asyncio.gather(*(use(10) for _ in range(POOL_SIZE)), use(2.3)))
+    def let_pass(seconds):
+        clock = loop.time
+        monkeypatch.setattr(loop, "time", lambda: clock() + seconds)
+
+    async def use():
+        async with db.connection(1000) as connection:
+            let_pass(600)
+            return await connection.fetchval("SELECT true")
+
+    async with AsyncExitStack() as held:
+        for _ in range(POOL_SIZE - 1):
+            await held.enter_async_context(db.connection(3600))
+        async with db.connection(3600):
+            waiting = asyncio.create_task(use())
+            await asyncio.sleep(0)
+            let_pass(600)
+        assert await waiting
 
 
 async def test_a_busy_pool_is_not_an_outage(db):
@@ -101,22 +117,28 @@ async def test_a_read_only_database_is_named_and_writes_resume_by_themselves(pos
     await db.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     async with Database(url) as frozen:
         assert await accounts.every(frozen) == []
-        await asyncio.sleep(0.01)
+        await eventually(lambda: not frozen._returning)
         with pytest.raises(CannotWrite, match="read-only"):
             await accounts.new_setup_link(frozen)
         await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
         assert await accounts.new_setup_link(frozen)
 
 
-async def test_a_cancel_that_comes_late_strikes_no_other_statement(proxy):
+async def test_a_cancel_that_comes_late_strikes_no_other_statement(proxy, db):
+    @asynccontextmanager
+    async def held_up(far):
+        async with db.transaction(seconds=None) as connection:
+            await connection.execute("SELECT pg_advisory_xact_lock(14)")
+            task = asyncio.create_task(far.fetchval("SELECT 1 FROM pg_advisory_xact_lock(14)"))
+            await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            yield task
+
     proxy.cancels = []
-    async with Database(proxy.url) as db:
-        await db.execute("SELECT")
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(db.execute("SELECT pg_sleep(0.5)"), 0.2)
-        await eventually(lambda: proxy.cancels)
-        await asyncio.sleep(0.6)
-        later = asyncio.ensure_future(db.fetchval("SELECT 1 FROM pg_sleep(0.6)"))
-        await asyncio.sleep(0.3)
-        await proxy.pass_on_cancels()
+    async with Database(proxy.url) as far:
+        async with held_up(far) as first:
+            first.cancel()
+            await eventually(lambda: proxy.cancels)
+        await eventually(lambda: first.done() and not far._returning)
+        async with held_up(far) as later:
+            await proxy.pass_on_cancels()
         assert await later == 1

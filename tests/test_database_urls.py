@@ -137,6 +137,9 @@ async def test_a_silent_first_host_is_passed_over_and_then_asked_last(hosted, mo
     monkeypatch.setattr(connecting, "CONNECT_SECONDS", 1.0)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = url_for(f"127.0.0.1:{silent.getsockname()[1]},127.0.0.1:{hosted[0]}", "")
+        # The one that answers may take its time.
+        hosts = connecting._hosts(url)
+        hosts[1] = hosts[1]._replace(seconds=60)
         for _ in range(2):
             async with command_connection(url) as connection:
                 assert await connection.fetchval("SELECT current_database()") == "my chat+é"

@@ -1,6 +1,5 @@
 """What `chatd doctor` finds of hooks that have run, and of sessions that are running."""
 
-import asyncio
 import signal
 
 import psutil
@@ -11,8 +10,24 @@ from chatd.auth.connections import id_for
 from chatd.cli import doctor_sessions
 from chatd.cli.findings import Findings
 from tests.support.hooks import KEEPER, SLEEPER, FakeClaude, hooks_of, start_hooks_with
+from chatd.agents.cards import Card
+from chatd.auth.connections import id_for
+from tests.support.hooks import (
+    KEEPER,
+    PATIENT,
+    SLEEPER,
+    FakeClaude,
+    hooks_of,
+    set_hook_timers,
+    start_hooks_with,
+)
 from tests.support.owners import new_agent
 from tests.support.processes import eventually
+
+TIMERS = PATIENT | {
+    "chatd.agents.keeper.deliveries.TAKE_SECONDS": 1,
+    "chatd.agents.keeper.link.REFUSED_SECONDS": 3600,
+}
 
 
 @pytest.fixture
@@ -24,13 +39,15 @@ async def connected(home):
 
 @pytest.fixture
 async def client(connected, agent):
+    set_hook_timers(connected, TIMERS)
     with FakeClaude(connected) as client:
         client.run('/bin/sleep 300 | "$HOME/.config/chatd/hook" claude bridge', "")
         await client.start()
         await agent.until_state("shop", "idle")
+        await eventually(
+            lambda: any("hook" in p.info["cmdline"] for p in hooks_of(connected, "bridge"))
+        )
         yield client
-        for bridge in hooks_of(connected, "bridge", "/bin/sleep"):
-            bridge.kill()
 
 
 async def failures(home):
@@ -121,8 +138,8 @@ async def test_a_session_whose_token_was_revoked_fails_after_a_new_one_is_connec
     await owner.submit("/settings/revoke", connection_id=id_for(home.env["CHATD_TOKEN"]))
     newer = await new_agent(http, db, server, account)
     await newer.until_closed("shop")
-    await eventually(lambda: list(home.home.rglob("*.note")))
-    await asyncio.sleep(1)
+    [file] = home.home.rglob("*.card")
+    await eventually(lambda: (card := Card.read(file)) and "revoked" in card.failure)
     home.env["CHATD_TOKEN"] = newer.token
     (home.home / "bin/claude").unlink()
     await home.ok("connect", "claude")

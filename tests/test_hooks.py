@@ -8,7 +8,15 @@ import re
 import pytest
 
 from chatd.agents.clients import codex
-from tests.support.hooks import KEEPER, FakeClaude, FakeClient, hooks_of
+from tests.support.hooks import (
+    KEEPER,
+    PATIENT,
+    FakeClaude,
+    FakeClient,
+    hooks_of,
+    set_hook_timers,
+    start_hooks_with,
+)
 from tests.support.processes import eventually
 
 
@@ -103,14 +111,15 @@ async def test_a_tool_call_starts_python_only_while_the_keeper_has_news(claude, 
     assert not await reaches_chatd(tool_name="Read")
 
 
-async def test_mail_that_a_report_has_overtaken_is_not_told(claude, agent, db, account):
+async def test_mail_that_a_report_has_overtaken_is_not_told(claude, home, agent, db, account):
     """The report waits for its row, so the next event still lists what the model has just read."""
+    set_hook_timers(home, PATIENT | {"chatd.agents.keeper.session.SETTLE_SECONDS": 1})
     client = claude(attended=False)
     await client.start()
     await client.prompt()
     await agent.until_state("shop", "working")
     await agent.send("Read.", to=["shop"])
-    async with db.transaction() as connection:
+    async with db.transaction(seconds=None) as connection:
         lock = "SELECT FROM hooked_sessions WHERE account_id = $1 FOR UPDATE"
         await connection.execute(lock, account.id)
         await client.use(agent, "read_messages", session_name="shop")
@@ -139,18 +148,33 @@ async def test_what_a_hook_could_not_print_is_told_again(claude, agent):
     assert await client.works() is None
 
 
-async def test_a_message_that_comes_before_the_session_could_join_wakes_it(home, serve, agent):
+async def test_a_message_that_comes_before_the_session_could_join_wakes_it(
+    home, serve, agent, db, account
+):
     server = await serve()
     await home.ok("connect", "claude", "--url", server.url)
     await asyncio.to_thread(server.stop)
     await agent.send("Older.", to=["shop"])
+    set_hook_timers(home)
+    later = home.home / "an hour later"
+    start_hooks_with(
+        home,
+        "import os, time\nreal = time.time\n"
+        f"time.time = lambda: real() + 3600 * os.path.exists('{later}')",
+    )
     with FakeClaude(home) as client:
         await client.start()
-        # The server can place the start only as exactly as a request is quick.
-        await asyncio.sleep(1)
         await agent.send("Newer.", to=["shop"])
+        # The server can place the start only as exactly as a request is quick. So the messages
+        # come half an hour before and after it.
+        later.touch()
+        await db.execute(
+            "UPDATE messages SET created_at = now() - (2.5 - seq) * interval '1 hour' "
+            "WHERE account_id = $1",
+            account.id,
+        )
         await asyncio.to_thread(server.start)
-        wake = await asyncio.wait_for(client.wake(), 20)
+        wake = await client.wake()
     assert re.findall('"body":"(.*?)"', wake) == ["Newer."]
 
 

@@ -14,7 +14,7 @@ import pytest
 from chatd.agents.clients.client import client_named
 from chatd.auth.connections import id_for
 from chatd.client.waking import Clock
-from tests.support.hooks import KEEPER, hooks_of, start_hooks_with
+from tests.support.hooks import KEEPER, PATIENT, hooks_of, set_hook_timers, start_hooks_with
 from tests.support.owners import new_agent
 from tests.support.processes import eventually, finish, free_port
 from tests.test_bridge import OVERVIEW, Bridge, request
@@ -23,7 +23,7 @@ from tests.test_promise_10 import bodies, name_in, started
 
 async def is_woken(client, agent, name="shop"):
     await agent.send("Still there?", to=name)
-    return bodies(await client.wake(10)) == ["Still there?"]
+    return bodies(await client.wake()) == ["Still there?"]
 
 
 def state_of(home):
@@ -41,10 +41,12 @@ def project(home):
 
 @pytest.mark.parametrize("variable", ["PYTHONPATH", "PYTHONHOME"])
 async def test_no_python_variable_of_a_project_reaches_a_hook(
-    claude, home, agent, project, variable
+    plain_claude, home, agent, project, variable
 ):
     odd = {"PYTHONWARNINGS": "error", "NOTE": "a PYTHON-x=1 * \n PYTHON"}
-    client = await started(claude, agent, "shop", **{variable: project}, **odd)
+    client = plain_claude(**{variable: project}, **odd)
+    await client.start()
+    await agent.until_state("shop", "idle")
     assert await is_woken(client, agent)
     [keeper] = hooks_of(home, KEEPER)
     assert not [name for name in keeper.environ() if name.startswith("PYTHON")]
@@ -68,7 +70,7 @@ async def test_a_full_disk_stops_no_wake(claude, home, agent, suffix):
     inbox.with_suffix(suffix).unlink(missing_ok=True)
     inbox.with_suffix(suffix).symlink_to(home.home / "nowhere/to/write")
     await agent.send(to="shop")
-    assert "1 unread" in await client.wake(10)
+    assert "1 unread" in await client.wake()
 
 
 async def test_a_tool_call_replaces_a_keeper_that_was_killed(claude, home, agent):
@@ -84,7 +86,7 @@ async def test_a_tool_call_replaces_a_keeper_that_was_killed(claude, home, agent
     inbox.rename(inbox.with_name(f"{client.pid}.{gone.pid}.inbox"))
     await started(claude, agent, "api", "/work/api")
     await agent.send(to="shop")
-    assert "1 unread" in await eventually(client.works, seconds=10)
+    assert "1 unread" in await eventually(client.works)
 
 
 @pytest.mark.parametrize("content", ["", "{", "[1]"])
@@ -99,7 +101,7 @@ async def test_a_wiped_state_folder_renames_no_running_session(claude, home, age
     client = await started(claude, agent, "shop")
     machine = (state_of(home) / "machine.json").read_text()
     shutil.rmtree(state_of(home).rename(home.home / "trash"))
-    await eventually(lambda: at_once or list(home.home.rglob("*.socket")), seconds=10)
+    await eventually(lambda: at_once or list(home.home.rglob("*.socket")))
     assert name_in(await client.start("compact")) == "shop"
     assert (state_of(home) / "machine.json").read_text() == machine
     assert (len(hooks_of(home, KEEPER)), await is_woken(client, agent)) == (1, True)
@@ -107,15 +109,17 @@ async def test_a_wiped_state_folder_renames_no_running_session(claude, home, age
 
 
 async def test_stopped_keepers_hold_up_no_new_session(claude, home, agent):
-    """Waiting for each in turn would outlast the time that a client gives a hook."""
-    for number in range(8):
+    """Here a wait for any of them would never end."""
+    set_hook_timers(home, dict.fromkeys(PATIENT, 3600))
+    for number in range(2):
         await started(claude, agent, f"s{number}", f"/work/s{number}")
     for keeper in hooks_of(home, KEEPER):
         keeper.send_signal(signal.SIGSTOP)
-    assert name_in(await asyncio.wait_for(claude().start(), 11)) == "shop"
+    assert name_in(await claude().start()) == "shop"
 
 
 async def test_a_hook_that_is_suspended_with_the_lock_blocks_no_other(claude, home, agent):
+    set_hook_timers(home, PATIENT | {"chatd.agents.processes.PATIENCE_SECONDS": 2})
     await started(claude, agent, "api", "/work/api")
     [socket] = home.home.rglob("*.socket")
     lock = os.open(socket.parent, os.O_RDONLY)
@@ -143,7 +147,7 @@ async def test_a_tools_own_agent_id_makes_no_call_a_subagents(claude, agent):
     async def is_received():
         return not (await agent.backlog("shop"))["for_you"]
 
-    await eventually(is_received, seconds=10)
+    await eventually(is_received)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import secrets
+import time
 
 import pytest
 from mcp import Client
@@ -26,9 +27,9 @@ async def device(http, server):
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 @pytest.mark.parametrize("route", ["/mcp", "/sse"])
 async def test_the_official_client_signs_in_from_the_bare_url(
-    serve, visitor, account, db, route, host
+    serve, visitor, account, db, monkeypatch, route, host
 ):
-    server = await serve(access_token_seconds=3)
+    server = await serve(access_token_seconds=3600)
     url = f"http://{host}:{server.port}"
     owner = await (await visitor(url)).sign_in(account.name)
     async with approving(owner) as (open_url, approvals):
@@ -39,7 +40,8 @@ async def test_the_official_client_signs_in_from_the_bare_url(
             client = Client(url + route, auth=auth)
         async with client:
             await use(client, "send_message", session_name="a", body="before")
-            await asyncio.sleep(3.1)
+            # For the client, its token has run out.
+            monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3601)
             await use(client, "send_message", session_name="a", body="after")
             before, after = (await use(client, "read_messages"))["messages"]
     assert len(approvals) == 1

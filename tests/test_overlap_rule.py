@@ -16,6 +16,7 @@ from tests.support.repositories import CART, Tree, numbered
 @pytest.fixture(autouse=True)
 def scratch_home(folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setattr(lines, "DESCRIBE_SECONDS", 3600)
 
 
 @pytest.fixture

@@ -297,12 +297,12 @@ async def test_a_headless_run_is_told_and_asked_for_its_answer_again(main, start
 @pytest.mark.parametrize(
     "git", ["", "exit 128", "exec /bin/sleep 30"], ids=["none", "refuses", "hangs"]
 )
-async def test_a_session_works_without_git(main, claude, agent, folder, git):
+async def test_a_session_works_without_git(main, plain_claude, agent, folder, git):
     (program := folder / "bin/git").unlink()
     if git:
         program.write_text(f"#!/bin/sh\n{git}\n")
         program.chmod(0o755)
-    ana = Editor(claude(main.root), agent, main, "shop")
+    ana = Editor(plain_claude(main.root), agent, main, "shop")
     await ana.client.start()
     await ana.client.prompt()
     await agent.until_state("shop", "working")

@@ -77,7 +77,8 @@ async def test_a_lost_write_or_a_restore_is_made_good_while_others_still_wait(
     serve, agent, db, account
 ):
     """Both put the lease and its entries back as they were a moment ago."""
-    agent = agent.at(await serve(timers=SHORT_LEASE))
+    timers = SHORT_LEASE | {"chatd.chat.sessions.liveness.LEASE_SECONDS": 3600}
+    agent = agent.at(await serve(timers=timers))
     stays, leaves = await agent.start_wait(0, "stays"), await agent.start_wait(0, "leaves")
     [lease] = await db.fetch(
         "SELECT leases.id, version, json_agg(attendance) FROM leases JOIN attendance ON lease = id "

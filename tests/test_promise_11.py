@@ -19,6 +19,7 @@ from tests.support.hooks import (
     FakeClaude,
     FakeClient,
     hooks_of,
+    set_hook_timers,
     start_hooks_with,
 )
 from tests.support.processes import Shell, eventually
@@ -128,6 +129,7 @@ async def test_promise_11_settings_work_in_a_home_with_another_path(home, agent)
         assert await client.start() is None
     await other.ok("connect", *NAMES)
     assert {file: file.read_text() for file in travelled} == travelled
+    set_hook_timers(other)
     with FakeClaude(other) as client:
         assert "is shop." in await client.start()
     await eventually(lambda: not hooks_of(other))
@@ -237,7 +239,7 @@ async def test_a_warning_on_stderr_does_not_stop_a_wake(claude, home, agent):
     await client.start()
     await agent.until_state("shop", "idle")
     await agent.send("Wake up.", to=["shop"])
-    assert "Wake up." in await client.wake(10)
+    assert "Wake up." in await client.wake()
 
 
 async def test_a_session_whose_sleeping_hook_was_ended_is_not_idle(claude, home, agent):

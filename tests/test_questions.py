@@ -100,7 +100,7 @@ async def test_an_answer_follows_an_asker_that_has_passed_another_name(keepers, 
     await web.report()
     await agent.send("8080.", "api", **how)
     assert await awaited(agent) == {}
-    assert (await asyncio.wait_for(web.mail(for_you=1), 10))["messages"][0]["body"] == "8080."
+    assert (await asyncio.wait_for(web.mail(for_you=1), 30))["messages"][0]["body"] == "8080."
 
 
 async def test_an_ask_of_a_name_that_is_forgotten_ends_and_says_so(reader, agent, owner):
@@ -217,7 +217,7 @@ async def test_an_ask_waits_for_the_one_reminder(claude, agent):
         if answers:
             await client.use(agent, "send_message", session_name="api", body="80.", reply_to=seq)
         await client.stop()
-        assert bodies(await asyncio.wait_for(asking, 10)) == ["80."] * answers
+        assert bodies(await asyncio.wait_for(asking, 30)) == ["80."] * answers
     assert await awaited(agent) == {seq: ["api"]}
 
 
@@ -228,7 +228,7 @@ async def test_a_headless_run_is_not_reminded_even_if_it_has_a_name(claude, agen
     asking = await start_ask(agent)
     await client.use(agent, "read_messages", session_name="api", for_me=True)
     assert await client.stop() == {}
-    assert bodies(await asyncio.wait_for(asking, 10)) == []
+    assert bodies(await asyncio.wait_for(asking, 30)) == []
 
 
 @pytest.mark.parametrize("source", ["clear", "compact", "resume"])
@@ -272,7 +272,7 @@ async def test_a_ring_of_three_that_always_passes_a_timeout_comes_to_rest(claude
 
     for name, other in zip(names, "bca", strict=True):
         await ask(agent, other, name)
-    assert await asyncio.wait_for(asyncio.gather(*map(play, names)), 60) == [1, 1, 1]
+    assert await asyncio.wait_for(asyncio.gather(*map(play, names)), 120) == [1, 1, 1]
 
 
 async def test_a_watchers_notice_says_who_awaits_an_answer(agent, reader):

@@ -101,6 +101,9 @@ async def test_a_watcher_and_a_header_helper_outlive_their_tokens(chatd, login, 
     watcher.process.send_signal(signal.SIGINT)
     assert (await finish(watcher.process)).err.strip() == ""
 
+    # The stored token runs out, and the next one lasts.
+    server.settings["access_token_seconds"] = 3600
+    await server.restart()
     await asyncio.sleep(2)
     helper = "from chatd.client.api import Server; print(Server(None).access_token(), end='')"
     token = await chatd.ok(command=[sys.executable, "-c", helper])

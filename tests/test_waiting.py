@@ -14,7 +14,9 @@ QUICK_CHORES = {
 
 
 async def test_a_timeout_is_an_empty_page_past_the_excluded_messages(agent):
-    wait = await agent.start_wait(exclude_topics=["noise"], timeout_seconds=2)
+    await agent.send(topic="noise")
+    arguments = {"after_seq": 0, "exclude_topics": ["noise"], "timeout_seconds": 2}
+    wait = asyncio.create_task(agent.call("wait_for_messages", **arguments))
     # If an excluded message extended the deadline, this would never end.
     while not wait.done():
         await agent.send(topic="noise")
@@ -22,6 +24,15 @@ async def test_a_timeout_is_an_empty_page_past_the_excluded_messages(agent):
     page = await wait
     assert (page["messages"], page["has_more"]) == ([], False)
     assert page["next_after_seq"] == page["latest_seq"] > 0
+
+
+async def test_the_cursor_passes_what_was_excluded_during_the_wait(agent):
+    wait = await agent.start_wait(exclude_topics=["noise"], request_id=5)
+    await agent.send(topic="noise")
+    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 5}}
+    await agent.request("POST", "/mcp", json=notice)
+    page = await wait
+    assert (page["messages"], page["next_after_seq"], page["latest_seq"]) == ([], 1, 1)
 
 
 async def test_each_waiter_gets_its_own_view_of_one_message(agent, other_server):

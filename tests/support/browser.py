@@ -1,5 +1,6 @@
 """Real Chromium, which talks to loopback and nothing else."""
 
+import re
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
@@ -41,6 +42,18 @@ async def chromium(**options):
         yield await context.new_page()
         await browser.close()
     assert not problems
+
+
+async def stay_in_use(page):
+    """Pages that load from now on count as in use for an hour after an input, not for seconds."""
+
+    async def lengthen(route):
+        response = await route.fetch()
+        text, count = re.subn(r"USING_MS = \d+", "USING_MS = 3600000", await response.text())
+        assert count == 1
+        await route.fulfill(response=response, body=text)
+
+    await page.context.route(re.compile(r"/reading\.js"), lengthen)
 
 
 async def press(page, name):

@@ -17,28 +17,49 @@ from tests.support.processes import Result, eventually
 # It only ends a hang.
 PATIENCE_SECONDS = 30
 KEEPER, SLEEPER = "chatd.agents.keeper.process", "chatd-sleeper"
+# A hook gives up on its keeper, and that on the server or on git, sooner than a busy machine may
+# answer. The hook then says less, and a wake that is not taken is offered again.
+PATIENT = {
+    "chatd.agents.edits.follower.QUICK_SECONDS": 20,
+    "chatd.agents.edits.lines.DESCRIBE_SECONDS": 20,
+    "chatd.agents.keeper.deliveries.TAKE_SECONDS": 3600,
+    "chatd.agents.keeper.session.EDITS_SECONDS": 20,
+    "chatd.agents.keeper.session.SETTLE_SECONDS": 20,
+    "chatd.agents.keeper.sockets.ANSWER_SECONDS": 3600,
+    "chatd.agents.processes.PATIENCE_SECONDS": 20,
+    "chatd.client.projects.GIT_SECONDS": 20,
+}
 
 
 def hooks_of(shell, *kinds):
     """The keepers and sleepers that run in this home."""
     kinds = set(kinds or (KEEPER, SLEEPER))
-    return [
+    found = [
         process
-        for process in psutil.process_iter(["environ", "cmdline"])
+        for process in psutil.process_iter(["environ", "cmdline", "ppid"])
         if (process.info["environ"] or {}).get("HOME") == str(shell.home)
         and kinds & set(process.info["cmdline"] or ())
     ]
+    # A keeper's child looks just like it, until it has become git.
+    lines = {process.pid: process.info["cmdline"] for process in found}
+    return [each for each in found if lines.get(each.info["ppid"]) != lines[each.pid]]
 
 
 def start_hooks_with(shell, code):
     """Have each of the hooks' Pythons run this first. No variable of a client's reaches them."""
     launcher, script = shell.home / ".config/chatd/hook", shell.home / "chatd"
-    (shell.home / "sitecustomize.py").write_text(code)
-    script.write_text(
-        f'#!/bin/sh\nPYTHONPATH={shell.home} exec {sys.executable} -P -m chatd "$@"\n'
-    )
-    script.chmod(0o755)
-    launcher.write_text(re.sub("(?m)^chatd=.*", f"chatd={script}", launcher.read_text()))
+    timers = Path(__file__).with_name("hook_timers.py").read_text()
+    (shell.home / "sitecustomize.py").write_text(timers + code)
+    if (chatd := re.search("(?m)^chatd=(.*)", launcher.read_text())[1]) != f"'{script}'":
+        script.write_text(f'#!/bin/sh\nPYTHONPATH="{shell.home}" exec {chatd} "$@"\n')
+        script.chmod(0o755)
+        launcher.write_text(re.sub("(?m)^chatd=.*", f"chatd='{script}'", launcher.read_text()))
+
+
+def set_hook_timers(shell, timers=PATIENT):
+    """Change constants in the hooks and keepers that start from now on."""
+    (shell.home / "timers.json").write_text(json.dumps(timers))
+    start_hooks_with(shell, "")
 
 
 class FakeClient:

@@ -39,13 +39,46 @@ def with_timers(timers):
 @contextmanager
 def open_folder():
     """A folder that PostgreSQL's user can reach, which pytest's own are not under root."""
+    older = set(psutil.pids())
     with tempfile.TemporaryDirectory(prefix="chatd-test-", dir="/tmp") as name:
         Path(name).chmod(0o755)
-        yield Path(name)
+        try:
+            yield Path(name)
+        finally:
+            _end_processes_in(Path(name), older)
+
+
+def _end_processes_in(folder, older):
+    """A hook outlives its client, and would write into the folder while that is being deleted."""
+    deadline, empty_looks = time.monotonic() + 60, 0
+    # One look misses a process whose parent starts it and ends meanwhile.
+    while empty_looks < 2:
+        left = [each for pid in set(psutil.pids()) - older if (each := _living_in(folder, pid))]
+        assert time.monotonic() < deadline, f"these do not end: {left}"
+        for process in left:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        empty_looks = 0 if left else empty_looks + 1
+        time.sleep(0.02 if left else 0)
+
+
+def _living_in(folder, pid):
+    """The process, if the folder holds its home or its working directory."""
+    # On macOS, /tmp is a link.
+    roots = (folder, folder.resolve())
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        places = (process.cwd(), process.environ().get("HOME"))
+        if any(Path(place or "/").is_relative_to(root) for place in places for root in roots):
+            return process
+    return None
 
 
 def free_port():
+    """It is left in TIME_WAIT, so for a minute it goes only to a server that asks for it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
