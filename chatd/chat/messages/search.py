@@ -30,10 +30,10 @@ LONGEST_SECONDS = 5.0
 _OPEN = (
     "SELECT seq FROM questions WHERE account_id = $1 AND answer IS NULL AND addressee {} 'owner'"
 )
-# The numbers of the messages on each of the owner's lists.
+# The numbers of the messages on each of the owner's lists. One may come twice.
 LISTS = {
     "you": f"""{_OPEN.format("=")}
-        UNION SELECT seq FROM messages WHERE account_id = $1 AND NOT owner_has_seen""",
+        UNION ALL SELECT seq FROM messages WHERE account_id = $1 AND NOT owner_has_seen""",
     "questions": _OPEN.format("<>"),
 }
 

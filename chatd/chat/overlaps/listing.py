@@ -1,7 +1,8 @@
 """What agents are shown of each other's edits. A path or a branch is always in its safe form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from chatd.chat.access import Access
 from chatd.chat.overlaps.rule import lacking
@@ -47,28 +48,47 @@ async def changed_by(
     """Who has unmerged changes to these keys in another tree, which the claimant lacks."""
     rows = await access.fetch(
         """
-        SELECT its.session_name, its.branch, (its.files -> path)::text, (own.files -> path)::text,
-            (its.commits[1] = ANY (own.commits)) IS TRUE
+        SELECT its.session_name, its.branch, (its.commits[1] = ANY (own.commits)) IS TRUE,
+            its.holder, own.holder, ARRAY(
+                SELECT path FROM unnest(its.owned) AS path
+                WHERE EXISTS (SELECT FROM unnest($4::text[]) AS key WHERE covers(key, path))
+            )
         FROM named_trees AS its LEFT JOIN named_trees AS own
-            ON own.account_id = $1 AND own.holder = (record_of($1, $2)).holder AND own.live,
-            unnest(its.owned) AS path
+            ON own.account_id = $1 AND own.holder = (record_of($1, $2)).holder AND own.live
         WHERE its.account_id = $1 AND its.place IS NOT NULL AND its.live AND its.name_key <> $2
             AND its.place IS DISTINCT FROM own.place
             AND same_project(its.project, coalesce($3, own.project)) IS NOT FALSE
-            AND EXISTS (SELECT FROM unnest($4::text[]) AS key WHERE covers(key, path))
         ORDER BY its.name_key
         """,
         *(name_key(claimant), project, keys),
     )
-    found: dict[tuple[str, str | None], list[str]] = {}
-    for name, branch, its_text, own_text, has_its_head in rows:
-        its = FILE.validate_json(its_text)
-        if not _is_included(its, own_text and FILE.validate_json(own_text), has_its_head):
-            found.setdefault((name, branch), []).append(safe_path(its.path))
-    return [
-        {"session_name": name, "branch": branch, "paths": paths[:MOST_PATHS]}
-        for (name, branch), paths in [*found.items()][:MOST_CHANGERS]
-    ]
+    found: list[Json] = []
+    for name, branch, has_its_head, its_holder, own_holder, covered in rows:
+        if covered and len(found) < MOST_CHANGERS:
+            pairs = await _both_sides(access, its_holder, own_holder, covered)
+            paths = (safe_path(a.path) for a, b in pairs if not _is_included(a, b, has_its_head))
+            if shown := [*islice(paths, MOST_PATHS)]:
+                found.append({"session_name": name, "branch": branch, "paths": shown})
+    return found
+
+
+async def _both_sides(
+    access: Access, its_holder: str, own_holder: str | None, paths: list[str]
+) -> Iterator[tuple[File, File | None]]:
+    """These files as another's tree has them, and as the claimant's does."""
+    rows = await access.fetch(
+        """
+        SELECT its.value::text, own.value::text
+        FROM unnest($4::text[]) WITH ORDINALITY AS listed (key, number)
+        JOIN jsonb_each((SELECT files FROM trees WHERE account_id = $1 AND holder = $2))
+            AS its USING (key)
+        LEFT JOIN jsonb_each((SELECT files FROM trees WHERE account_id = $1 AND holder = $3))
+            AS own USING (key)
+        ORDER BY number
+        """,
+        *(its_holder, own_holder, paths),
+    )
+    return ((FILE.validate_json(its), own and FILE.validate_json(own)) for its, own in rows)
 
 
 def _is_included(its: File, own: File | None, has_its_head: bool) -> bool:

@@ -159,17 +159,22 @@ async def _note_claims(
 
 
 async def _meetings(connection: Connection, own: tuple[int, str], tree: Tree) -> list[Meeting]:
+    """All who share a tree report all of its changes. There, only what both wrote is looked at."""
     files = {file.path: file for file in tree.files if not file.is_inherited}
     rows = await connection.fetch(
         """
         SELECT holder, place = $3, ARRAY(
             SELECT value::text FROM jsonb_each(files)
-            WHERE key = ANY ($5) AND key = ANY (paths) ORDER BY key
-        ) FROM named_trees
-        WHERE account_id = $1 AND holder <> $2 AND place IS NOT NULL AND paths && $5
+            WHERE key = ANY (mine) AND key = ANY (its) ORDER BY key
+        ) FROM named_trees, LATERAL (
+            SELECT CASE place WHEN $3 THEN $6::text[] ELSE $5 END,
+                CASE place WHEN $3 THEN written ELSE paths END
+        ) AS compared (mine, its)
+        WHERE account_id = $1 AND holder <> $2 AND place IS NOT NULL AND mine && its
             AND (place = $3 OR same_project(project, $4)) AND has_hooks($1, name_key)
         """,
         *(*own, tree.place, tree.project, [*files]),
+        [path for path, file in files.items() if file.is_own_edit],
     )
     meetings: list[Meeting] = []
     for other, is_shared, texts in rows:

@@ -38,8 +38,8 @@ $$;
 
 -- The trees of the sessions that have their name. One that is alone there owns every change.
 CREATE OR REPLACE VIEW named_trees AS
-    SELECT tree.account_id, tree.holder, place, tree.project, branch, commits, paths, dirty, files,
-        own.*, is_alone_in(tree.account_id, place, tree.holder) AS is_alone,
+    SELECT tree.account_id, tree.holder, place, tree.project, branch, commits, paths, written, dirty,
+        files, own.*, is_alone_in(tree.account_id, place, tree.holder) AS is_alone,
         CASE WHEN is_alone_in(tree.account_id, place, tree.holder) THEN paths ELSE written END
             AS owned
     FROM trees AS tree, LATERAL (
@@ -53,7 +53,7 @@ CREATE OR REPLACE VIEW named_trees AS
 
 -- The overlaps that hold now, once for each session that is to know of them.
 CREATE OR REPLACE VIEW live_overlaps AS
-    SELECT found.account_id, found.holder, id, kind, path, yields, is_told, own.session_name,
+    SELECT found.account_id, found.holder, other, id, kind, path, yields, is_told, own.session_name,
         coalesce(its.session_name, claimant.session_name) AS other_name, its.branch,
         CASE WHEN path <> ALL (its.dirty) THEN its.commits[1] END AS commit
     FROM edit_overlaps AS found
@@ -86,11 +86,19 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (SELECT json_agg(grouped) FROM (
-        SELECT kind, other_name AS name, branch, bool_or(yields) AS yields,
-            CASE WHEN every(commit IS NOT NULL) THEN min(commit) END AS commit,
-            array_agg(path ORDER BY path) AS paths, array_agg(id ORDER BY id) AS ids
-        FROM live_overlaps WHERE account_id = account AND holder = its_holder AND NOT is_told
-        GROUP BY kind, other_name, branch ORDER BY min(id) LIMIT most
+        -- One name at a time, so that those past the limit are never looked up.
+        SELECT told.* FROM (
+            SELECT kind, other, min(id) AS first FROM edit_overlaps
+            WHERE account_id = account AND holder = its_holder AND NOT (is_told OR is_over)
+            GROUP BY kind, other ORDER BY first
+        ) AS untold, LATERAL (
+            SELECT kind, other_name AS name, branch, bool_or(yields) AS yields,
+                CASE WHEN every(commit IS NOT NULL) THEN min(commit) END AS commit,
+                array_agg(path ORDER BY path) AS paths, array_agg(id ORDER BY id) AS ids
+            FROM live_overlaps WHERE account_id = account AND holder = its_holder
+                AND other = untold.other AND kind = untold.kind AND NOT is_told
+            GROUP BY kind, other_name, branch
+        ) AS told ORDER BY first LIMIT most
     ) AS grouped);
 END
 $$;
