@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import sys
+import time
 
 import uvloop
 
@@ -17,6 +18,7 @@ from bench.rig import Rig
 from bench.sessions import sessions
 from bench.team import team
 from bench.under_load import cleanup, flood, hooked, idle, search
+from bench.working_day import day, editors
 from chatd.server.sockets import raise_descriptor_limit
 
 MEASURES = {
@@ -24,7 +26,8 @@ MEASURES = {
     for m in (
         *(sends, wake, crowd),
         *(large, claims, idle, hooked, sessions, cleanup, flood, shares, search, long_search),
-        *(joins, inbox, for_me, asks, questions, team, reader, page, logs, panel, push, ceiling),
+        *(joins, inbox, for_me, asks, questions, team, day, editors),
+        *(reader, page, logs, panel, push, ceiling),
     )
 }
 # An answer that never comes ends the run.
@@ -33,8 +36,10 @@ LONGEST_SECONDS = 900
 
 async def run(measure):
     print(measure.__doc__, flush=True)
+    began = time.monotonic()
     async with asyncio.timeout(LONGEST_SECONDS), Rig() as rig:
         await measure(rig)
+    print(f"  ({measure.__name__} took {time.monotonic() - began:.0f} s)", flush=True)
 
 
 if unknown := set(sys.argv[1:]) - set(MEASURES):

@@ -6,17 +6,18 @@ round by round, so that a busy moment costs them all alike.
 
 import asyncio
 import json
+import sys
 import time
 from statistics import median
 
 from bench import edits
-from bench.rig import NO_LIMITS, Rig
+from bench.rig import NO_LIMITS, Rig, scaled
 from tests.clients.machine import CHATD, Machine
 from tests.clients.programs import Claude, Codex, write
 from tests.support.processes import open_folder
 from tests.support.repositories import Tree
 
-ROUNDS = 20
+ROUNDS = scaled(20)
 BODY = "Which port does the API use?"
 # For the hooks at the end of a turn to finish, so that each round finds the clients idle.
 REST_SECONDS = 1.5
@@ -52,7 +53,7 @@ class Alone:
         await self.machine.run(
             *(CHATD, "connect", *(program.name for program in self.machine.models)),
             *("--url", site.daemon.url),
-            *("--max-wakes-per-hour", 10 * ROUNDS),
+            *("--max-wakes-per-hour", 10 * (ROUNDS + 1)),
             CHATD_TOKEN=token,
         )
         self.machine.asks_for_trust = Codex in self.machine.models
@@ -234,6 +235,10 @@ async def to_claude():
 
 
 if __name__ == "__main__":
-    asyncio.run(to_claude())
-    asyncio.run(to_codex())
-    asyncio.run(edits.main())
+    parts = {"claude": to_claude, "codex": to_codex, "edits": edits.main}
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"No measure is called {unknown.pop()}. Choose from: {' '.join(parts)}")
+    for name in sys.argv[1:] or parts:
+        began = time.monotonic()
+        asyncio.run(parts[name]())
+        print(f"  ({name} took {time.monotonic() - began:.0f} s)")

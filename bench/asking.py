@@ -14,11 +14,13 @@ SIZES = (1000, 200_000)
 ROUNDS = 21
 
 
-async def accounts(rig):
+async def accounts(rig, sizes=SIZES):
     """At each size, an agent and a shell in an account whose messages are all for others."""
     site = await rig.chatd(**NO_LIMITS)
-    http = await rig.enter_async_context(aiohttp.ClientSession())
-    for size in SIZES:
+    http = await rig.enter_async_context(
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    )
+    for size in sizes:
         token = await site.account(size)
         async with site.db.connection(seconds=None) as connection:
             await connection.execute(

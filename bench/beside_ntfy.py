@@ -5,9 +5,9 @@ import time
 from statistics import median
 
 from bench.peers import LONG, SHORT, WAYS_IN
-from bench.rig import peers, wake_times
+from bench.rig import peers, scaled, wake_times
 
-ROUNDS = 5
+ROUNDS = scaled(5)
 
 
 async def sends(rig):

@@ -8,7 +8,7 @@ from statistics import median
 
 import aiohttp
 
-from bench.rig import NO_LIMITS, Rig
+from bench.rig import NO_LIMITS, Rig, scaled
 from tests.support.agents import Agent
 from tests.support.editors import Editor
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
@@ -18,7 +18,7 @@ from tests.support.repositories import Tree, numbered
 ROUNDS = 10
 # A quick model edits about so often.
 PACE_SECONDS = 3
-IDLE_SECONDS = 30
+IDLE_SECONDS = scaled(30)
 FORMATTED = 5000
 
 

@@ -1,11 +1,14 @@
 """The servers under measurement, and the few moves that every measure is made of."""
 
 import asyncio
+import os
 import statistics
 import subprocess
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+
+import psutil
 
 from bench.peers import SHORT, Ntfy
 from bench.wire import Line
@@ -21,6 +24,11 @@ NTFY_NO_LIMITS = [
     "--visitor-request-limit-burst=100000000",
     "--visitor-subscription-limit=20000",
 ]
+
+
+def scaled(amount):
+    """Of the longest measures' rounds or seconds. BENCH_LENGTH=0.5 halves them."""
+    return max(1, round(amount * float(os.environ.get("BENCH_LENGTH", "1"))))
 
 
 class Site:
@@ -55,6 +63,7 @@ class Rig(AsyncExitStack):
     async def __aenter__(self):
         self.folder = self.enter_context(open_folder())
         self._postgres = self.enter_context(Postgres(self.folder / "data"))
+        self._daemons = []
         return self
 
     async def chatd(self, **settings):
@@ -62,7 +71,19 @@ class Rig(AsyncExitStack):
         daemon = self.enter_context(
             Daemon(self.folder, database_url=url, cleanup_interval_seconds=0, **settings)
         )
+        self._daemons.append(daemon)
         return Site(daemon, await self.enter_async_context(Database(url)))
+
+    def processor_seconds(self):
+        """What PostgreSQL and each chatd have used so far. Other load hardly changes it."""
+        postmaster = psutil.Process(self._postgres.postmaster().pid)
+        daemons = [psutil.Process(daemon.process.pid) for daemon in self._daemons]
+        seconds = 0
+        for process in (*daemons, *postmaster.children(), postmaster):
+            # One that has ended counts among its parent's children.
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(process.cpu_times()[:4])
+        return seconds
 
     async def contenders(self, kinds, body):
         """Map a label to a maker of peers, for ntfy and for each way into one chatd."""

@@ -8,11 +8,12 @@ from statistics import median
 import psutil
 
 from bench.peers import Http, Streamable
-from bench.rig import NO_LIMITS, p99_against, peers, timed, times_during, wake_times
+from bench.rig import NO_LIMITS, p99_against, peers, scaled, timed, times_during, wake_times
 from tests.support.processes import Shell
 from tests.support.proxy import Proxy
 
 MILLION = 1_000_000
+IDLE_SECONDS = scaled(60)
 
 
 async def idle(rig):
@@ -31,12 +32,12 @@ async def idle(rig):
         # Until every one has become a stream.
         await asyncio.sleep(15)
         start = process.cpu_times()
-        await asyncio.sleep(50)
+        await asyncio.sleep(IDLE_SECONDS)
         end, each = process.cpu_times(), (process.memory_info().rss - before) / len(waiters)
         async with peers(make, 1) as (sender,):
             await sender.send()
         await asyncio.gather(*answers)
-    own, kernel = (end.user - start.user) / 50, (end.system - start.system) / 50
+    own, kernel = (end.user - start.user) / IDLE_SECONDS, (end.system - start.system) / IDLE_SECONDS
     print(f"  {each / 1000:.1f} KB each, {own + kernel:.1%} of a core ({kernel:.1%} in the kernel)")
 
 
@@ -53,9 +54,10 @@ async def hooked(rig):
                 await session.listen(f"session-{number}")
             await asyncio.sleep(15)
             start, queries = sum(process.cpu_times()[:2]), proxy.round_trips
-            await asyncio.sleep(60)
-            share = (sum(process.cpu_times()[:2]) - start) / 60
-            print(f"  {share:.1%} of a core, {proxy.round_trips - queries} queries in a minute")
+            await asyncio.sleep(IDLE_SECONDS)
+            share = (sum(process.cpu_times()[:2]) - start) / IDLE_SECONDS
+            rate = (proxy.round_trips - queries) * 60 / IDLE_SECONDS
+            print(f"  {share:.1%} of a core, {rate:.0f} queries a minute")
 
 
 async def cleanup(rig):
@@ -91,7 +93,7 @@ async def flood(rig):
         while True:
             await sender.try_send()
 
-    for _ in range(3):
+    for _ in range(scaled(3)):
         usual += await quiet_wakes()
         async with peers(
             partial(Streamable, site.daemon.port, await site.account()), 16
