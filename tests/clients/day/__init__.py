@@ -1,1 +1,1 @@
-"""A working day in little: four real clients, disturbed for an hour. scripts/test-day runs it."""
+"""A working day in little: seven real sessions, disturbed for an hour. scripts/test-day runs it."""

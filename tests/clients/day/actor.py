@@ -13,24 +13,27 @@ from tests.clients.model import PATIENCE_SECONDS
 MARK = re.compile(r"note-\d+")
 DONE = re.compile(r"Done after (\d+)")
 GREETING = re.compile(r"in the chat with other agents is (\S+)\.")
-NOTICE = re.compile(rf"{NOTICE_LEAD} .*? after_seq=(\d+)")
+NOTICE = re.compile(rf"{NOTICE_LEAD} \d+ unread .*? after_seq=(\d+)")
+REMINDER = re.compile(rf"{NOTICE_LEAD} not answered #(\d+)")
+OVERLAP = re.compile(rf"{NOTICE_LEAD} (changed|uncommitted edits)")
 FAILURE = re.compile(r'Check that chatd is running|Try it again|{"error":')
+# Claude Code asks for this beside a conversation whose user has looked away.
+RECAP = "The user stepped away and is coming back."
 RETRY_SECONDS = 2
 
 
 class Actor:
-    def __init__(self, stage, name, terminal):
-        self.name, self.terminal, self.program = name, terminal, terminal.program
+    def __init__(self, stage, seat):
+        self.name, self.seat, self.program = seat.name, seat, seat.program
+        self.requests = asyncio.Queue()
         self._stage, self._history = stage, stage.history
-        self._history.names[name] = set()
+        self._history.names[self.name] = set()
         self.is_refusing = False
         self.refusals = 0
         # The marks of the messages that it has got.
         self.got = set()
         # It ends each turn with this number, which so shows what conversation a request is from.
         self.clears = 0
-        # Whether its last request came from a conversation that the terminal no longer shows.
-        self.is_unseen = False
         # By a message's mark: the actor to ask when that comes, or the one to reply to.
         self.questions, self.replies = {}, {}
         # The calls that it has yet to make, and the one whose result comes next.
@@ -39,8 +42,10 @@ class Actor:
 
     async def play(self):
         while True:
-            request = await self.terminal.model.requests.get()
-            if self._taker and not self._taker.done():
+            request = await self.requests.get()
+            if RECAP in request.text:
+                request.say("A recap.")
+            elif self._taker and not self._taker.done():
                 self._taker.set_result(request)
             elif self.is_refusing:
                 self.refusals += 1
@@ -68,9 +73,13 @@ class Actor:
     def _hear(self, request, is_answered):
         text = request.whole_text
         marks = frozenset(MARK.findall(text)) - self.got
-        self.is_unseen = any(int(clears) < self.clears for clears in DONE.findall(text))
-        is_telling = NOTICE_LEAD in request.text or PAGE_LEAD in request.text
-        exchange = Exchange(self.name, self._stage.now(), is_answered, marks, is_telling)
+        exchange = Exchange(
+            *(self.name, self._stage.now(), is_answered, marks),
+            is_telling=bool(NOTICE.search(request.text)) or PAGE_LEAD in request.text,
+            is_cleared=any(int(clears) < self.clears for clears in DONE.findall(text)),
+            is_reminder=bool(REMINDER.search(request.text)),
+            is_overlap=bool(OVERLAP.search(request.text)),
+        )
         self._history.exchanges.append(exchange)
         self._history.names[self.name].update(GREETING.findall(text))
         self._stage.log(
@@ -80,18 +89,12 @@ class Actor:
             self.got |= marks
             for mark in sorted(marks):
                 self._plan(mark, text)
-                if self.is_unseen:
-                    self._count_unseen(mark)
-
-    def _count_unseen(self, mark):
-        what = f"{self.program.title} got a message in a conversation that had been cleared"
-        self._history.errors.append(f"{what}: {mark}")
 
     def _plan(self, mark, text):
         if peer := self.questions.pop(mark, None):
             # From the other project, a bare `api` would be refused as ambiguous.
-            place = peer.terminal.folder
-            is_near = place.parent == self.terminal.folder.parent
+            place = peer.seat.folder
+            is_near = place.parent == self.seat.folder.parent
             to = peer.name if is_near else f"{place.parent.name}/{place.name}"
             peer.replies[self._write(peer, to=[to])] = self
         if peer := self.replies.pop(mark, None):
@@ -115,6 +118,8 @@ class Actor:
         if cursors := NOTICE.findall(request.text):
             cursor = min(map(int, cursors))
             self._calls.append(self._call("read_messages", for_me=True, after_seq=cursor))
+        if owed := REMINDER.search(request.text):
+            self._calls.append(self._call("send_message", body="At last.", reply_to=int(owed[1])))
         self._last_call = self._calls.popleft() if self._calls else None
         return self._last_call or f"Done after {self.clears}."
 

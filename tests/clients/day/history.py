@@ -18,6 +18,8 @@ class Message:
     is_held: bool = False
     # After this, the run goes on without it. What is typed or sent then might rescue it.
     due: float = math.inf
+    # Its sender awaits an answer, which the model gives only when it is reminded.
+    is_question: bool = False
 
 
 class Exchange(NamedTuple):
@@ -30,6 +32,11 @@ class Exchange(NamedTuple):
     marks: frozenset[str] = frozenset()
     # Whether chatd told it of messages, by their text or by a notice.
     is_telling: bool = False
+    # Whether it is from a conversation that had been cleared.
+    is_cleared: bool = False
+    # Whether chatd reminded it of a question, and whether it said that its edits meet another's.
+    is_reminder: bool = False
+    is_overlap: bool = False
 
 
 class Sample(NamedTuple):
@@ -38,7 +45,7 @@ class Sample(NamedTuple):
     server_pid: int
     # By what is measured and its unit, as in ("claude keeper", "threads").
     values: dict[tuple[str, str], float]
-    # How many times a conversation has been cleared so far.
+    # How many times a conversation has been cleared or has moved so far.
     clears: int = 0
 
 

@@ -1,5 +1,6 @@
 """What counts as a violation. Nothing here does I/O or reads a clock."""
 
+from collections import Counter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ def violations(history):
     yield from _untold(history)
     yield from _misdirected(history)
     yield from _needless(history)
+    yield from _out_of_place(history)
+    yield from _misreminded(history)
     for name, names in history.names.items():
         if names != {name}:
             yield f"renamed: {name} went by {sorted(names)}"
@@ -103,11 +106,31 @@ def _misdirected(history):
 def _needless(history):
     """A notice names no message, so one for another session's shows only by having no cause."""
     arrived = arrivals(history)
-    for session, at, _, _, is_telling in history.exchanges:
+    for session, at in (each[:2] for each in history.exchanges if each.is_telling):
         causes = (
             message.sent <= at <= arrived.get(mark, at) + CROSSING_SECONDS
             for mark, message in history.messages.items()
             if message.to == session
         )
-        if is_telling and not any(causes):
+        if not any(causes):
             yield f"needless: {session} was told at {at:.0f} s, with no message waiting for it"
+
+
+def _out_of_place(history):
+    for exchange in history.exchanges:
+        when = f"{exchange.session}, at {exchange.at:.0f} s"
+        # Nobody types there, so any request is chatd's doing, even one that fails or has no text.
+        if exchange.is_cleared:
+            yield f"off screen: {when}, ran in a conversation that had been cleared"
+        # No two sessions change the same file, and none claims any.
+        if exchange.is_overlap:
+            yield f"false alarm: {when}, was told that its edits meet another's"
+
+
+def _misreminded(history):
+    """Each question brings one reminder, and nothing else brings any."""
+    asked = Counter(message.to for message in history.messages.values() if message.is_question)
+    reminded = Counter(each.session for each in history.exchanges if each.is_reminder)
+    for name in sorted(asked | reminded):
+        if asked[name] != reminded[name]:
+            yield f"reminders: {name} had {reminded[name]}, for {asked[name]} questions"

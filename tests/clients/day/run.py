@@ -1,4 +1,4 @@
-"""Four real clients in two projects, under a seeded schedule of disturbances."""
+"""Seven real sessions in two projects, under a seeded schedule of disturbances."""
 
 import argparse
 import asyncio
@@ -11,10 +11,9 @@ from tests.clients.day.judge import FEWEST_SAMPLES, SERVER_WARM_UP, violations
 from tests.clients.day.report import report
 from tests.clients.day.scenes import Scenes
 from tests.clients.day.schedule import ROUNDS_IN_A_CYCLE, rounds
+from tests.clients.day.seats import new_seats
 from tests.clients.day.stage import Stage
-from tests.clients.programs import Claude, Codex, Copilot, OpenCode
 
-PROGRAMS = (Claude, Codex, OpenCode, Copilot)
 # However slow the machine, a run ends this long after it should have.
 OVERTIME_SECONDS = 900
 # A run that has gone this wrong has nothing more to show.
@@ -26,14 +25,19 @@ async def run(minutes, seed, pause, give_up, verbose):
     async with Stage(verbose, give_up) as stage:
         try:
             async with asyncio.timeout(minutes * 60 + OVERTIME_SECONDS):
-                await stage.set_up(PROGRAMS)
+                await stage.set_up(new_seats())
                 async with asyncio.TaskGroup() as group:
-                    models = [group.create_task(actor.play()) for actor in stage.actors]
+                    routes = map(stage.route, stage.machine.models.values())
+                    plays = (actor.play() for actor in stage.actors)
+                    models = [group.create_task(each) for each in (*routes, *plays)]
+                    await stage.open_seats()
                     await _play(stage, rounds(seed, len(stage.actors)), minutes * 60, pause)
                     for model in models:
                         model.cancel()
         except TimeoutError:
             stage.history.errors.append("the run did not end in time")
+        except asyncio.CancelledError:
+            stage.history.errors.append("the run was stopped")
         stage.history.errors += stage.logged_errors()
     return stage.history
 
@@ -62,7 +66,8 @@ async def _sample(stage):
     history, server = stage.history, stage.server
     values = await asyncio.to_thread(measure, stage.machine, server, stage.data_folder)
     stage.log("measures", str(values))
-    history.samples.append(Sample(server.process.pid, values, history.played["clear"]))
+    conversations = history.played["clear"] + history.played["background"]
+    history.samples.append(Sample(server.process.pid, values, conversations))
 
 
 async def _play_round(stage, round_):

@@ -5,6 +5,7 @@ the run before it types more, so that nothing rescues a session unnoticed.
 """
 
 import asyncio
+from contextlib import nullcontext
 
 from tests.clients.day.stage import patiently
 from tests.clients.dialects import Call
@@ -15,29 +16,37 @@ TELL_SECONDS = 120
 # A client that has taken Esc hangs up within this time.
 ESCAPE_SECONDS = 15
 DIALOG = r"Yes, |Allow once"
+WITH_KEYS = ("clear", "escape", "escape_a_wake", "dialog")
 
 
 class Scenes:
     def __init__(self, stage, actor, cue, restarted):
-        self._stage, self._actor, self._terminal = stage, actor, actor.terminal
+        self._stage, self._actor, self._seat = stage, actor, actor.seat
         self._cue, self._restarted = cue, restarted
         # Set once the server may be stopped.
         self.is_ready = asyncio.Event()
+
+    @property
+    def _terminal(self):
+        return self._seat.terminal
 
     async def play(self):
         """Whatever the scene, a plain message must get through afterwards."""
         scene, history = self._cue.scene, self._stage.history
         try:
-            await getattr(self, scene)()
+            async with self._seat.at_keyboard() if scene in WITH_KEYS else nullcontext():
+                await getattr(self, scene)()
             await self._until_told()
             await self._send()
             await self._until_told()
             await self._stage.until_idle(self._actor)
             history.played[scene] += 1
         except (AssertionError, TimeoutError) as error:
-            lines = [" ".join(line.split()) for line in (await self._terminal.screen()).split("\n")]
+            shown = await self._terminal.screen() if self._terminal else ""
+            lines = [" ".join(line.split()) for line in shown.split("\n")]
             screen = "\n".join([f"  | {line}" for line in lines if len(line) > 1][-15:])
             history.errors.append(f"{scene} failed in {self._actor.name}: {error!r}\n{screen}")
+            self._stage.log(history.errors[-1])
         finally:
             self._actor.is_refusing = False
             self.is_ready.set()
@@ -54,6 +63,34 @@ class Scenes:
         await self._stage.send(message)
         await self._until_told(*actors)
 
+    async def question(self):
+        """Its model ends the turn without an answer, and gives one when it is reminded."""
+        stage, actor = self._stage, self._actor
+        message = stage.new_message("a script", actor, "question")
+        message.is_question = True
+        await stage.send(message)
+        await self._until_told()
+
+        async def is_answered():
+            return not await stage.is_owed_by(actor)
+
+        assert await patiently(is_answered), "the question stayed open"
+
+    async def background(self):
+        """It comes back to a terminal's own process, if it has left that, and then moves."""
+        stage, seat = self._stage, self._seat
+        if seat.is_job:
+            await seat.stop()
+            await stage.until_gone(self._actor)
+            await self._send(is_held=True)
+            await seat.resume()
+            await self._until_told()
+            await stage.until_idle(self._actor)
+        await seat.to_background()
+        await self._send()
+        await self._until_told()
+        await seat.to_screen()
+
     async def restart(self):
         """Half of the time, no second message comes to bring the first along."""
         await self._send(is_held=True)
@@ -63,10 +100,10 @@ class Scenes:
             await self._send(is_held=True)
 
     async def clear(self):
-        actor = self._actor
+        """Half of the time, the message comes as soon as the screen is empty."""
         await self._terminal.clear("Done after")
-        actor.clears += 1
-        await asyncio.sleep(self._cue.seconds / 5)
+        self._actor.clears += 1
+        await asyncio.sleep(max(0, self._cue.seconds - 15) / 2)
         await self._send()
         await self._until_told()
 

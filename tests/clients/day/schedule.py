@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 DISTURBANCES = ("clear", "escape", "escape_a_wake", "dialog", "errors")
 SIGNALS = ("SIGTERM", "SIGKILL")
-# A cycle puts every client through every scene.
-ROUNDS_IN_A_CYCLE = len(DISTURBANCES) + len(SIGNALS) + 2
+# A cycle puts every client through every scene, but the last seat moves in place of a question.
+ROUNDS_IN_A_CYCLE = len(DISTURBANCES) + len(SIGNALS) + 3
 # The share of disturbances that a restart falls into, once each has been seen alone.
 OVERLAP = 0.3
 
@@ -39,6 +39,7 @@ def rounds(seed, seats):
         # It gives each client a conversation to disturb, and keeps each under the hourly cap.
         yield Round(cues(["post"] * seats))
         cycle = [Round(cues(["ask"] * seats))]
+        cycle += [Round(cues(["question"] * (seats - 1) + ["background"]))]
         cycle += [Round(cues(["restart"] * seats), signal) for signal in SIGNALS]
         orders = [choices.sample(DISTURBANCES, len(DISTURBANCES)) for _ in range(seats)]
         for scenes in zip(*orders, strict=True):

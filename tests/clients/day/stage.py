@@ -1,4 +1,4 @@
-"""A server with its private PostgreSQL, and four connected clients in two projects."""
+"""A server with its private PostgreSQL, and connected clients in two projects."""
 
 import asyncio
 import re
@@ -17,9 +17,8 @@ from tests.clients.machine import Machine
 from tests.clients.model import PATIENCE_SECONDS
 from tests.support.owners import Owner, new_account, new_agent
 from tests.support.processes import Daemon, open_folder
+from tests.support.repositories import Tree
 
-# The names that sessions get if they start in this order.
-SEATS = {"api": "shop/api", "web": "shop/web", "blog-api": "blog/api", "blog-web": "blog/web"}
 POLL_SECONDS = 0.1
 
 
@@ -42,7 +41,7 @@ class Stage(AsyncExitStack):
         self.history, self.actors = History(), []
         self._began, self._is_verbose = time.monotonic(), is_verbose
 
-    async def set_up(self, programs):
+    async def set_up(self, seats):
         folder = self.enter_context(open_folder())
         self.data_folder = folder / "data"
         self.server = Daemon(folder, data_dir=self.data_folder)
@@ -59,22 +58,38 @@ class Stage(AsyncExitStack):
         await self._owner.sign_in(account.name)
 
         self.machine = machine = await self.enter_async_context(Machine(folder))
-        machine.folders = [machine.home / place for place in ("shop", "blog", *SEATS.values())]
-        for place in machine.folders:
-            place.mkdir(exist_ok=True)
-            (place / "notes.txt").write_text("Nothing much.\n")
-        for project in ("shop", "blog"):
-            await machine.run("git", "init", folder=project)
-        bare = dict(machine.env)
+        machine.folders = [machine.home / project for project in ("shop", "blog")]
+        for project in machine.folders:
+            # With a commit, so that each keeper follows its tree's edits.
+            Tree.new(project, files={"notes.txt": "Nothing much.\n"})
+        for seat in seats:
+            seat.machine = machine
+            machine.folders.append(seat.folder)
+            tree = Tree(seat.folder)
+            for file in ("AGENTS.md", "CLAUDE.md", "notes.txt"):
+                tree.write(file, f"This is the seat of {seat.name}.\n")
+            tree.commit()
+        bare, programs = dict(machine.env), dict.fromkeys(seat.program for seat in seats)
         for program in programs:
             await machine.install(program)
-        await machine.connect_with_allow(self.server.url, self._owner, *(p.name for p in programs))
+        await machine.connect_with_allow(self.server.url, self._owner, *{p.name for p in programs})
         # A terminal adds its own client's variables. Another's could change its choice of model.
         machine.env = bare
-        for (name, place), program in zip(SEATS.items(), programs, strict=True):
-            actor = Actor(self, name, await machine.terminal(program, folder=place))
-            self.actors.append(actor)
+        self.actors = [Actor(self, seat) for seat in seats]
+
+    async def open_seats(self):
+        for actor in self.actors:
+            await actor.seat.open()
             await self.until_idle(actor)
+
+    async def route(self, model):
+        """Sessions that share a daemon or its settings share a model. Instructions tell whose."""
+        actors = {actor.name: actor for actor in self.actors}
+        while True:
+            request = await model.requests.get()
+            seat = re.search(r"This is the seat of (\S+)\.", request.whole_text)
+            assert seat, f"a request came from no seat: {request.text[-300:]}"
+            actors[seat[1]].requests.put_nowait(request)
 
     def now(self):
         return time.monotonic() - self._began
@@ -96,6 +111,8 @@ class Stage(AsyncExitStack):
         async def is_stored():
             message.sent = self.now()
             values = {"body": message.mark, "idempotency_key": message.mark}
+            if message.is_question:
+                values["timeout_seconds"] = 1
             if message.sender == "the owner":
                 return (
                     await self._owner.submit("/owner/post", to=message.to, **values)
@@ -129,7 +146,7 @@ class Stage(AsyncExitStack):
         return {
             session["session_name"]: session["state"]
             for session in (answer.json["sessions"] if answer.status == 200 else [])
-            if session.get("folder") == str(actor.terminal.folder)
+            if session.get("folder") == str(actor.seat.folder)
             and session["state"] not in ("ended", "offline")
         }
 
@@ -145,6 +162,16 @@ class Stage(AsyncExitStack):
         has_come = await patiently(is_idle)
         self.history.names[actor.name].update(states)
         assert has_come, f"it did not become idle: {states}"
+
+    async def until_gone(self, actor):
+        async def is_gone():
+            return not await self.states_at(actor)
+
+        assert await patiently(is_gone), "it is still live"
+
+    async def is_owed_by(self, actor):
+        questions = (await self._agent.get("/chat/overview")).json.get("questions", [])
+        return any(actor.name in question["awaits"] for question in questions)
 
     def logged_errors(self):
         yield from re.findall(r"(?m)^(?:\S+ (?:error|critical) |Traceback).*", self.server.log)
