@@ -5,13 +5,11 @@ import signal
 import psutil
 import pytest
 
+from chatd.agents.cards import Card
 from chatd.agents.clients.client import client_named
 from chatd.auth.connections import id_for
 from chatd.cli import doctor_sessions
 from chatd.cli.findings import Findings
-from tests.support.hooks import KEEPER, SLEEPER, FakeClaude, hooks_of, start_hooks_with
-from chatd.agents.cards import Card
-from chatd.auth.connections import id_for
 from tests.support.hooks import (
     KEEPER,
     PATIENT,

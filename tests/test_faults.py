@@ -84,14 +84,16 @@ def renamed_while_live():
 
 
 async def test_nothing_is_lost_under_every_kind_of_fault():
-    recorded, struck = await run(seed=1, faults=len(KINDS))
+    recorded = await run(seed=1, faults=len(KINDS))
     assert list(violations(recorded)) == []
-    assert set(struck) == set(KINDS)
+    assert {strike.kind for strike in recorded.strikes} == set(KINDS)
     assert {send.outcome for send in recorded.sends} >= {"acknowledged", "refused"}
     assert recorded.holds
     assert any(isinstance(entry, Notice) for entry in recorded.agents["watched0"])
     assert recorded.acknowledged
     assert any(each.wakes for each in recorded.lives)
+    assert recorded.crew.letters
+    assert recorded.crew.lines
 
 
 @pytest.mark.parametrize(

@@ -346,7 +346,8 @@ async def test_a_tree_that_does_not_get_through_stops_no_wake(main, home, server
         await shop.edits(10)
         await shop.stops()
         await agent.send("Are you there?", to=["shop"])
-        assert "Are you there?" in (text := await shop.client.wake())
+        text = await shop.client.wake()
+        assert "Are you there?" in text
         relay.forbidden = None
         await shop.client.prompt(text)
 

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 
 from tests.faults import places_checker
+from tests.faults.crew import checker as crew_checker
 from tests.faults.history import Expired, Got, Notice
 
 MAX_RESIDENT_BYTES = 200 * 2**20
@@ -31,6 +32,8 @@ def violations(history):
     yield from _states(history)
     yield from _identity(history, history.letters, {})
     yield from places_checker.violations(history)
+    yield from _identity(history, history.crew.letters, {})
+    yield from crew_checker.violations(history)
 
 
 def _order(name, log, jumps_left):

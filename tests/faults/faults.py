@@ -69,15 +69,11 @@ class Faults:
         self._stage.proxy.cut()
 
     async def fill_disk(self):
-        filler = self._stage.disk / "filler"
-        self._stage.resize_disk(shutil.disk_usage(self._stage.disk).used + 2**26)
-        with suppress(OSError), filler.open("wb", buffering=0) as file:
-            for _ in range(2**10):
-                file.write(bytes(2**20))
-        await asyncio.sleep(self._choices.uniform(1, 2))
-        self._stage.resize_disk(staging.DISK_BYTES)
-        filler.unlink()
+        await self._stage.fill(self._stage.disk, self._choices.uniform(1, 2))
         await self._stage.database_is_back()
+
+    async def fill_keepers_disk(self):
+        await self._stage.fill(self._stage.homes, self._choices.uniform(1, 3))
 
     async def restore_backup(self):
         """Under the running instances, a second or so after the backup."""
@@ -150,5 +146,5 @@ class Faults:
 KINDS = sorted(
     name
     for name in vars(Faults)
-    if not name.startswith("_") and (staging.HAS_OWN_DISK or name != "fill_disk")
+    if not name.startswith("_") and (staging.HAS_OWN_DISK or not name.startswith("fill_"))
 )

@@ -1,6 +1,7 @@
 """What a run recorded. Times are those of time.monotonic(). Nothing here does I/O."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,6 +100,80 @@ class Sample(NamedTuple):
     true: frozenset[str]
 
 
+@dataclass
+class Letter(Send):
+    """`audience` has the roles that the manual says it is for."""
+
+    # How it was addressed, such as "folder" or "everyone".
+    kind: str = ""
+    is_question: bool = False
+    is_for_everyone: bool = False
+    # Its sender wrote it as the answer to this question.
+    answers: str | None = None
+    # An ask's result: the roles that it was still awaiting. None if an outage hid that.
+    awaited: frozenset[str] | None = None
+
+
+class Inbox(NamedTuple):
+    """What was in a role's inbox at some moment between two."""
+
+    began: float
+    ended: float
+    seqs: frozenset[int]
+
+
+class OpenQuestions(NamedTuple):
+    """The overview's, as numbers with the roles that they await."""
+
+    began: float
+    ended: float
+    awaiting: frozenset[tuple[int, str]]
+
+
+@dataclass
+class Meeting:
+    """Two roles' edits of one file, which nobody else edits before or after."""
+
+    path: str
+    kind: str
+    began: float
+    # The roles that it lasted long enough for. It may be told to those in `may_hear`.
+    must_hear: frozenset[str] = frozenset()
+    may_hear: frozenset[str] = frozenset()
+    # When the server first showed that one side had taken its edit back.
+    ended: float = math.inf
+
+
+class Line(NamedTuple):
+    """A role was told that its edit of a file meets another's."""
+
+    role: str
+    path: str
+    at: float
+
+
+@dataclass
+class Crew:
+    """A member is known by its role, whatever its name is at the time."""
+
+    letters: list[Letter] = field(default_factory=list)
+    # When each role first had each message's text.
+    got: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
+    inboxes: dict[str, list[Inbox]] = field(default_factory=lambda: defaultdict(list))
+    open_questions: list[OpenQuestions] = field(default_factory=list)
+    # When the owner began to dismiss a question, and had done so.
+    dismissals: dict[int, tuple[float, float]] = field(default_factory=dict)
+    meetings: list[Meeting] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    renames: int = 0
+
+
+class Strike(NamedTuple):
+    kind: str
+    began: float
+    ended: float
+
+
 class Rollback(NamedTuple):
     """A restore or a failover, which may undo what was committed between these two moments."""
 
@@ -129,6 +204,10 @@ class History:
     # When a message was first seen to be acknowledged, by name and number.
     acknowledged: dict[tuple[str, int], float] = field(default_factory=dict)
 
+    # A fourth account.
+    crew: Crew = field(default_factory=Crew)
+
+    strikes: list[Strike] = field(default_factory=list)
     rollbacks: list[Rollback] = field(default_factory=list)
     hangs: list[str] = field(default_factory=list)
     # Lines that an instance logged as errors.
@@ -138,6 +217,9 @@ class History:
     def may_be_undone(self, began, ended):
         """The manual allows a restore or a failover to lose exactly this."""
         return any(copied < ended and began < finished for copied, finished in self.rollbacks)
+
+    def has_struck(self, kinds, began, ended):
+        return any(s.kind in kinds and s.began < ended and began < s.ended for s in self.strikes)
 
     def lasting(self, sends):
         """Each acknowledged message that no rollback was entitled to undo, with its number."""

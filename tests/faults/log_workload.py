@@ -23,8 +23,8 @@ class LogWorkload:
     def __init__(self, agents, history, seed):
         self.history = history
         self.highest_acknowledged = 0
-        self.writing, self.streams_reading = asyncio.Event(), asyncio.Event()
-        self.writing.set()
+        self.working, self.streams_reading = asyncio.Event(), asyncio.Event()
+        self.working.set()
         self.streams_reading.set()
         self._agents = agents
         self._seed = seed
@@ -41,7 +41,7 @@ class LogWorkload:
 
     async def lull(self):
         """Stop writing until all readers have caught up. Steady traffic hides a lost wake."""
-        self.writing.clear()
+        self.working.clear()
         self.streams_reading.set()
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while behind := self._behind() or self._sends_in_flight:
@@ -56,7 +56,7 @@ class LogWorkload:
     async def _write(self, name, transport):
         choices = random.Random(f"{self._seed} {name}")
         for number in itertools.count():
-            await self.writing.wait()
+            await self.working.wait()
             send = Send(f"{name}-{number}", time.monotonic())
             self.history.sends.append(send)
             padding = "ж" * choices.choice([10, 50, 50, 50, 2000])

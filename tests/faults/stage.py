@@ -6,7 +6,9 @@ would an outside database.
 
 import asyncio
 import os
+import shutil
 import subprocess
+import time
 from contextlib import AsyncExitStack, suppress
 
 from chatd.db.cluster import Cluster
@@ -32,12 +34,8 @@ class Stage(AsyncExitStack):
 
     async def _set_up(self):
         self.folder = self.enter_context(open_folder())
-        self.disk = self.folder / "disk"
-        self.disk.mkdir()
-        if HAS_OWN_DISK:
-            options = f"size={DISK_BYTES},mode=755"
-            subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", self.disk], check=True)
-            self.callback(subprocess.run, ["umount", "--lazy", self.disk], check=True)
+        # PostgreSQL's, and that of the crew's hooks.
+        self.disk, self.homes = self._new_disk("disk"), self._new_disk("homes")
         self.instances = []
         await self._serve(data_dir=self.disk / "data")
         with Cluster(self.disk / "data") as self.cluster:
@@ -48,14 +46,35 @@ class Stage(AsyncExitStack):
         self.shell = Shell(self.folder, CHATD_DATABASE_URL=url)
         self.push_async_callback(self.shell.close)
 
+    def _new_disk(self, name):
+        (disk := self.folder / name).mkdir()
+        if HAS_OWN_DISK:
+            options = f"size={DISK_BYTES},mode=755"
+            subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", disk], check=True)
+            self.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+        return disk
+
     async def _serve(self, **database):
         instance = Daemon(self.folder, **database, **SETTINGS)
         # The first logs an error when a full disk keeps PostgreSQL from starting.
         instance.errors_expected = True
         self.instances.append(await asyncio.to_thread(self.enter_context, instance))
 
-    def resize_disk(self, size):
-        subprocess.run(["mount", "-o", f"remount,size={size}", self.disk], check=True)
+    async def fill(self, disk, seconds):
+        def resize(size):
+            subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
+
+        resize(shutil.disk_usage(disk).used + 2**26)
+        # It also takes whatever is freed meanwhile.
+        deadline = time.monotonic() + seconds
+        with (disk / "filler").open("wb", buffering=0) as filler:
+            while time.monotonic() < deadline:
+                try:
+                    filler.write(bytes(2**20))
+                except OSError:
+                    await asyncio.sleep(0.01)
+        resize(DISK_BYTES)
+        (disk / "filler").unlink()
 
     async def database_is_back(self):
         async def answers():

@@ -40,12 +40,16 @@ async def attempt_send(transport, history, send, draft):
     """Record one attempt, and return its result."""
     began = time.monotonic()
     result = await call(transport, history, "send_message", **draft)
+    record_attempt(send, began, result)
+    return result
+
+
+def record_attempt(send, began, result):
     send.ended = time.monotonic()
     if "seq" in result:
         send.acknowledgements.append((result["seq"], began, send.ended))
     elif result["error"] == "unavailable":
         send.in_doubt = True
-    return result
 
 
 def _tool_result(reply):

@@ -156,10 +156,10 @@ class FakeClaude(FakeClient):
                 assert result == (0, "", "")
         return None
 
-    async def prompt(self, text="Get to work."):
+    async def prompt(self, text="Get to work.", **more):
         """Take a typed prompt, or a wake's text."""
         self._turn = self._turn or secrets.token_hex(8)
-        return _context(await self.fire("UserPromptSubmit", prompt=text))
+        return _context(await self.fire("UserPromptSubmit", prompt=text, **more))
 
     async def use(self, agent, tool, /, by=None, **arguments):
         """Call one of chatd's tools for real. `by` holds what marks a subagent's events."""

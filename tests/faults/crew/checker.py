@@ -1,0 +1,135 @@
+"""The rules for inboxes, questions and overlaps. Each violation starts with a word for its kind."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from itertools import islice, takewhile
+
+# News reaches an ask or a keeper within this time, unless a fault holds it up.
+LAG_SECONDS = 3
+# What such a fault holds up comes within this time after it.
+RECOVERY_SECONDS = 15
+# After these a keeper may not know what it has told, or the server what it was told.
+FORGETFUL = ("fill_keepers_disk", "restore_backup", "promote_standby")
+
+
+def violations(history):
+    yield from _inboxes(history)
+    yield from _strays(history)
+    yield from unheard(history)
+    yield from _questions(history)
+    yield from _overlaps(history)
+
+
+def seqs_of(letter):
+    return [seq for seq, _, _ in letter.acknowledgements]
+
+
+def unheard(history):
+    """A lull leaves none."""
+    for letter, seq in history.lasting(history.crew.letters):
+        for role in letter.audience - {"owner"}:
+            if seq not in history.crew.got[role]:
+                yield f"unheard: {role} never got {seq}, sent by {letter.kind}"
+
+
+def _between(samples, began, ended):
+    first = bisect_left(samples, began, key=lambda sample: sample.began)
+    return takewhile(lambda sample: sample.ended < ended, islice(samples, first, None))
+
+
+def _inboxes(history):
+    """A message stays in the inbox of each that it is for, until that agent has its text."""
+    crew = history.crew
+    for letter, seq in history.lasting(crew.letters):
+        for role in letter.audience:
+            got = crew.got[role].get(seq, math.inf)
+            samples = _between(crew.inboxes[role], letter.ended, got)
+            if any(seq not in each.seqs for each in samples):
+                yield f"swallowed: {role}'s inbox lacked {seq}, sent by {letter.kind}"
+
+
+def _strays(history):
+    crew = history.crew
+    letters = {seq: letter for letter in crew.letters for seq in seqs_of(letter)}
+    for role, samples in crew.inboxes.items():
+        for seq in letters.keys() & frozenset().union(*(each.seqs for each in samples)):
+            if role not in letters[seq].audience:
+                yield f"strayed: {seq}, sent by {letters[seq].kind}, reached {role}"
+
+
+def _questions(history):
+    crew = history.crew
+    letters = {seq: letter for letter in crew.letters for seq in seqs_of(letter)}
+    for seq, role in frozenset().union(*(each.awaiting for each in crew.open_questions)):
+        if (letter := letters.get(seq)) and not (letter.is_question and role in letter.audience):
+            yield f"unasked: {seq} awaited {role}"
+    for question, seq in history.lasting(each for each in crew.letters if each.is_question):
+        # A rollback may reopen it, or take its answer away.
+        sound_until = min(
+            (copied for copied, finished in history.rollbacks if finished > question.began),
+            default=math.inf,
+        )
+        for role in question.audience:
+            answer = _answer(letters, question, seq, role)
+            yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
+            if answer and question.awaited is not None and answer.ended < sound_until:
+                yield from _ask(question, seq, role, answer)
+
+
+def _answer(letters, question, seq, role):
+    """Its reply, or else its next message to the asker. The owner answers only by a reply."""
+
+    def is_answer(letter):
+        if letter.parent or role == "owner":
+            return letter.parent == question.key
+        return question.sender in letter.audience and not letter.is_for_everyone
+
+    later = (each for each in letters if each > seq and letters[each].sender == role)
+    return letters.get(min((each for each in later if is_answer(letters[each])), default=None))
+
+
+def _open_until_answered(crew, question, seq, role, answer, sound_until):
+    closing, closed = crew.dismissals.get(seq, (math.inf, math.inf))
+    if answer:
+        closing, closed = min(closing, answer.began), min(closed, answer.ended)
+    # An ask returns late, but whoever has got its question shows that it is stored.
+    stored = min(question.ended, *(got.get(seq, math.inf) for got in crew.got.values()))
+    before = _between(crew.open_questions, stored, min(closing, sound_until))
+    if any((seq, role) not in sample.awaiting for sample in before):
+        yield f"closed: {seq} no longer awaited {role}, who had not answered"
+    after = _between(crew.open_questions, closed, min(closed + RECOVERY_SECONDS, sound_until))
+    if any((seq, role) in sample.awaiting for sample in after):
+        yield f"open: {seq} still awaited {role}, who had answered"
+
+
+def _ask(question, seq, role, answer):
+    """An ask that could have had its answer has it."""
+    if answer.key in (reply.key for reply in question.replies):
+        return
+    if answer.ended + LAG_SECONDS < question.ended:
+        yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
+    elif role not in question.awaited and answer.answers == question.key:
+        yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
+
+
+def _overlaps(history):
+    """One that lasts is told, once. None that has ended is."""
+    times = defaultdict(list)
+    for role, path, at in history.crew.lines:
+        times[path].append((role, at))
+    for meeting in history.crew.meetings:
+        told, about = times[meeting.path], f"{meeting.path} ({meeting.kind})"
+        for role in meeting.must_hear - {role for role, _ in told}:
+            yield f"untold: {role} never heard of {about}"
+        for number, (role, at) in enumerate(told):
+            is_rewound = history.may_be_undone(meeting.began, at)
+            is_delayed = history.has_struck(["stall_listener"], at - RECOVERY_SECONDS, at)
+            may_repeat = history.has_struck(FORGETFUL, meeting.began, at)
+            if role not in meeting.may_hear:
+                if not (is_rewound and meeting.kind == "taken_back"):
+                    yield f"alarmed: {role} heard of {about}"
+            elif at > meeting.ended + LAG_SECONDS and not (is_rewound or is_delayed):
+                yield f"late: {role} heard of {about} after it had ended"
+            elif role in dict(told[:number]) and not may_repeat:
+                yield f"retold: {role} heard of {about} again"

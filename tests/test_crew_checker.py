@@ -1,0 +1,97 @@
+"""Proof that each of the fault run's rules for inboxes, questions and overlaps can fail."""
+
+import pytest
+
+from tests.faults.crew.checker import violations
+from tests.faults.history import (
+    Got,
+    History,
+    Inbox,
+    Letter,
+    Line,
+    Meeting,
+    OpenQuestions,
+    Rollback,
+    Strike,
+)
+
+BOTH = frozenset({"cart", "till"})
+
+
+def letter(key, seq, at, sender, to, **more):
+    sent = {"acknowledgements": [(seq, at, at + 1)], "ended": at + 1, "audience": {to}}
+    return Letter(key, at, sender=sender, **sent | more)
+
+
+def inboxes(*samples, got=5, role="till", **changes):
+    """cart sends till message 1 in the first second. A sample is a time and the numbers."""
+    history = History(**changes)
+    history.crew.letters.append(letter("a", 1, 0, "cart", "till"))
+    history.crew.got["till"] |= {1: got} if got else {}
+    history.crew.inboxes[role] = [Inbox(at, at + 0.1, frozenset(seqs)) for at, seqs in samples]
+    return history
+
+
+def questions(*samples, answer=None, dismissed=None, **ask):
+    """cart asks till in the first second. A sample is a time and whom that awaits."""
+    history = History()
+    crew = history.crew
+    crew.letters.append(letter("q", 1, 0, "cart", "till", is_question=True, **ask))
+    if answer is not None:
+        crew.letters.append(letter("r", 2, 10, "till", "cart", answers="q", **answer))
+    crew.got |= {"till": {1: 2}, "cart": {2: 12}}
+    crew.dismissals |= {1: dismissed} if dismissed else {}
+    crew.open_questions = [
+        OpenQuestions(at, at + 0.1, frozenset((1, role) for role in roles)) for at, roles in samples
+    ]
+    return history
+
+
+def overlaps(*told, must=BOTH, may=BOTH, **changes):
+    """It ends in the tenth second."""
+    history = History(**changes)
+    history.crew.meetings.append(Meeting("f", "lasting", 0, frozenset(must), frozenset(may), 10))
+    history.crew.lines = [Line(role, "f", at) for role, at in told]
+    return history
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        inboxes((0, []), (2, [1]), (6, [])),
+        inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
+        questions((3, ["till"]), (13, []), answer={}),
+        questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
+        questions((3, ["till"]), (6, []), dismissed=(4, 5)),
+        questions(answer={}, ended=12, awaited=set(), replies=[Got(2, "r")]),
+        questions(answer={}, ended=8, awaited={"till"}),
+        overlaps(("cart", 1), ("till", 11)),
+        overlaps(must=(), may=()),
+        overlaps(("cart", 1), ("cart", 5), must=(), strikes=[Strike("fill_keepers_disk", 2, 3)]),
+    ],
+)
+def test_a_sound_history_passes(sound):
+    assert list(violations(sound)) == []
+
+
+@pytest.mark.parametrize(
+    ("broken", "verdict"),
+    [
+        (inboxes((2, [1]), (3, [])), "swallowed"),
+        (inboxes((2, [1]), role="posts"), "strayed"),
+        (inboxes((2, [1]), got=None), "unheard"),
+        (questions((3, ["till", "posts"])), "unasked"),
+        (questions((3, [])), "closed"),
+        (questions((13, []), answer={"is_for_everyone": True}), "closed"),
+        (questions((13, ["till"]), answer={"parent": "q"}), "open"),
+        (questions((6, ["till"]), dismissed=(4, 5)), "open"),
+        (questions(answer={}, ended=20, awaited={"till"}), "missed"),
+        (questions(answer={}, ended=5, awaited=set()), "abandoned"),
+        (overlaps(("cart", 1)), "untold"),
+        (overlaps(("cart", 1), must=(), may=()), "alarmed"),
+        (overlaps(("cart", 1), ("till", 14)), "late"),
+        (overlaps(("cart", 1), ("till", 1), ("cart", 5)), "retold"),
+    ],
+)
+def test_a_broken_history_fails(broken, verdict):
+    assert {found.partition(":")[0] for found in violations(broken)} == {verdict}
