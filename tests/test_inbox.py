@@ -313,6 +313,22 @@ async def test_a_message_that_is_held_back_does_not_hold_a_watchers_cursor(agent
     assert (await agent.backlog("bot"))["for_you_after_seq"] == 2
 
 
+async def test_a_watcher_holds_back_for_as_long_as_its_agents_reads_would_not_count(
+    keepers, agent, serve, db, account
+):
+    await (await keepers.start("shop/api")).close()
+    await agent.until_closed("api")
+    server = await serve(timers={"chatd.chat.waiting.rooms.POLL_SECONDS": 0.2})
+    async with agent.at(server).listen("api") as watcher:
+        await agent.send(to="api")
+        assert (await watcher.backlog(for_you=1))["hooked"]
+        long_ago = "UPDATE hooked_sessions SET touched_at = '2020-01-01' WHERE account_id = $1"
+        await db.execute(long_ago, account.id)
+        await watcher.backlog(for_you=1, hooked=False)
+        assert seqs(await mine(agent, "api")) == [1]
+        await watcher.backlog(for_you=0)
+
+
 async def test_a_bystander_uses_nothing_up_while_a_session_reconnects(keepers, agent, db, account):
     api = await keepers.start("shop/api")
     long_ago = "UPDATE hooked_sessions SET touched_at = '2020-01-01' WHERE account_id = $1"

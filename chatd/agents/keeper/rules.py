@@ -69,7 +69,7 @@ class Rules:
             case Event():
                 self._observe(signal, now)
                 actions += self._follow(signal)
-                # While its hook was held, a wake could go into the turn that an overlap keeps going.
+                # If its hook were held, a wake could land in the turn that an overlap keeps going.
                 is_known = self._mail or (signal.kind is Kind.STOP and self._overlaps.are_due)
                 actions.append(self._answer(signal, now) if is_known else Hold())
             case Asked(event):

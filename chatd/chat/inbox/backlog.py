@@ -25,7 +25,7 @@ class Backlog:
     # None for a name that has never read.
     read_through: int | None
     waiting: bool
-    # A hooked session has the name now, so a watcher leaves its messages to that.
+    # Only its hooks can take messages out now, so a watcher leaves those to them.
     hooked: bool
     # These two make up the inbox. The second were handed out, and may have reached nobody.
     for_you: int
@@ -61,7 +61,7 @@ async def backlogs(access: Access, names: Sequence[Followed]) -> list[Backlog]:
         f"""
         SELECT count_unread(who, greatest(read_position(who, $2), floor), $2, {MAX_COUNT}),
             greatest($2, read_through), read_through, state_of($1, name) = 'waiting',
-            is_hooked($1, name), mine.*, greatest(resume_position(who, $2), floor),
+            has_hooks($1, name), mine.*, greatest(resume_position(who, $2), floor),
             least($2, greatest(first_position(who, $2), floor, (
                 SELECT max(lower(run)) - 1 FROM unnest(inbox) AS run
                 WHERE lower(run) <= ALL (SELECT seq FROM inbox_of(who, floor, $2, 1))

@@ -14,7 +14,7 @@ from chatd.chat.sessions.liveness import Entry
 from chatd.chat.sessions.presence import Presence
 from chatd.chat.sessions.states import read_state
 from chatd.chat.snapshot import Snapshot
-from chatd.chat.waiting.rooms import RETRY_SECONDS, Hub, reader
+from chatd.chat.waiting import rooms
 from chatd.chat.waiting.seats import Seat
 from chatd.common.caller import Caller
 from chatd.common.formats import Json
@@ -47,8 +47,10 @@ class Listener(Seat):
     # What it last found. The first look sets it.
     _sight: Sight
 
-    def __init__(self, hub: Hub, lookout: Lookout, presence: Presence, interest: Interest) -> None:
-        super().__init__(hub, interest.entry.caller, reader(interest.entry.key))
+    def __init__(
+        self, hub: rooms.Hub, lookout: Lookout, presence: Presence, interest: Interest
+    ) -> None:
+        super().__init__(hub, interest.entry.caller, rooms.reader(interest.entry.key))
         self._lookout, self._presence, self._interest = lookout, presence, interest
         self._next_look_at = 0.0
         self._opened_after = 0
@@ -68,16 +70,23 @@ class Listener(Seat):
     async def next(self) -> Json | None:
         """Return the next event that differs from the last, or None once there will be no more."""
         told = _gist(self._sight)
-        while await self.sleep() and not self.ended:
+        while await self._has_cause_to_look() and not self.ended:
             await asyncio.sleep(self._next_look_at - time.monotonic())
             try:
                 await self._look()
             except TEMPORARY:
-                await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(rooms.RETRY_SECONDS)
                 self.nudge()
             if _gist(self._sight) != told:
                 return self._sight.event
         return None
+
+    async def _has_cause_to_look(self) -> bool:
+        if not self._sight.is_held_back:
+            return await self.sleep()
+        # Nothing announces that a session which lost its connection has been gone for long.
+        await self.sleep(time.monotonic() + rooms.POLL_SECONDS)
+        return True
 
     async def _look(self) -> None:
         self._sight = await self._lookout.look(self._interest)

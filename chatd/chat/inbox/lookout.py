@@ -33,6 +33,8 @@ class Sight(NamedTuple):
     unless: Query = Query()
     project: str | None = None
     has_appeared: bool = True
+    # It has messages that are left to a hooked session.
+    is_held_back: bool = False
 
 
 class Lookout:
@@ -68,6 +70,7 @@ async def _at_names(access: Access, interests: Sequence[Interest]) -> list[Sight
             backlog.query(backlog.after_seq, interest.entry.session_name),
             backlog.project,
             backlog.has_appeared,
+            backlog.hooked and bool(backlog.last_for_you),
         )
         for interest, backlog in zip(interests, found, strict=True)
     ]
