@@ -1,6 +1,7 @@
 """What `chatd doctor` says of hooks that will not run, and of a machine with no server."""
 
 import os
+import pwd
 
 import pytest
 
@@ -50,6 +51,15 @@ def test_the_switch_that_stops_the_hooks_is_named(connected, tmp_path, monkeypat
         assert case.cause.replace("HOME", str(tmp_path)) in str(trouble(client))
     else:
         assert trouble(client) is None
+
+
+@pytest.mark.parametrize(
+    ("login", "probed"), [("/bin/zsh", "/bin/zsh"), ("/usr/sbin/nologin", "/bin/sh")]
+)
+def test_codexs_hooks_are_tried_in_no_shell_that_it_passes_over(monkeypatch, login, probed):
+    entry = pwd.struct_passwd(("bot", "x", 1, 1, "", "/", login))
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: entry)
+    assert client_named("codex").hook_shell() == probed
 
 
 def test_each_of_codexs_hooks_must_be_trusted(connected, tmp_path):

@@ -104,7 +104,10 @@ class Codex(Client):
         import pwd
 
         with suppress(KeyError):
-            return pwd.getpwuid(os.getuid()).pw_shell
+            shell = pwd.getpwuid(os.getuid()).pw_shell
+            # Codex passes over one that it does not know, such as a service account's nologin.
+            if Path(shell).name in ("sh", "bash", "zsh"):
+                return shell
         return super().hook_shell()
 
     def before_bridge(self, pid: int) -> None:
