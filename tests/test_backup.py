@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import subprocess
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
@@ -12,7 +13,7 @@ from chatd.auth.connections import id_for
 from chatd.db.migrate import migrate
 from chatd.db.pool import Database
 from tests.support.agents import Agent, seqs
-from tests.support.databases import FIXTURES, load, sql, tool
+from tests.support.databases import FIXTURES, dump_of, load, sql, tool
 from tests.support.owners import OAuthClient, new_account, new_agent
 
 
@@ -258,13 +259,39 @@ async def test_the_data_of_every_release_opens_whole(dump, postgres, serve, http
     assert (await switched_off.read())["error"] == "account_chat_disabled"
 
 
-async def test_the_sessions_and_alerts_of_0_3_0_carry_over(postgres, serve, http, visitor):
-    dump = next(dump for dump in FIXTURES if dump.stem == "0.3.0")
-    was = json.loads(dump.with_suffix(".json").read_text())
-    url = postgres.new_database()
-    load(dump, url)
-    server = await serve(database_url=url)
-    agent = Agent(http, server.url, was["static_token"])
+@pytest.fixture
+def opened(postgres, serve, http):
+    """Serves a release's dump, and gives what that release answered, and an agent."""
+
+    async def open_dump(version):
+        was = json.loads(dump_of(version).with_suffix(".json").read_text())
+        load(dump_of(version), url := postgres.new_database())
+        return was, Agent(http, (await serve(database_url=url)).url, was["static_token"])
+
+    return open_dump
+
+
+@asynccontextmanager
+async def rejoined(agent, was):
+    """All of a dump's sessions are live again. Gives the mail of each."""
+    async with AsyncExitStack() as stack:
+        streams, mail = {}, {}
+        for name, session in was["hooked"].items():
+            answer = await agent.request("POST", "/chat/join", json=session["join"])
+            assert answer.json["session_name"] == name
+            query = {"session_name": name, "holder": session["join"]["holder"]}
+            streams[name] = await stack.enter_async_context(agent.stream("/chat/session", **query))
+            await streams[name].next_with("mail")
+        for name, stream in streams.items():
+            report = {"holder": was["hooked"][name]["join"]["holder"], "revision": 1}
+            await agent.request("POST", "/chat/session", json=report | {"state": "idle"})
+            mail[name] = await stream.next_with("mail", revision=1)
+        yield mail
+
+
+@pytest.mark.parametrize("version", [dump.stem for dump in FIXTURES[2:]])
+async def test_the_sessions_and_alerts_of_a_release_carry_over(version, opened, visitor):
+    was, agent = await opened(version)
 
     async def join(**values):
         return (await agent.request("POST", "/chat/join", json=values)).json["session_name"]
@@ -284,7 +311,46 @@ async def test_the_sessions_and_alerts_of_0_3_0_carry_over(postgres, serve, http
     async with agent.stream("/chat/alerts") as stream:
         alerts = (await stream.next_with("alerts"))["alerts"]
     assert [alert["seq"] for alert in alerts] == was["alerts"]
-    owner = await visitor(server.url)
+    owner = await visitor(agent.url)
     owner.home = was["browser"]["home"]
     push = await owner.get("/owner/push", cookies=was["browser"]["cookies"])
     assert within(json.loads(push.text), was["push"]) == was["push"]
+
+
+async def test_the_inboxes_and_overlaps_of_0_4_0_carry_over(opened):
+    was, agent = await opened("0.4.0")
+    async with rejoined(agent, was) as mail:
+        for name, session in was["hooked"].items():
+            assert (seqs(mail[name]), mail[name]["owed"]) == (session["pending"], session["owed"])
+            # `cart` had been told of its overlaps, and the others had not.
+            assert within(mail[name]["overlaps"], session["overlaps"]) == session["overlaps"]
+        overview = await agent.call("chat_overview")
+        assert within(overview["overlaps"], was["overlaps"]) == was["overlaps"]
+        for session in was["editing"]:
+            assert within(await agent.session(session["session_name"]), session) == session
+        # This goes by the stored trees, which no session has reported again.
+        grant = await agent.claim("ci", "src/cart.py", project="acme/shop")
+        assert {each["session_name"] for each in grant["changed_by"]} == {"cart", "totals"}
+
+
+async def test_the_questions_of_0_4_0_carry_over(opened):
+    was, agent = await opened("0.4.0")
+    asked = was["questions"]
+
+    async def awaited():
+        return {q["seq"]: q["awaits"] for q in (await agent.call("chat_overview"))["questions"]}
+
+    async def for_owner():
+        return [message["seq"] for message in (await agent.get("/chat/inbox")).json["for_you"]]
+
+    before = await awaited()
+    assert not before.keys() & {asked["answered"], asked["dismissed"]}
+    # The first was put to `web`, and `blog-api` has answered the second.
+    assert before.pop(asked["renamed"]) == ["checkout"]
+    assert before.pop(asked["half_answered"]) == ["api"]
+    await agent.send("It is.", "checkout", reply_to=asked["renamed"])
+    await agent.send("Ready too.", "api", to=["ci"])
+    assert await awaited() == before
+    # A question that the owner has seen raises no alert, and is listed until it is answered.
+    assert await for_owner() == was["for_owner"]
+    assert asked["seen_by_owner"] in set(was["for_owner"]) - set(was["alerts"])

@@ -18,7 +18,7 @@ from chatd.installation.manager import Job
 from chatd.installation.service import job
 from chatd.installation.systemd import Systemd
 from tests.support.agents import Agent
-from tests.support.databases import FIXTURES, load
+from tests.support.databases import LAST_BEHIND, load
 from tests.support.processes import program
 
 UNIT = ".config/systemd/user/chatd.service"
@@ -162,7 +162,7 @@ def test_systemd_reads_the_users_text_as_text(tmp_path):
 
 
 def test_an_interruption_just_after_the_migration_takes_it_back(postgres, folder, monkeypatch):
-    load(FIXTURES[-1], url := postgres.new_database())
+    load(LAST_BEHIND, url := postgres.new_database())
 
     async def interrupted(url, real=migrate.migrate):
         await real(url)

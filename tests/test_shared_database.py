@@ -12,7 +12,7 @@ from chatd.db.connecting import command_connection
 from chatd.db.migrate import migrate, names_in
 from chatd.errors import CommandError
 from chatd.installation import data
-from tests.support.databases import FIXTURES, load, sql, tool
+from tests.support.databases import FIXTURES, LAST_BEHIND, dump_of, load, sql, tool
 
 each_release = pytest.mark.parametrize(
     "release", [*FIXTURES, None], ids=lambda path: path.stem if path else "current"
@@ -98,7 +98,7 @@ async def test_anothers_table_is_not_replaced_by_chatds_of_that_name(url, chatd,
     assert await sql(theirs, "TABLE accounts") == 7
 
 
-@pytest.mark.parametrize("release", FIXTURES[-1:], ids=lambda path: path.stem)
+@pytest.mark.parametrize("release", [dump_of("0.3.0")], ids=lambda path: path.stem)
 async def test_a_name_that_only_another_release_has_is_not_chatds(url, chatd):
     await chatd.ok("backup", "saved")
     await run(url, "CREATE TABLE questions AS SELECT 1; CREATE TABLE sessions AS SELECT 2")
@@ -131,7 +131,7 @@ async def test_one_that_depends_on_chatds_stops_a_restore(url, chatd, addition, 
     assert await sql(url, "SELECT finished_at FROM cleanup_state")
 
 
-@pytest.mark.parametrize("release", FIXTURES[-1:], ids=lambda path: path.stem)
+@pytest.mark.parametrize("release", [LAST_BEHIND], ids=lambda path: path.stem)
 async def test_an_upgrade_that_could_not_be_taken_back_is_not_begun(url, folder):
     await run(url, "CREATE VIEW report AS SELECT seq FROM messages")
     settings = Settings(database_url=url, data_dir=str(folder / "data"))
