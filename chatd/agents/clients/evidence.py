@@ -8,6 +8,9 @@ READER = re.compile(r"""\bchatd['"]?\s+(read|wait|tail|ask)\s(.*--session.*)""",
 # What the output is piped to, if it is. These few leave the lines that they pass as they are.
 PIPE = re.compile(r"(?<!\|)\|(?!\|)\s*(\S*)")
 KEEP_LINES = {"cat", "head", "tail", "tee"}
+# After these, nothing shows where a message was cut: the output goes to a file, or another
+# command's follows what `head` has left of it.
+HIDES_CUT = re.compile(r"(?<!\s2)(?<!-)>(?!&)|\|\s*head\b.*(;|&&|\n)\s*\S")
 # Of a longer output, some clients show the model only a part.
 LONGEST_OUTPUT = 10_000
 
@@ -37,7 +40,9 @@ def reader_in(command: object) -> str | None:
 def printed_by(command: object, response: object) -> tuple[int, ...]:
     """The messages that such a line has printed whole."""
     reader = READER.search(text_in(command))
-    if not reader or not KEEP_LINES.issuperset(filters := PIPE.findall(reader[2])):
+    if not reader or HIDES_CUT.search(reader[2]):
+        return ()
+    if not KEEP_LINES.issuperset(filters := PIPE.findall(reader[2])):
         return ()
     # Without a filter it is whole, even if the client has trimmed the blank line at its end.
     end = r"\n\n" if filters else ""
