@@ -357,6 +357,27 @@ async def test_a_tree_that_does_not_get_through_stops_no_wake(main, home, server
         await eventually(is_reported)
 
 
+async def test_a_tree_that_did_not_get_through_is_sent_before_its_turn_ends(
+    main, home, server, agent, start
+):
+    async with Relay() as relay:
+        relay.server_port = server.port
+        url = f"http://127.0.0.1:{relay.port}"
+        await home.ok("connect", "claude", "--url", url, CHATD_TOKEN=agent.token)
+        ana, bob = [await start(main.worktree(name)) for name in ("ana", "bob")]
+        await ana.edits(10)
+        await ana.stops()
+        relay.forbidden = CART.encode()
+        await bob.edits(10)
+
+        async def is_dropped():
+            return relay.has_dropped
+
+        await eventually(is_dropped)
+        relay.forbidden = None
+        assert LINES in await bob.stops()
+
+
 async def test_uninstall_leaves_no_trace_of_an_edit(main, home, start):
     shop = await start(main)
     await shop.edits(10)

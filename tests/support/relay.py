@@ -10,7 +10,7 @@ class Relay:
         # While this is set, a connection that carries anything hangs for good, and stays open.
         self.cut = False
         # A connection that carries these bytes is dropped, as by a firewall that reads them.
-        self.forbidden = None
+        self.forbidden, self.has_dropped = None, False
         self._tls = tls
         self._hung, self._writers, self._tasks = set(), set(), set()
 
@@ -37,6 +37,7 @@ class Relay:
         with suppress(OSError):
             while data := await source.read(65536):
                 if self.forbidden and self.forbidden in data:
+                    self.has_dropped = True
                     break
                 if self.cut:
                     self._hung.add(sink)

@@ -101,6 +101,10 @@ class Link:
         self._tree, self.owes_tree = tree, True
         self._revise()
 
+    def retry_tree(self) -> None:
+        if self._went_without_tree:
+            self._revise()
+
     def rejoin(self, wanted: Rejoin) -> None:
         self._wanted, self._server = wanted, None
         self._revise()

@@ -197,6 +197,7 @@ class Session:
             return self._edits.is_settled and (self.link.is_settled() or not self.link.owes_tree)
 
         self._edits.hurry()
+        self.link.retry_tree()
         self._lock.wait_for(is_known, EDITS_SECONDS)
 
     def _become(self, identity: Identity) -> None:
