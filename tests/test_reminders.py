@@ -4,9 +4,10 @@ import pytest
 
 from chatd.agents.events import Kind, Takes
 from chatd.agents.keeper.signals import Overlap
-from tests.support.play import WAKERS, WITH_NOTICE
+from tests.support.play import IN_TURNS, WAKERS, WITH_NOTICE, WITH_TEXT
 
 REMINDER = "chatd: you have not answered #1"
+CLAIMED = Overlap("claim", "api", None, False, None, ["cart.py"], [1])
 
 
 def reading(play):
@@ -88,7 +89,7 @@ def test_a_session_that_cannot_be_woken_keeps_no_asker_waiting_for_long(new_play
 
 
 def with_overlap(play):
-    play.overlaps = [Overlap("claim", "api", None, False, None, ["cart.py"], [1])]
+    play.overlaps = [CLAIMED]
     play.hear()
     return play
 
@@ -99,9 +100,9 @@ def test_an_overlap_keeps_the_turn_going_and_no_wake_lands_in_that(new_play, wak
     play = with_overlap(reading(new_play(waker)))
     if has_answered:
         play.answer_unseen(1)
-    assert "which api has claimed" in play.event(Kind.STOP)
+    assert "which api has claimed" in (told := play.event(Kind.STOP))
     assert not play.wake(after=1)
-    assert (REMINDER in after_stop(play)) is not has_answered
+    assert (told + after_stop(play)).count(REMINDER) == (not has_answered)
 
 
 def test_an_overlap_is_told_as_the_turn_ends_though_the_server_has_gone_since(new_play):
@@ -110,3 +111,35 @@ def test_an_overlap_is_told_as_the_turn_ends_though_the_server_has_gone_since(ne
     with_overlap(play).is_up = False
     play.hear()
     assert "which api has claimed" in play.event(Kind.STOP)
+
+
+@pytest.mark.parametrize("waker", [IN_TURNS, WITH_TEXT])
+@pytest.mark.parametrize("takes", [Takes.NOTICE, Takes.NOTHING])
+def test_an_overlap_is_told_once_as_a_turn_that_had_a_messages_text_ends(new_play, waker, takes):
+    play = with_overlap(new_play(waker))
+    play.send()
+    play.prompt(play.wake(), takes=Takes.NOTHING)
+    at_stop, wake = play.event(Kind.STOP, takes=takes), play.wake() or ""
+    assert (at_stop + wake).count("which api has claimed") == 1
+    if wake:
+        play.prompt(wake, takes=Takes.NOTHING)
+    assert (play.event(Kind.STOP), play.wake(), play.report.overlaps) == ("", None, (1,))
+
+
+@pytest.mark.parametrize("waker", WAKERS)
+def test_no_wake_lands_in_a_turn_that_an_overlap_keeps_going_at_the_last_moment(new_play, waker):
+    play = reading(new_play(waker))
+    # It comes with the server's next word, for which the hook waits.
+    play.overlaps = [CLAIMED]
+    assert "which api has claimed" in play.event(Kind.STOP)
+    assert not play.wake(after=1)
+
+
+@pytest.mark.parametrize("takes", [Takes.NOTICE, Takes.NOTHING])
+def test_an_overlap_that_was_left_at_esc_wakes_no_cleared_conversation(new_play, takes):
+    play = new_play()
+    play.prompt()
+    with_overlap(play).event(Kind.CANCELLED, takes=Takes.NOTHING)
+    told = play.event(Kind.START, cleared=True, forgot_name=True, takes=takes)
+    assert not play.wake(after=1)
+    assert (told + play.prompt()).count("which api has claimed") == 1

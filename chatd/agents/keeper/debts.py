@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from chatd.agents.keeper.deliveries import TAKE_SECONDS
+from chatd.agents.keeper.deliveries import has_just_answered
 from chatd.agents.keeper.signals import Mail
-from chatd.agents.keeper.turns import Phase, Turn
+from chatd.agents.keeper.turns import Turn
 
 
 class Debts:
@@ -28,8 +28,7 @@ class Debts:
 
     def due(self, turn: Turn, now: float) -> tuple[int, ...]:
         """A reminder follows the model's own end of a turn at once, or else waits for another."""
-        has_just_ended = turn.phase is Phase.ANSWERED and now - turn.since < TAKE_SECONDS
-        return tuple(sorted(self._owed)) if has_just_ended else ()
+        return tuple(sorted(self._owed)) if has_just_answered(turn, now) else ()
 
     def note_reminder(self, seqs: tuple[int, ...]) -> None:
         self._owed.difference_update(seqs)

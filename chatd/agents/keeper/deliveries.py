@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 from chatd.agents.events import Waker
 from chatd.agents.keeper.signals import Telling
-from chatd.agents.keeper.turns import BESIDE_SECONDS, retry_pause
+from chatd.agents.keeper.turns import BESIDE_SECONDS, Phase, Turn, retry_pause
 from chatd.client.waking import History, Limits
 
 # An idle client takes a wake within this time, unless it is frozen or stalled.
 TAKE_SECONDS = 15.0
+
+
+def has_just_answered(turn: Turn, now: float) -> bool:
+    """Whether a wake now would only keep the model's last turn going."""
+    return turn.phase is Phase.ANSWERED and now - turn.since < TAKE_SECONDS
 
 
 class Step(Enum):

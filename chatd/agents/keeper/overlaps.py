@@ -1,9 +1,9 @@
 """The lines that tell a model that its edits meet another's. Nothing here does I/O."""
 
 from chatd.agents.keeper import wording
-from chatd.agents.keeper.deliveries import TAKE_SECONDS
+from chatd.agents.keeper.deliveries import has_just_answered
 from chatd.agents.keeper.signals import Mail, Overlap, Telling
-from chatd.agents.keeper.turns import Phase, Turn
+from chatd.agents.keeper.turns import Turn
 
 
 class Overlaps:
@@ -42,5 +42,4 @@ class Overlaps:
 
     def to_go_on_with(self, turn: Turn, now: float) -> Telling | None:
         """For a client that takes no words at the end of a turn. Nothing else starts one."""
-        has_just_ended = turn.phase is Phase.ANSWERED and now - turn.since < TAKE_SECONDS
-        return self.added_to(None) if self._were_left and has_just_ended else None
+        return self.added_to(None) if self._were_left and has_just_answered(turn, now) else None

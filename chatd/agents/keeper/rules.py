@@ -57,6 +57,8 @@ class Rules:
         # The server's latest word. It is None while that is out of date.
         self._mail: Mail | None = None
         self._mail_since, self._due_since = 0.0, math.inf
+        # How many hooks are waiting for the next.
+        self._held = 0
         # The server was away during a turn, so the read that a notice asked for may have failed.
         self._was_cut_off = False
         # What the server has been told, and what it must be told next.
@@ -69,10 +71,10 @@ class Rules:
             case Event():
                 self._observe(signal, now)
                 actions += self._follow(signal)
-                # If its hook were held, a wake could land in the turn that an overlap keeps going.
-                is_known = self._mail or (signal.kind is Kind.STOP and self._overlaps.are_due)
-                actions.append(self._answer(signal, now) if is_known else Hold())
+                self._held += not self._mail
+                actions.append(self._answer(signal, now) if self._mail else Hold())
             case Asked(event):
+                self._held -= 1
                 actions.append(self._answer(event, now))
             case Printed(telling):
                 self._debts.note_reminder(telling.reminds)
@@ -133,7 +135,7 @@ class Rules:
             case Kind.START:
                 self._deliveries.start_over()
                 if event.cleared:
-                    self._turn, self._deliveries.offer = Turn(now), None
+                    self._turn, self._deliveries.offer = Turn(), None
                     self._debts.forget()
             case Kind.PROMPT:
                 self._take_prompt(event, took_offer, now)
@@ -329,6 +331,9 @@ class Rules:
 
     def _can_wake(self, now: float) -> bool:
         if self._deliveries.offer or not (self._has_waker and self._turn.takes_wake):
+            return False
+        # The hook that is waiting may keep the turn going, and the wake would land in that.
+        if self._held and self._overlaps.are_due:
             return False
         is_open = self._waker.in_turns or not self._turn.is_running or self._has_gone_quiet(now)
         return is_open and self._deliveries.is_spaced(now)

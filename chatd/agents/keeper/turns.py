@@ -40,14 +40,15 @@ def retry_pause(failures: int) -> float:
 
 
 class Turn:
-    def __init__(self, now: float = 0) -> None:
-        self.phase, self.since = Phase.ANSWERED, now
+    def __init__(self) -> None:
+        """A new conversation is as one whose last turn ended long ago."""
+        self.phase, self.since = Phase.ANSWERED, 0.0
         # The client's id for it, where it has one.
         self.id = ""
         # The turns that have failed since the model last answered.
         self.failures = 0
         # The client's word for the last failure, and when a hook last ran.
-        self.error, self.active_at = "", now
+        self.error, self.active_at = "", 0.0
         # When each open dialog opened, by subagent. The main agent's is under "".
         self.dialogs: dict[str, float] = {}
         # The id of the turn in which the last one opened.
