@@ -1,6 +1,6 @@
 -- What the owner's panel says of a session and of a claim.
 -- depends: 0017_edits
--- functions: efa3f39cd5f4ab7b
+-- functions: 8f79288fc62cdc1a
 
 ALTER TABLE hooked_sessions
     -- Its client's word for what made its last turn fail.

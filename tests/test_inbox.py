@@ -365,6 +365,17 @@ async def test_a_session_that_is_given_a_senders_name_still_gets_its_messages(ke
     assert (await second.report()).items() >= {"for_you": 2, "questions": []}.items()
 
 
+async def test_a_model_that_passes_a_senders_name_loses_none_of_its_messages(keepers, agent):
+    first, second = await keepers.start("shop/api"), await keepers.start("shop/api")
+    await agent.send("I am off.", "api")
+    await agent.send("Finish the cart.", "api", to="api-2")
+    await first.end()
+    await agent.send("From a script.", "api", to="api-2")
+    await agent.send("Its own.", "api")
+    assert await second.join(session_name="api", source="passed") == "api"
+    assert await second.told() == ["I am off.", "Finish the cart.", "From a script."]
+
+
 async def test_only_the_ranges_that_a_receipt_touches_are_looked_at(keepers, agent, db, account):
     api = await keepers.start("shop/api")
     await agent.send_many(6, to="another")
