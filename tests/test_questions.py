@@ -54,6 +54,17 @@ async def test_a_wait_with_for_me_gets_an_answer_that_does_not_name_it(agent):
     assert seqs(await asyncio.wait_for(waiting, 10)) == [2]
 
 
+async def test_a_waits_cursor_passes_no_answer_whose_notification_is_late(proxy, serve, agent):
+    proxy.deaf = True
+    deaf = agent.at(await serve(database_url=proxy.url))
+    await ask(agent)
+    waiting = await deaf.start_wait(1, "web", timeout_seconds=2, for_me=True)
+    await deaf.send("8080.", "api", reply_to=1, to="docs")
+    page = await waiting
+    rest = await agent.read(session_name="web", for_me=True, after_seq=page["next_after_seq"])
+    assert seqs(page) + seqs(rest) == [2]
+
+
 async def test_a_reply_to_one_question_answers_no_other(agent):
     for _ in range(3):
         await ask(agent)

@@ -66,12 +66,14 @@ class Wait(Seat):
 
     def _take(self, state: Snapshot, cursor: int) -> None:
         query = self._query
-        # Only the database knows exactly what is for a name.
         must_look = not state.complete or (
             query.for_me and any(m.may_be_for(query.key) for m in state.wanted(query, cursor))
         )
-        if not must_look:
-            self._hold(state.page(self.caller, query, state.latest_seq if query.for_me else cursor))
+        if not must_look and query.for_me:
+            # Only the database knows exactly what is for a name, so only a look moves the page on.
+            self._through = state.latest_seq
+        elif not must_look:
+            self._hold(state.page(self.caller, query, cursor))
         if self._page.messages or must_look:
             self.nudge()
 
