@@ -211,6 +211,14 @@ async def test_a_renamed_asker_gets_its_answer(keepers, agent):
     assert bodies(await asyncio.wait_for(asking, 30)) == ["8080."]
 
 
+async def test_an_asker_that_is_given_its_addressees_name_owes_itself_nothing(keepers, agent):
+    web = await keepers.start("shop/web")
+    await ask(agent, ["api", "db"])
+    await web.join(session_name="api", source="chosen")
+    assert (await web.report())["owed"] == []
+    assert await awaited(agent) == {1: ["db"]}
+
+
 async def test_an_ask_waits_for_the_one_reminder(claude, agent):
     client = await started(claude, agent, "api", "/work/api")
     for answers in (True, False):

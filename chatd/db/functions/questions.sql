@@ -99,7 +99,10 @@ BEGIN
     WHERE account_id = account AND seq IN (TABLE moved) FOR KEY SHARE SKIP LOCKED
     ON CONFLICT DO NOTHING;
     PERFORM pg_notify('chatd', account || ' reader ' || former);
-    UPDATE questions SET asker = name WHERE account_id = account AND (seq, name_key) IN (
+    -- It owes itself no answer to what it had asked of that name.
+    UPDATE questions
+    SET asker = name, answer = CASE WHEN name_key = name AND addressee = name THEN 0 END
+    WHERE account_id = account AND (seq, name_key) IN (
         SELECT seq, name_key FROM questions
         WHERE asker = former AND account_id = account AND answer IS NULL AND seq > after
         FOR KEY SHARE SKIP LOCKED
