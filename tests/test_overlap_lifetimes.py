@@ -35,6 +35,15 @@ async def test_a_session_that_reconnects_leaves_nobody_alone_in_its_tree(keepers
     assert await changes(ana, 1, is_own=False) == []
 
 
+async def test_a_claimant_that_reconnects_is_not_told_to_merge_its_own_tree(keepers, agent):
+    ana, bob = [await keepers.start("shop", session_name=name) for name in ("ana", "bob")]
+    await changes(ana, 1)
+    await changes(bob, 1, is_own=False)
+    await bob.close()
+    await agent.until_closed("bob")
+    assert "changed_by" not in await agent.claim("bob", CART)
+
+
 async def test_a_claim_that_has_expired_leaves_no_overlap_to_the_next(keepers, agent):
     bob = await keepers.start("shop", session_name="bob")
     await agent.claim("ana", CART)

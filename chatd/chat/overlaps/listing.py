@@ -54,7 +54,7 @@ async def changed_by(
                 WHERE EXISTS (SELECT FROM unnest($4::text[]) AS key WHERE covers(key, path))
             )
         FROM named_trees AS its LEFT JOIN named_trees AS own
-            ON own.account_id = $1 AND own.holder = (record_of($1, $2)).holder AND own.live
+            ON own.account_id = $1 AND own.holder = (record_of($1, $2)).holder AND has_hooks($1, $2)
         WHERE its.account_id = $1 AND its.place IS NOT NULL AND its.live AND its.name_key <> $2
             AND its.place IS DISTINCT FROM own.place
             AND same_project(its.project, coalesce($3, own.project)) IS NOT FALSE
