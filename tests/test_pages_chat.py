@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from chatd.auth.connections import id_for
 from tests.support.owners import new_agent
 
@@ -110,6 +112,14 @@ async def test_the_composer_is_told_whom_a_post_would_wake(owner, agent):
             "No session is called revewer yet."
         )
     assert words(await owner.get("/owner/reach?reply_to=1")).startswith("Wakes nobody. Offline")
+
+
+@pytest.mark.parametrize("view", ["", "acme/blog"])
+async def test_the_composer_says_whom_a_follow_up_reaches_from_any_view(owner, keepers, view):
+    for folder in ("shop/api", "blog/web"):
+        await keepers.start(folder)
+    await owner.submit("/owner/post", body="Hold on.", project="acme/shop")
+    assert words(await owner.get(f"/owner/reach?reply_to=1&project={view}")) == "Wakes api."
 
 
 async def test_names_on_several_lines_are_refused(owner):

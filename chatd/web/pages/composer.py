@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from aiohttp import web
 
+from chatd.chat.message import Message
 from chatd.chat.model import Draft
 from chatd.common.formats import to_json
 from chatd.common.responses import json_response
@@ -24,11 +25,7 @@ routes = web.RouteTableDef()
 @owner_page
 async def post(visit: Visit) -> web.Response:
     try:
-        draft = _draft(visit.form)
-        if draft.reply_to:
-            # So that it shows in the same views as the message that it answers.
-            parent = await window.message(visit, draft.reply_to)
-            draft = replace(draft, project=parent.project if parent else None)
+        draft, _ = await _with_parent(visit, _draft(visit.form))
         receipt = await visit.services.chat.send(visit.owner.caller, draft)
     except ChatError as error:
         if visit.by_script:
@@ -45,7 +42,8 @@ async def post(visit: Visit) -> web.Response:
 async def reach(visit: Visit) -> web.Response:
     try:
         draft = _draft({**visit.request.query, "body": "Any text reaches the same sessions."})
-        if draft.reply_to and not await window.message(visit, draft.reply_to):
+        draft, parent = await _with_parent(visit, draft)
+        if draft.reply_to and not parent:
             raise MessageNotFound(f"There is no message #{draft.reply_to}.")
     except ChatError as error:
         raise reword(error) from None
@@ -53,6 +51,14 @@ async def reach(visit: Visit) -> web.Response:
     for name, state in (await visit.services.chat.would_reach(visit.owner.caller, draft)).items():
         names[state].append(name)
     return visit.page("reach.html", names=names)
+
+
+async def _with_parent(visit: Visit, draft: Draft) -> tuple[Draft, Message | None]:
+    """A reply is in its parent's project, so that it shows in the same views."""
+    if not draft.reply_to:
+        return draft, None
+    parent = await window.message(visit, draft.reply_to)
+    return replace(draft, project=parent.project if parent else None), parent
 
 
 def _draft(form: Mapping[str, str]) -> Draft:
