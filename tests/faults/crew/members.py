@@ -66,9 +66,9 @@ class Member:
             return "/".join(self.folder.parts[-2:])
         return self.names[-2:][0] if kind == "former" else self.name
 
-    async def _answer(self, question):
+    async def _answer(self, question, asked):
         """By a reply, or else by the next message to the asker."""
-        asker, asked = self._crew.members[question.sender], question.acknowledgements[-1][0]
+        asker = self._crew.members[question.sender]
         if self.role != "owner" and self.happens(0.3):
             await self._send("answer", [asker], answers=question.key, to=[asker.name])
         else:
@@ -133,15 +133,15 @@ class Agent(Member):
                 now = time.monotonic()
                 self._record.lines += [Line(self.role, path, now) for path in paths[1].split(", ")]
             if numbers := re.search(r"not answered (.*?), and no sender", line):
-                seqs = map(int, re.findall(r"\d+", numbers[1]))
-                self._owed += filter(None, map(self._crew.numbered.get, seqs))
+                self._owed += map(int, re.findall(r"\d+", numbers[1]))
 
     async def catch_up(self):
         while self._cursors or self._owed:
             if self._cursors:
                 await self._read(self._cursors.pop())
-            elif (question := self._owed.pop(0)).acknowledgements:
-                await self._answer(question)
+            else:
+                seq = self._owed.pop(0)
+                await self._answer(self._crew.numbered[seq], seq)
 
     def _take(self, messages, at=None):
         for message in messages:
@@ -149,7 +149,7 @@ class Agent(Member):
             letter = self._crew.numbered[message["seq"]] = self._crew.letters[message["body"]]
             # Now and then it answers only in its terminal, and has to be reminded.
             if letter.is_question and not self.happens(0.25):
-                self._owed.append(letter)
+                self._owed.append(message["seq"])
 
     async def _read(self, cursor):
         began = time.monotonic()
@@ -281,7 +281,7 @@ class Person(Member):
             await self._write()
             for seq, role in self._crew.awaiting:
                 if role == self.role and (question := self._crew.acknowledged(seq)):
-                    await self._answer(question)
+                    await self._answer(question, seq)
             self.is_busy = False
 
     async def _attempt(self, letter, draft):
