@@ -112,7 +112,8 @@ def decode(text: str) -> bytes:
 @functools.lru_cache
 def _vapid(service: str, private_key: bytes, expiry: int) -> str:
     claims = {"aud": f"https://{service}", "exp": expiry, "sub": NO_CONTACT}
-    return f"vapid t={jwt.encode(claims, _load(private_key), 'ES256')}, k={public_key(private_key)}"
+    token = jwt.encode(claims, jwt.Key.load(_load(private_key), "ES256"))
+    return f"vapid t={token}, k={public_key(private_key)}"
 
 
 def _load(private_key: bytes) -> ec.EllipticCurvePrivateKey:

@@ -53,7 +53,8 @@ class Device:
             r"vapid t=(\S+), k=(\S+)", request.headers["Authorization"]
         ).groups()
         signer = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), decode(key))
-        claims = jwt.decode(token, signer, ["ES256"], audience=f"https://{request.host}")
+        audience = f"https://{request.host}"
+        claims = jwt.decode(token, jwt.Key.load(signer, "ES256"), ["ES256"], audience=audience)
         body = await request.read()
         text = http_ece.decrypt(body, private_key=self._key, auth_secret=self._secret).decode()
         self.pushes.append(
