@@ -220,10 +220,10 @@ async def test_printed_settings_work_once_they_are_merged(reader):
     _, *parts = re.split(r"(?m)^==> ~/(.*) <==\n", printed)
     for path, text in zip(parts[::2], parts[1::2], strict=True):
         put(shell.home / path, text.rstrip() + "\n")
+    assert (await shell.ok("connect", "claude", "codex", "opencode")).count("already") == 3
     set_hook_timers(shell)
     with FakeClaude(shell) as client:
         assert "is shop." in await client.start()
-    assert (await shell.ok("connect", "claude", "codex", "opencode")).count("already") == 3
     await eventually(lambda: not hooks_of(shell))
 
 

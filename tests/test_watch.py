@@ -171,7 +171,7 @@ async def test_a_watcher_passes_its_name_on_and_holds_back_while_a_session_has_i
     await agent.send(to=["me", "control"])
     await control.notice(2)
     assert not watcher.notices
-    await session.crash()
+    await session.end()
     assert await watcher.notice(1) == "me"
     await agent.until_state("me", "idle")
 

@@ -120,7 +120,8 @@ class CrewWorkload(AsyncExitStack):
         kept = [
             f"{each.role}'s inbox keeps {sorted(seqs)}"
             for each in self.hooked
-            if (seqs := self._record.inboxes[each.role][-1].seqs)
+            for _, _, seqs in self._record.inboxes[each.role][-1:]
+            if seqs
         ]
         return busy or [*checker.unheard(self.history), *kept]
 
