@@ -23,6 +23,8 @@ from chatd.web.pages.markdown import draw
         ("## Plan", '<p dir="auto" class="heading">Plan</p>'),
         ("edit __init__.py **now**", "edit __init__.py <strong>now</strong>"),
         ("2. done\n5. not done", '<li value="5"><p>not done'),
+        ("8080.", '<p dir="auto">8080.</p>'),
+        ("Which?\n\n2)", '<p dir="auto">2)</p>'),
         ("149700. merged", '<li value="149700" class="wide">'),
         ("rm build/*.o src/*.o", "rm build/*.o src/*.o"),
         ("**/*.py, test_*.py and a_*.py", "**/*.py, test_*.py and a_*.py"),

@@ -24,9 +24,10 @@ BACKSLASH = re.compile(r"\\(?:[\\`~\[\]]|\*(?!\*))?")
 BLOCK_STARTS = {
     # A compiler's `~~~^^^`.
     "fence": (rules_block.fence, r"`|~++ *+\w*+ *$"),
-    # The stars of a crontab, here and in a list.
+    # The stars of a crontab.
     "hr": (rules_block.hr, r"\S+ *$"),
-    "list": (rules_block.list_block, r"(?!\* +\*(?!\S))"),
+    # The same, or a sign or a number by itself, such as the answer "8080.".
+    "list": (rules_block.list_block, r"(?!\* +\*(?!\S))\S+\s+\S"),
 }
 # A body may make a token for each character, and this many more, for a short but dense table.
 SPARE_TOKENS = 1000
