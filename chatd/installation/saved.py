@@ -15,7 +15,7 @@ from chatd.config import Address, Addresses, Settings
 from chatd.errors import CommandError
 from chatd.installation import undoing
 
-HEADING = "# The settings of your chatd. After a change, run: chatd service install\n"
+HEADING = "# After a change, run `chatd service install`, or restart `chatd serve`.\n"
 
 
 class Saved(NamedTuple):
