@@ -33,7 +33,12 @@ def measure(machine, server, data_folder):
     # A live keeper's note comes and goes.
     notes = tuple(f".{keeper.pid}.note" for keeper in machine.hooks(KEEPER))
     others = {file for file in others if not file.name.endswith(notes)}
-    groups = {"conversations": conversations, "other state": others}
+    marks = set(state.glob("writes/*"))
+    groups = {
+        "conversations": conversations,
+        "marks of writes": marks,
+        "other state": others - marks - {state / "writes"},
+    }
     for subject, files in (groups | {"database": data_folder.rglob("*")}).items():
         for file in files:
             with suppress(FileNotFoundError):

@@ -14,6 +14,8 @@ SLACK = {
     "bytes": 1024,
 }
 SPECIAL_SLACK = {
+    # Each of the seven sessions writes one file, sooner or later.
+    ("marks of writes", "files"): 7,
     ("server", "KiB resident"): 8192,
     # Its pool of connections grows with the most calls that ever came at once.
     ("server", "descriptors"): 6,
@@ -23,8 +25,8 @@ SPECIAL_SLACK = {
     ("database", "files"): 20,
 }
 # A conversation leaves a file for 90 days, so that it can be resumed under its name. OpenCode's
-# empty screen leaves one too.
-SLACK_FOR_A_CLEAR = {("conversations", "files"): 1.25, ("conversations", "bytes"): 200}
+# empty screens leave up to two more.
+SLACK_FOR_A_CLEAR = {("conversations", "files"): 3, ("conversations", "bytes"): 400}
 # A server takes this many rounds to fill its pools and caches.
 SERVER_WARM_UP = 2
 FEWEST_SAMPLES = 2
