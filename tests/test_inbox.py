@@ -353,6 +353,20 @@ async def test_a_rename_takes_the_whole_inbox_along_and_none_of_its_own_messages
         await agent.send("Its own.", name)
 
 
+@pytest.mark.parametrize("is_known", [False, True])
+async def test_no_series_of_renames_brings_a_message_back(keepers, agent, is_known):
+    """The name in between appeared later than the session, or its join was slow and seems to."""
+    session = await keepers.start("shop")
+    await agent.send("Its own.", "shop")
+    await session.report(messages=[await agent.send("Received.")])
+    await agent.send("Unread.")
+    if is_known:
+        await agent.read(session_name="cart", after_seq=3)
+    await session.join(session_name="cart", source="chosen", age_seconds=0)
+    await session.join(session_name="till", source="chosen", age_seconds=60)
+    assert await session.told() == ["Unread."]
+
+
 async def test_a_session_that_is_given_a_senders_name_still_gets_its_messages(keepers, agent):
     first, second = await keepers.start("shop/api"), await keepers.start("shop/web")
     await agent.send("A note to self.", "api", to="api")

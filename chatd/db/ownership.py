@@ -35,7 +35,7 @@ CHANGES = {
         answer_questions(bigint,bigint,text,bigint,text[]) claimants_of(bigint,text,text)
         count_unread(known_names,bigint,bigint,integer) covers(text,text)
         first_position(known_names,bigint) first_reply(bigint,bigint,text)
-        give_name(bigint,text,text,boolean,bigint) has_hooks(bigint,text)
+        give_name(bigint,text,text,boolean) has_hooks(bigint,text)
         hide_if_nameless(bigint,text) inbox_of(known_names,bigint,bigint,integer,boolean,boolean)
         is_alone_in(bigint,text,text) is_among_everyone(known_names,messages)
         is_excluded(known_names,messages) is_hooked(bigint,text) is_kept(known_names)

@@ -104,8 +104,7 @@ async def join(access: Access, joiner: Joiner) -> Json:
             await _move_work(connection, account_id, asker, name, is_renamed)
         project = await _store(connection, account_id, joiner, name, began_after)
         await connection.execute(
-            "SELECT give_name($1, $2, $3, $4, $5)",
-            *(account_id, asker.holder, former, is_renamed, began_after),
+            "SELECT give_name($1, $2, $3, $4)", account_id, asker.holder, former, is_renamed
         )
     return {"session_name": name, "holder": asker.holder, "project": project}
 

@@ -82,9 +82,8 @@ END
 $$;
 
 -- Gives a stored session the name that its row has. `former` is the name that it had before.
-CREATE OR REPLACE FUNCTION give_name(
-    account bigint, its_holder text, former text, is_renamed boolean, appeared bigint
-) RETURNS void LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION give_name(account bigint, its_holder text, former text, is_renamed boolean)
+RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     -- So that a join stays quick. Older messages stay with the former name.
@@ -98,7 +97,7 @@ BEGIN
     SELECT * INTO own FROM hooked_sessions WHERE account_id = account AND holder = its_holder;
     -- This locks both, in the order that every writer of several names keeps.
     INSERT INTO known_names (account_id, name_key, session_name, project, appeared_after)
-    SELECT account, key, own.session_name, own.project, appeared FROM (
+    SELECT account, key, own.session_name, own.project, own.began_after FROM (
         SELECT own.name_key
         UNION SELECT name_key FROM known_names WHERE account_id = account AND name_key = former
     ) AS keys (key) ORDER BY key
@@ -129,16 +128,18 @@ BEGIN
 
     who := record_of(account, former);
     IF former <> own.name_key AND who.holder = its_holder THEN
-        -- The session goes on from where it was. It has what it received or sent as `former`.
+        lacking := ARRAY(SELECT seq FROM inbox_of(
+            who, CASE WHEN is_renamed THEN 0 ELSE own.began_after END, latest, most_moved, true, true
+        ));
+        -- The session goes on from where it was. It has what it received or sent under any name,
+        -- even before `former` appeared.
+        who.appeared_after := own.began_after;
         PERFORM receive_messages(account, own.name_key, ARRAY(
             SELECT seq
             FROM messages_for(who, seqs_between(own.began_after, latest) - who.inbox, NULL)
             UNION ALL SELECT seq FROM messages
             WHERE account_id = account AND seq > own.began_after AND sender = former
         ), true);
-        lacking := ARRAY(SELECT seq FROM inbox_of(
-            who, CASE WHEN is_renamed THEN 0 ELSE own.began_after END, latest, most_moved, true, true
-        ));
         -- What was sent to everyone under a free name that its model has passed is its own.
         PERFORM keep_in_inbox(account, own.name_key, ARRAY(
             SELECT seq FROM messages WHERE account_id = account AND seq = ANY (lacking)
