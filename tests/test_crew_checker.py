@@ -65,6 +65,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions((3, ["till"]), (6, []), dismissed=(4, 5)),
         questions(answer={}, ended=12, awaited=set(), replies=[Got(2, "r")]),
         questions(answer={}, ended=8, awaited={"till"}),
+        questions(answer={"is_unhooked": True}, ended=5, awaited=set()),
         overlaps(("cart", 1), ("till", 11)),
         overlaps(must=(), may=()),
         overlaps(("cart", 1), ("cart", 5), must=(), strikes=[Strike("fill_keepers_disk", 2, 3)]),

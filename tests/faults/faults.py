@@ -16,6 +16,8 @@ from tests.support.processes import crash, eventually
 from tests.support.standby import Standby
 
 RETENTION_SECONDS = 10
+# Well below the length of the waits that a stop must end, and enough for a busy machine.
+STOP_SECONDS = 20
 
 
 class Faults:
@@ -37,7 +39,7 @@ class Faults:
         instance, began = self._choices.choice(self._stage.instances), time.monotonic()
         status = await asyncio.to_thread(instance.stop)
         seconds = time.monotonic() - began
-        if status or seconds > 5:
+        if status or seconds > STOP_SECONDS:
             self._history.hangs.append(f"SIGTERM took {seconds:.1f} s, status {status}")
         await asyncio.to_thread(instance.start)
 

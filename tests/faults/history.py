@@ -110,6 +110,8 @@ class Letter(Send):
     is_for_everyone: bool = False
     # Its sender wrote it as the answer to this question.
     answers: str | None = None
+    # It is from a run that a watcher started, which no hook sees.
+    is_unhooked: bool = False
     # An ask's result: the roles that it was still awaiting. None if an outage hid that.
     awaited: frozenset[str] | None = None
 

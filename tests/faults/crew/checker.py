@@ -109,7 +109,8 @@ def _ask(question, seq, role, answer):
         return
     if answer.ended + LAG_SECONDS < question.ended:
         yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
-    elif role not in question.awaited and answer.answers == question.key:
+    # A terminal that opens beside a watcher's run ends the ask with its own first turn.
+    elif role not in question.awaited and answer.answers == question.key and not answer.is_unhooked:
         yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
 
 

@@ -169,6 +169,7 @@ class Agent(Member):
     async def _attempt(self, letter, draft):
         transport = transports.Streamable(self.machine.agent)
         draft.setdefault("session_name", self.name)
+        letter.is_unhooked = not self.client
         return await transports.attempt_send(transport, self._history, letter, draft)
 
     async def _sent(self, letter, draft, result):
