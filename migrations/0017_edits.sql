@@ -5,6 +5,8 @@
 CREATE TABLE trees (
     account_id bigint NOT NULL,
     holder text NOT NULL,
+    -- Its keeper's id for this report of it.
+    tree_id text,
     -- Null once the session has ended.
     place text,
     root text NOT NULL,

@@ -378,6 +378,17 @@ async def test_a_tree_that_did_not_get_through_is_sent_before_its_turn_ends(
         assert LINES in await bob.stops()
 
 
+async def test_a_tree_that_a_restore_has_undone_is_sent_again(pair, db, account):
+    """The next report has overtaken the restore, so its revision shows nothing."""
+    ana, bob = pair
+    await ana.edits(10)
+    assert not await ana.stops()
+    await db.execute("DELETE FROM trees WHERE account_id = $1", account.id)
+    await ana.client.prompt()
+    await bob.edits(10)
+    assert LINES in await bob.next_line()
+
+
 async def test_uninstall_leaves_no_trace_of_an_edit(main, home, start):
     shop = await start(main)
     await shop.edits(10)

@@ -58,7 +58,8 @@ class Link:
         self._report: Json = {}
         # Its working tree. That is large, so it is sent only until the server has it.
         self._tree: Tree | None = None
-        self.owes_tree = self._went_without_tree = False
+        self._tree_id: str | None = None
+        self.owes_tree = False
         self._revision = self._echoed = 0
         self._foreign_left = random.choice(FOREIGN_REPORTS)
         self._has_warned = False
@@ -97,12 +98,13 @@ class Link:
         }
         self._revise()
 
-    def report_tree(self, tree: Tree) -> None:
-        self._tree, self.owes_tree = tree, True
+    def report_tree(self, tree: Tree | None) -> None:
+        if tree:
+            self._tree, self._tree_id, self.owes_tree = tree, secrets.token_hex(8), True
         self._revise()
 
     def retry_tree(self) -> None:
-        if self._went_without_tree:
+        if self.owes_tree and self._echoed == self._revision:
             self._revise()
 
     def rejoin(self, wanted: Rejoin) -> None:
@@ -126,7 +128,8 @@ class Link:
 
     def _values(self) -> Json:
         own = {"holder": self._session["holder"], "revision": self._revision}
-        return {**own, **self._report, "tree": self._tree if self.owes_tree else None}
+        tree = {"tree": self._tree if self.owes_tree else None, "tree_id": self._tree_id}
+        return own | self._report | tree
 
     def _open(self) -> Stream:
         try:
@@ -142,8 +145,9 @@ class Link:
         with self._lock:
             if self._wanted == Rejoin(name, "remembered"):
                 self._server, self._problem, self._has_warned = server, None, False
-                self.failure, self.owes_tree = "", bool(self._tree)
-                self._revise()
+                self.failure = ""
+                # Others may have edited while it counted as gone.
+                self.report_tree(self._tree)
         return stream
 
     def _join(self, server: Server) -> str:
@@ -182,13 +186,16 @@ class Link:
                 self._signal(Heard(None))
             elif event["revision"] == self._revision:
                 self._echoed, self._is_down = self._revision, False
-                self._report["messages"], self.owes_tree = [], self._went_without_tree
+                self._report["messages"] = []
+                if self._tree_id == event["tree_id"]:
+                    self.owes_tree = False
+                elif self._tree and not self.owes_tree:
+                    self.report_tree(self._tree)
                 self._signal(Heard(Mail.parse(event)))
             elif self._echoed == self._revision or event["revision"] > self._revision:
                 # A restore has undone the report, or a late one of an earlier keeper's has.
                 self._foreign_left -= event["revision"] > self._revision
                 self._revision = max(self._revision, event["revision"])
-                self.owes_tree = bool(self._tree)
                 self._revise()
                 if not self._foreign_left:
                     self._leave_twin()
@@ -227,11 +234,9 @@ class Link:
                 server, values = self._server, self._values()
                 if not server or self._listener.closed:
                     return
-                self._went_without_tree = False
             is_stored = _post(server, values)
             if values["tree"] and not is_stored:
                 # No mail comes until a report is stored, so the tree waits for the next one.
-                self._went_without_tree = True
                 is_stored = _post(server, values | {"tree": None})
             with self._lock:
                 self._is_down |= not is_stored

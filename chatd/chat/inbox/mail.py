@@ -60,6 +60,8 @@ class Mail:
     awaited: list[int]
     # The edits and claims that its own edits meet, until it has been told, as JSON.
     overlaps: str | None
+    # Which of its trees is stored. One that a restore has undone is then sent again.
+    tree_id: str | None
 
     def as_dict(self, texts: Mapping[int, Json]) -> Json:
         private = ("seqs", "exclude_topics", "exclude_sessions", "project")
@@ -101,7 +103,8 @@ async def mail(access: Access, keys: Sequence[str]) -> dict[tuple[str, str | Non
                 WHERE greets AND asker = key AND account_id = $1 AND answer IS NULL
                 ORDER BY seq DESC LIMIT {MAX_QUESTIONS}
             ),
-            untold_overlaps($1, who.holder, {MAX_OVERLAPS})
+            untold_overlaps($1, who.holder, {MAX_OVERLAPS}),
+            (SELECT tree_id FROM trees WHERE account_id = $1 AND holder = who.holder)
         FROM json_array_elements_text($3) AS asked (key), LATERAL (
             SELECT revision, began_after, greets FROM named_sessions
             WHERE account_id = $1 AND name_key = key OFFSET 0

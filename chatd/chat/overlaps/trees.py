@@ -65,11 +65,13 @@ def _is_within_limits(tree: Tree) -> bool:
     )
 
 
-async def store(access: Access, holder: str, revision: int, tree: Tree) -> None:
+async def store(
+    access: Access, holder: str, revision: int, tree: Tree, tree_id: str | None
+) -> None:
     """Reports take turns, so that the later of two sees the earlier."""
     own = access.caller.account_id, holder
     async with access.one_at_a_time() as connection:
-        if (before := await _replace(connection, own, revision, tree)) is None:
+        if (before := await _replace(connection, own, revision, tree, tree_id)) is None:
             return
         await _note_claims(connection, own, tree, before)
         await _note_meetings(connection, own, await _meetings(connection, own, tree))
@@ -102,13 +104,14 @@ async def note_told(access: Access, holder: str, ids: list[int]) -> None:
 
 
 async def _replace(
-    connection: Connection, own: tuple[int, str], revision: int, tree: Tree
+    connection: Connection, own: tuple[int, str], revision: int, tree: Tree, tree_id: str | None
 ) -> int | None:
     """Return the time of the latest change before it. None if a later report came first."""
     files = [file for file in tree.files if not file.is_inherited]
     row = tree._asdict() | {
         "account_id": own[0],
         "holder": own[1],
+        "tree_id": tree_id,
         "paths": [file.path for file in files],
         "written": [file.path for file in files if file.written_at],
         "dirty": [file.path for file in files if file.dirty_on],

@@ -14,7 +14,7 @@ from chatd.chat.arguments import Arguments
 from chatd.chat.model import Query
 from chatd.chat.names import folder_key
 from chatd.chat.overlaps import trees
-from chatd.chat.sessions.joining import MAX_FOLDER_LENGTH, read_holder
+from chatd.chat.sessions.joining import MAX_DETAIL_LENGTH, MAX_FOLDER_LENGTH, read_holder
 from chatd.chat.sessions.states import read_state
 from chatd.common.edits import Tree
 from chatd.common.names import plain
@@ -25,7 +25,7 @@ from chatd.errors import InvalidArgument
 REPORT_ARGUMENTS = (
     *("holder", "revision", "state", "reason", "folder", "messages", "shown", "ended"),
     *("in_turn", "greets", "reminded", "exclude_topics", "exclude_sessions", "tree", "overlaps"),
-    *("error", "silent_seconds", "tellings"),
+    *("tree_id", "error", "silent_seconds", "tellings"),
     # A keeper of 0.3.0 sends this too.
     "active",
 )
@@ -53,8 +53,10 @@ class Report:
     # The questions that its model has been reminded of.
     reminded: list[int]
     ended: bool
-    # Its working tree, if that has changed, and the overlaps that its model has been told of.
+    # Its working tree, if the server lacks that, with an id for the stream to repeat.
     tree: Tree | None
+    tree_id: str | None
+    # The overlaps that its model has been told of.
     overlaps: list[int]
     # For the panel: its client's kind of error, for how long its turn has shown no sign of life,
     # and how many tellings count against its cap.
@@ -83,6 +85,7 @@ class Report:
             arguments.integers("reminded", most=MAX_ACKNOWLEDGED),
             arguments.flag("ended"),
             trees.parse(values["tree"]) if values.get("tree") else None,
+            arguments.line("tree_id", MAX_DETAIL_LENGTH),
             arguments.integers("overlaps", most=MAX_ACKNOWLEDGED),
             plain(arguments.text("error") or "") or None,
             min(arguments.integer("silent_seconds") or 0, MAX_SECONDS) or None,
@@ -98,7 +101,7 @@ async def store(access: Access, report: Report) -> str | None:
     """Return the session's key, unless it has lost its name or a later report came first."""
     # The revision comes last, since it says that all of the report has been taken account of.
     if report.tree:
-        await trees.store(access, report.holder, report.revision, report.tree)
+        await trees.store(access, report.holder, report.revision, report.tree, report.tree_id)
     if report.overlaps:
         await trees.note_told(access, report.holder, report.overlaps)
     if report.reminded:
