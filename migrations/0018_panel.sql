@@ -1,6 +1,6 @@
 -- What the owner's panel says of a session and of a claim.
 -- depends: 0017_edits
--- functions: 60251f3de67a764f
+-- functions: ee55beca4d266ccc
 
 ALTER TABLE hooked_sessions
     -- Its client's word for what made its last turn fail.

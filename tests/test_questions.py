@@ -201,6 +201,17 @@ async def test_a_former_name_means_its_session_while_that_reconnects(keepers, ag
     assert (await api.report())["questions"] == [3]
 
 
+@pytest.mark.parametrize("call", ["ask", "wait"])
+async def test_a_former_name_means_its_session_while_its_model_waits_under_it(keepers, agent, call):
+    web = await keepers.start("shop/web")
+    waiting = await (start_ask(agent) if call == "ask" else agent.start_wait(0, "web"))
+    await web.join(session_name="front", source="chosen")
+    await agent.send("By the way.", "docs", to="web")
+    await agent.send("8080.", "api", to="web")
+    await waiting
+    assert await web.told() == ["By the way.", "8080."]
+
+
 async def test_a_renamed_asker_gets_its_answer(keepers, agent):
     web = await keepers.start("shop/web")
     asking = await start_ask(agent)

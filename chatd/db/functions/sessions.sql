@@ -90,7 +90,7 @@ END
 $$;
 
 -- Whom these names mean now. While a renamed session has hooks, its former name means it, unless
--- someone else waits or listens under that.
+-- someone else listens under that. A wait does not count, since it may be that session's own.
 CREATE OR REPLACE FUNCTION current_names(account bigint, names text[]) RETURNS text[] LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -106,7 +106,7 @@ BEGIN
                 AND NOT EXISTS (
                     SELECT FROM live_attendance
                     WHERE account_id = account AND name_key = renamed.name_key
-                        AND holder IS DISTINCT FROM renamed.holder
+                        AND holder IS DISTINCT FROM renamed.holder AND state <> 'waiting'
                 )
         ), renamed.name_key)::text);
     END LOOP;
