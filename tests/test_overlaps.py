@@ -346,10 +346,10 @@ async def test_a_tree_that_does_not_get_through_stops_no_wake(main, home, server
         await shop.edits(10)
         await shop.stops()
         await agent.send("Are you there?", to=["shop"])
-        text = await shop.client.wake()
-        assert "Are you there?" in text
+        assert "Are you there?" in await shop.client.wake()
+        # Time for the last report that it has any other cause to make.
+        await asyncio.sleep(2)
         relay.forbidden = None
-        await shop.client.prompt(text)
 
         async def is_reported():
             return (await agent.session("shop")).get("editing") == [CART]
@@ -376,6 +376,20 @@ async def test_a_tree_that_did_not_get_through_is_sent_before_its_turn_ends(
         await eventually(is_dropped)
         relay.forbidden = None
         assert LINES in await bob.stops()
+
+
+async def test_an_edit_whose_event_was_lost_is_found_after_its_turn(main, start, agent):
+    async def shows(count):
+        return len((await agent.session("shop")).get("editing", ())) == count
+
+    shop = await start(main)
+    await shop.edits(10)
+    await eventually(lambda: shows(1))
+    # Time for the last scan that it has any other cause to make.
+    await asyncio.sleep(3)
+    main.write("unseen.py", "text\n")
+    await shop.stops()
+    await eventually(lambda: shows(2))
 
 
 async def test_a_tree_that_a_restore_has_undone_is_sent_again(pair, db, account):

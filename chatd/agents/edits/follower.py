@@ -82,8 +82,8 @@ class Follower:
         self._raise(Need.SOON if call.may_write else Need.SOME_TIME)
 
     def hurry(self) -> None:
-        if self._need is not Need.NONE:
-            self._raise(Need.NOW)
+        """If nothing is due, a call may yet have gone unheard, as on a full disk."""
+        self._raise(Need.SOME_TIME if self._need is Need.NONE else Need.NOW)
 
     def close(self) -> None:
         self._is_closed = True

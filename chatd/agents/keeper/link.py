@@ -226,7 +226,7 @@ class Link:
 
     def _keep_reporting(self) -> None:
         def is_due() -> object:
-            return self._listener.closed or (self._server and self._echoed != self._revision)
+            return self._listener.closed or (self._server and not self._has_everything())
 
         while True:
             with self._lock:
@@ -236,7 +236,7 @@ class Link:
                     return
             is_stored = _post(server, values)
             if values["tree"] and not is_stored:
-                # No mail comes until a report is stored, so the tree waits for the next one.
+                # No mail comes until a report is stored, so the tree waits for the next try.
                 is_stored = _post(server, values | {"tree": None})
             with self._lock:
                 self._is_down |= not is_stored
@@ -244,7 +244,10 @@ class Link:
                 self._lock.wait_for(partial(self._is_past, values["revision"]), ECHO_SECONDS)
 
     def _is_past(self, revision: int) -> bool:
-        return self._revision > revision or self._echoed == revision
+        return self._revision > revision or self._has_everything()
+
+    def _has_everything(self) -> bool:
+        return self._echoed == self._revision and not self.owes_tree
 
 
 def label(text: str) -> str:
