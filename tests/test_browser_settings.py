@@ -100,6 +100,8 @@ async def test_a_request_makes_one_connection_however_often_it_is_allowed(
         return URL(tab.url).query["code"]
 
     stale = await settings.context.new_page()
+    # It would otherwise soon show the decision in place of its buttons.
+    await stale.route("**/deciding.js", lambda route: route.fulfill(body=""), times=1)
     for tab in (settings, stale):
         await visit(tab, server.url + oauth.link(redirect_uri=callback))
     codes = [await allow(settings)]
