@@ -49,6 +49,27 @@ async def test_a_session_joins_is_woken_confirms_and_leaves(claude, home, agent)
     assert (await agent.backlog("shop"))["read_through"] == 4
 
 
+async def test_a_model_that_passes_a_name_hears_all_that_was_sent_under_it_but_its_own(
+    claude, agent
+):
+    client = claude()
+    await client.start()
+    await agent.until_state("shop", "idle")
+    await client.prompt()
+    await agent.send("From a script.", "ci")
+    arguments = {"session_name": "ci", "body": "Its own."}
+    await client.called("send_message", arguments, await agent.call("send_message", **arguments))
+    await agent.until_state("ci", "working")
+    await client.stop()
+    await agent.send("The last.", "web", to=["ci"])
+    heard = []
+    while "The last." not in heard:
+        await client.prompt(wake := await client.wake())
+        heard += re.findall('"body":"(.*?)"', wake)
+        await client.stop()
+    assert heard == ["From a script.", "The last."]
+
+
 async def test_a_keeper_that_was_killed_is_replaced_by_the_next_hook(claude, home, agent):
     client = claude()
     await client.start()

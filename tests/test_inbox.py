@@ -385,9 +385,9 @@ async def test_a_model_that_passes_a_senders_name_loses_none_of_its_messages(kee
     await agent.send("Finish the cart.", "api", to="api-2")
     await first.end()
     await agent.send("From a script.", "api", to="api-2")
-    await agent.send("Its own.", "api")
+    await agent.send("And to all.", "api")
     assert await second.join(session_name="api", source="passed") == "api"
-    assert await second.told() == ["I am off.", "Finish the cart.", "From a script."]
+    assert await second.told() == ["I am off.", "Finish the cart.", "From a script.", "And to all."]
 
 
 async def test_only_the_ranges_that_a_receipt_touches_are_looked_at(keepers, agent, db, account):

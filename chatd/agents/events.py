@@ -87,6 +87,8 @@ class Event(NamedTuple):
     name: str = ""
     exclusions: dict[str, Any] | None = None
     got: tuple[int, ...] = ()
+    # For USED: the message that the call has sent.
+    sent: int = 0
     # Identifies the subagent that begins with DELEGATING, or has just ended with CALLED.
     delegate: str = ""
     # Why it is another conversation than before.

@@ -122,6 +122,8 @@ class Client(Connectable):
         if response is None or evidence.is_error(result := evidence.text_in(response)):
             return event._replace(tool=own)
         event = event._replace(tool=own, got=evidence.messages_in(result))
+        if (event.kind, own) == (Kind.USED, "send_message"):
+            event = event._replace(sent=evidence.seq_of_receipt(result))
         name = follow(arguments, ["session_name"])
         lists = {
             key: follow(arguments, [key]) or [] for key in ("exclude_topics", "exclude_sessions")

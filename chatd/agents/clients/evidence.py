@@ -19,6 +19,11 @@ def messages_in(result: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(START, result)))
 
 
+def seq_of_receipt(result: str) -> int:
+    found = re.search(r'"seq":\s*(\d{1,18})', result)
+    return int(found[1]) if found else 0
+
+
 def is_error(result: str) -> bool:
     """A client may put words of its own before the result."""
     return result.partition('{"')[2].startswith('error":')

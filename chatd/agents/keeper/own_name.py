@@ -17,7 +17,7 @@ class OwnName:
         self._former: set[str] = set()
 
     def greeting(self, mail: Mail | None) -> Telling | None:
-        if self.joined and mail and self._is_mistaken:
+        if self.joined and mail and not self.is_called(self.known_as):
             return Telling(wording.greeting(self.joined, mail), self.joined.name)
         return None
 
@@ -32,11 +32,10 @@ class OwnName:
         # A model that goes on under the name it knew has yet to hear of a change.
         if event.uses_chat and name_key(event.name) != name_key(self.known_as or ""):
             self.known_as = event.name
-            if self.joined and self._is_mistaken and name_key(event.name) not in self._former:
+            is_new = not self.is_called(event.name) and name_key(event.name) not in self._former
+            if self.joined and is_new:
                 return Rejoin(event.name, "passed")
         return None
 
-    @property
-    def _is_mistaken(self) -> bool:
-        assert self.joined
-        return name_key(self.known_as or "") != name_key(self.joined.name)
+    def is_called(self, name: str | None) -> bool:
+        return self.joined is not None and name_key(name or "") == name_key(self.joined.name)

@@ -212,6 +212,9 @@ class Rules:
     def _follow(self, event: Event) -> list[Action]:
         """Take in what the model has got and done, and the name that it or its user has chosen."""
         self._got(event.got)
+        if event.sent and not self._name.is_called(event.name):
+            # To the server, that message is another's.
+            self._got((event.sent,))
         self._report = self._report._replace(folder=event.folder or self._report.folder)
         if event.exclusions not in (None, self._report.exclusions):
             self._report, self._mail = self._report._replace(exclusions=event.exclusions), None

@@ -27,6 +27,8 @@ MAX_QUERY_LENGTH = 1000
 STEP_MESSAGES = 500
 # Then a search answers with what it has and where to go on, well inside any client's timeout.
 LONGEST_SECONDS = 5.0
+# What two spellings of a project have in common, as `messages_by_project` has it.
+_LAST_PART = """lower(split_part({}, '/', -1) COLLATE "C")"""
 _OPEN = (
     "SELECT seq FROM questions WHERE account_id = $1 AND answer IS NULL AND addressee {} 'owner'"
 )
@@ -121,24 +123,31 @@ async def _step(
         values.append(value)
         return f"${len(values) + 1}"
 
-    # An index answers these, so a step is counted in messages that pass them.
     source = "messages"
     if root:
         source = f"""(
             SELECT * FROM messages WHERE thread = {bind(root)} AND reply_to IS NOT NULL
             UNION ALL SELECT * FROM messages WHERE seq = {bind(root)}
         ) AS tree"""
-    candidates = f"{source} WHERE account_id = $1 AND seq > {bind(after)} AND seq < {bind(before)}"
-    if wanted.topic:
-        candidates += f" AND topic <> '' AND topic = {bind(wanted.topic)}"
     if wanted.listed:
-        candidates += f" AND seq = ANY (ARRAY({LISTS[wanted.listed]}))"
-
-    tests = [f"strpos(coalesce(folded_body, body), {bind(word)}) > 0" for word in wanted.words]
+        # Kept apart, or a plan might pass every message to find the few on the list.
+        source = f"""(
+            SELECT * FROM {source}
+            WHERE account_id = $1 AND seq = ANY (ARRAY({LISTS[wanted.listed]})) OFFSET 0
+        ) AS listed"""
+    indexed, tests = [], []
+    if wanted.topic:
+        indexed.append(f"topic <> '' AND topic = {bind(wanted.topic)}")
     if wanted.from_session:
-        tests.insert(0, f"session_name = {bind(wanted.from_session)}")
+        indexed.append(f'session_name COLLATE "C" = {bind(wanted.from_session)}')
     if wanted.project:
-        tests.insert(0, f"same_project(project, {bind(wanted.project)})")
+        project = bind(wanted.project)
+        indexed.append(f"{_LAST_PART.format('project')} = {_LAST_PART.format(project)}")
+        tests.append(f"same_project(project, {project})")
+    tests += [f"strpos(coalesce(folded_body, body), {bind(word)}) > 0" for word in wanted.words]
+    # A step is counted in the messages that one index gives.
+    stretch = f"{source} WHERE account_id = $1 AND seq > {bind(after)} AND seq < {bind(before)}"
+    candidates, tests = " AND ".join([stretch, *indexed[:1]]), indexed[1:] + tests
     order, up_to = ("DESC", ">=") if wanted.after_seq is None else ("ASC", "<=")
     far_end = bind(after if wanted.after_seq is None else before)
     rows = await access.fetch(

@@ -92,7 +92,6 @@ DECLARE
     who known_names;
     latest bigint;
     lacking bigint[];
-    free_since timestamptz;
 BEGIN
     SELECT * INTO own FROM hooked_sessions WHERE account_id = account AND holder = its_holder;
     -- This locks both, in the order that every writer of several names keeps.
@@ -121,8 +120,6 @@ BEGIN
         ));
     END IF;
     IF who.holder <> its_holder THEN
-        SELECT touched_at INTO free_since FROM hooked_sessions
-        WHERE account_id = account AND holder = who.holder;
         PERFORM hide_if_nameless(account, who.holder);
     END IF;
 
@@ -140,12 +137,7 @@ BEGIN
             UNION ALL SELECT seq FROM messages
             WHERE account_id = account AND seq > own.began_after AND sender = former
         ), true);
-        -- What was sent to everyone under a free name that its model has passed is its own.
-        PERFORM keep_in_inbox(account, own.name_key, ARRAY(
-            SELECT seq FROM messages WHERE account_id = account AND seq = ANY (lacking)
-                AND (is_renamed OR sender <> own.name_key OR audience IS NOT NULL
-                    OR created_at < free_since)
-        ));
+        PERFORM keep_in_inbox(account, own.name_key, lacking);
         PERFORM receive_messages(account, former, lacking, true);
         UPDATE known_names SET is_former = is_renamed
         WHERE account_id = account AND name_key = former;
