@@ -11,6 +11,7 @@ from tests.faults.history import (
     Line,
     Meeting,
     OpenQuestions,
+    Rename,
     Rollback,
     Strike,
 )
@@ -32,13 +33,22 @@ def inboxes(*samples, got=5, role="till", **changes):
     return history
 
 
-def questions(*samples, answer=None, dismissed=None, **ask):
+def sent_after_a_rollback(rename):
+    """It is addressed to that name in second 20, and never heard."""
+    history = History(rollbacks=[Rollback(5, 10)])
+    history.crew.renames["till.1"] = rename
+    history.crew.letters.append(letter("a", 1, 20, "cart", "till"))
+    history.crew.letters[0].to = ("till.1",)
+    return history
+
+
+def questions(*samples, answer=None, dismissed=None, answered=10, **ask):
     """cart asks till in the first second. A sample is a time and whom that awaits."""
     history = History()
     crew = history.crew
     crew.letters.append(letter("q", 1, 0, "cart", "till", is_question=True, **ask))
     if answer is not None:
-        crew.letters.append(letter("r", 2, 10, "till", "cart", answers="q", **answer))
+        crew.letters.append(letter("r", 2, answered, "till", "cart", answers="q", **answer))
     crew.got |= {"till": {1: 2}, "cart": {2: 12}}
     crew.dismissals |= {1: dismissed} if dismissed else {}
     crew.open_questions = [
@@ -60,12 +70,14 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
     [
         inboxes((0, []), (2, [1]), (6, [])),
         inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
+        sent_after_a_rollback(Rename(6, 7, replaced=8)),
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
         questions((3, ["till"]), (6, []), dismissed=(4, 5)),
         questions(answer={}, ended=12, awaited=set(), replies=[Got(2, "r")]),
         questions(answer={}, ended=8, awaited={"till"}),
         questions(answer={"is_unhooked": True}, ended=5, awaited=set()),
+        questions(answer={}, answered=30, ended=20, awaited=set()),
         overlaps(("cart", 1), ("till", 11)),
         overlaps(must=(), may=()),
         overlaps(("cart", 1), ("cart", 5), must=(), strikes=[Strike("fill_keepers_disk", 2, 3)]),
@@ -81,6 +93,8 @@ def test_a_sound_history_passes(sound):
         (inboxes((2, [1]), (3, [])), "swallowed"),
         (inboxes((2, [1]), role="posts"), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
+        (sent_after_a_rollback(Rename(6, 7)), "unheard"),
+        (sent_after_a_rollback(Rename(1, 2, replaced=8)), "unheard"),
         (questions((3, ["till", "posts"])), "unasked"),
         (questions((3, [])), "closed"),
         (questions((13, []), answer={"is_for_everyone": True}), "closed"),

@@ -85,8 +85,7 @@ def renamed_while_live():
 
 async def test_nothing_is_lost_under_every_kind_of_fault():
     recorded = await run(seed=1, faults=len(KINDS))
-    # That verdict also depends on how soon a reminder is taken, so only a long run reports it.
-    assert [each for each in violations(recorded) if not each.startswith("abandoned")] == []
+    assert list(violations(recorded)) == []
     assert {strike.kind for strike in recorded.strikes} == set(KINDS)
     assert {send.outcome for send in recorded.sends} >= {"acknowledged", "refused"}
     assert recorded.holds

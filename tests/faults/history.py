@@ -106,6 +106,7 @@ class Letter(Send):
 
     # How it was addressed, such as "folder" or "everyone".
     kind: str = ""
+    to: tuple[str, ...] = ()
     is_question: bool = False
     is_for_everyone: bool = False
     # Its sender wrote it as the answer to this question.
@@ -155,6 +156,15 @@ class Line(NamedTuple):
 
 
 @dataclass
+class Rename:
+    """When a user typed a name, its model was told of it, and the user typed the next."""
+
+    typed: float
+    heard: float = math.inf
+    replaced: float = math.inf
+
+
+@dataclass
 class Crew:
     """A member is known by its role, whatever its name is at the time."""
 
@@ -167,7 +177,7 @@ class Crew:
     dismissals: dict[int, tuple[float, float]] = field(default_factory=dict)
     meetings: list[Meeting] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
-    renames: int = 0
+    renames: dict[str, Rename] = field(default_factory=dict)
 
 
 class Strike(NamedTuple):

@@ -104,7 +104,8 @@ def main():
         f"conversations, {len(history.letters)} messages, {asks} asks that were answered, "
         f"{sum(len(life.wakes) for life in lives)} wakes"
     )
-    print(f"crew: {dict(Counter(letter.kind for letter in crew.letters))}, {crew.renames} renames")
+    kinds = Counter(letter.kind for letter in crew.letters)
+    print(f"crew: {dict(kinds)}, {len(crew.renames)} renames")
     print(
         f"  {sum(letter.is_question for letter in crew.letters)} questions, "
         f"{sum(bool(letter.replies) for letter in crew.letters)} asks that were answered, "

@@ -5,6 +5,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from itertools import islice, takewhile
 
+from chatd.agents.keeper.deliveries import TAKE_SECONDS
+
 # News reaches an ask or a keeper within this time, unless a fault holds it up.
 LAG_SECONDS = 3
 # What such a fault holds up comes within this time after it.
@@ -25,9 +27,21 @@ def seqs_of(letter):
     return [seq for seq, _, _ in letter.acknowledgements]
 
 
+def _lasting(history, letters):
+    """A rollback may also forget a name that a session has both taken and left meanwhile."""
+
+    def is_forgotten(name, at):
+        rename = history.crew.renames.get(name)
+        return rename and rename.replaced < at and history.may_be_undone(rename.typed, rename.heard)
+
+    return history.lasting(
+        each for each in letters if not any(is_forgotten(name, each.ended) for name in each.to)
+    )
+
+
 def unheard(history):
     """A lull leaves none."""
-    for letter, seq in history.lasting(history.crew.letters):
+    for letter, seq in _lasting(history, history.crew.letters):
         for role in letter.audience - {"owner"}:
             if seq not in history.crew.got[role]:
                 yield f"unheard: {role} never got {seq}, sent by {letter.kind}"
@@ -41,7 +55,7 @@ def _between(samples, began, ended):
 def _inboxes(history):
     """A message stays in the inbox of each that it is for, until that agent has its text."""
     crew = history.crew
-    for letter, seq in history.lasting(crew.letters):
+    for letter, seq in _lasting(history, crew.letters):
         for role in letter.audience:
             got = crew.got[role].get(seq, math.inf)
             samples = _between(crew.inboxes[role], letter.ended, got)
@@ -64,7 +78,7 @@ def _questions(history):
     for seq, role in frozenset().union(*(each.awaiting for each in crew.open_questions)):
         if (letter := letters.get(seq)) and not (letter.is_question and role in letter.audience):
             yield f"unasked: {seq} awaited {role}"
-    for question, seq in history.lasting(each for each in crew.letters if each.is_question):
+    for question, seq in _lasting(history, (each for each in crew.letters if each.is_question)):
         # A rollback may reopen it, or take its answer away.
         sound_until = min(
             (copied for copied, finished in history.rollbacks if finished > question.began),
@@ -74,7 +88,7 @@ def _questions(history):
             answer = _answer(letters, question, seq, role)
             yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
             if answer and question.awaited is not None and answer.ended < sound_until:
-                yield from _ask(question, seq, role, answer)
+                yield from _ask(question, seq, role, answer, crew.got[role].get(seq, math.inf))
 
 
 def _answer(letters, question, seq, role):
@@ -103,15 +117,18 @@ def _open_until_answered(crew, question, seq, role, answer, sound_until):
         yield f"open: {seq} still awaited {role}, who had answered"
 
 
-def _ask(question, seq, role, answer):
+def _ask(question, seq, role, answer, got):
     """An ask that could have had its answer has it."""
     if answer.key in (reply.key for reply in question.replies):
         return
     if answer.ended + LAG_SECONDS < question.ended:
         yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
-    # A terminal that opens beside a watcher's run ends the ask with its own first turn.
-    elif role not in question.awaited and answer.answers == question.key and not answer.is_unhooked:
-        yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
+    elif role not in question.awaited and answer.answers == question.key:
+        # A reminder that an outage has held up for so long waits for the end of another turn.
+        is_put_off = answer.began > got + TAKE_SECONDS
+        # A terminal that opens beside a watcher's run ends the ask with its own first turn.
+        if not (is_put_off or answer.is_unhooked):
+            yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
 
 
 def _overlaps(history):

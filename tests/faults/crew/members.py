@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.faults import transports
 from tests.faults.followers import LIMITS
-from tests.faults.history import Got, Letter, Line
+from tests.faults.history import Got, Letter, Line, Rename
 from tests.faults.transports import CUT_OFF, PASSING
 from tests.support.hooks import FakeClaude
 from tests.support.play import messages_in
@@ -79,8 +79,8 @@ class Member:
         letter = Letter(f"{self.role}-{next(self._numbers)}", time.monotonic(), audience=roles)
         letter.sender, letter.kind, letter.answers = self.role, kind, answers
         letter.parent = answers if "reply_to" in draft else None
-        letter.is_for_everyone = is_for_everyone
-        letter.is_question = "timeout_seconds" in draft or "owner" in draft.get("to", ())
+        letter.to, letter.is_for_everyone = tuple(draft.get("to", ())), is_for_everyone
+        letter.is_question = "timeout_seconds" in draft or "owner" in letter.to
         self._record.letters.append(letter)
         self._crew.letters[letter.key] = letter
         draft |= {"body": letter.key, "idempotency_key": letter.key}
@@ -127,6 +127,7 @@ class Agent(Member):
             self._take(messages_in(line))
             if (name := re.search(r"other agents is (\S+)\.", line)) and name[1] not in self.names:
                 self.names.append(name[1])
+                self._record.renames[self.name].heard = time.monotonic()
             if cursor := re.search(r"for_me=true and after_seq=(\d+)", line):
                 self._cursors.append(int(cursor[1]))
             if paths := re.search(r"adjacent lines of (.*?) as ", line):
@@ -145,10 +146,11 @@ class Agent(Member):
 
     def _take(self, messages, at=None):
         for message in messages:
+            is_new = message["seq"] not in self._record.got[self.role]
             self._record.got[self.role].setdefault(message["seq"], at or time.monotonic())
             letter = self._crew.numbered[message["seq"]] = self._crew.letters[message["body"]]
-            # Now and then it answers only in its terminal, and has to be reminded.
-            if letter.is_question and not self.happens(0.25):
+            # Now and then it answers only in its terminal. Then only a reminder changes its mind.
+            if is_new and letter.is_question and not self.happens(0.25):
                 self._owed.append(message["seq"])
 
     async def _read(self, cursor):
@@ -201,11 +203,14 @@ class Hooked(Agent):
         return [self._take_wakes(), self._type()]
 
     async def _type(self):
+        rename = Rename(0)
         while True:
             await self._pause()
             if self.happens(0.2):
-                self._record.renames += 1
-                async with self.turn(session_title=f"{self.role}.{self._record.renames}"):
+                title = f"{self.role}.{len(self._record.renames)}"
+                rename.replaced = now = time.monotonic()
+                rename = self._record.renames[title] = Rename(now)
+                async with self.turn(session_title=title):
                     pass
             async with self.turn():
                 if self.happens(0.1):
