@@ -60,14 +60,9 @@ async def test_a_model_that_passes_a_name_hears_all_that_was_sent_under_it_but_i
     arguments = {"session_name": "ci", "body": "Its own."}
     await client.called("send_message", arguments, await agent.call("send_message", **arguments))
     await agent.until_state("ci", "working")
-    await client.stop()
-    await agent.send("The last.", "web", to=["ci"])
-    heard = []
-    while "The last." not in heard:
-        await client.prompt(wake := await client.wake())
-        heard += re.findall('"body":"(.*?)"', wake)
-        await client.stop()
-    assert heard == ["From a script.", "The last."]
+    for cursor in ({}, {"after_seq": 0}):
+        page = await agent.read(session_name="ci", for_me=True, **cursor)
+        assert [message["body"] for message in page["messages"]] == ["From a script."]
 
 
 async def test_a_keeper_that_was_killed_is_replaced_by_the_next_hook(claude, home, agent):

@@ -122,6 +122,16 @@ async def test_the_composer_says_whom_a_follow_up_reaches_from_any_view(owner, k
     assert words(await owner.get(f"/owner/reach?reply_to=1&project={view}")) == "Wakes api."
 
 
+async def test_a_projects_view_has_each_spelling_of_it_and_no_other_project(owner, agent):
+    for project in ("acme/shop", "Shop", "other/shop", "acme/blog", "acme/workshop", "ACME/shop"):
+        await agent.post(session_name="Api", body="Done.", project=project)
+    await agent.post(session_name="web", body="Done.", project="acme/shop", topic="plan")
+    await agent.post(session_name="web", body="Done.", topic="plan")
+    assert shown(await owner.get("/?project=acme/shop")) == [1, 2, 6, 7]
+    assert shown(await owner.get("/?project=shop&sender=Api")) == [1, 2, 3, 6]
+    assert shown(await owner.get("/?project=shop&topic=plan")) == [7]
+
+
 async def test_names_on_several_lines_are_refused(owner):
     assert "must be one line" in (await owner.submit("/owner/post", body="x", to="a\nb")).text
 

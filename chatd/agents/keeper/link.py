@@ -154,7 +154,12 @@ class Link:
         if "project" not in self._session:
             # Here, since git may be slow and no hook waits long for this thread.
             self._session["project"] = project_of(Path(self._session["folder"]))
-        wanted, listed_at = self._wanted, time.time()
+        with self._lock:
+            wanted, report = self._wanted, self._values()
+        if wanted.source == "passed":
+            # Or what its model has just sent under that name would move there with its inbox.
+            _post(server, report | {"tree": None})
+        listed_at = time.time()
         values = {
             **self._session,
             "session_name": wanted.name,

@@ -145,9 +145,10 @@ async def _step(
         indexed.append(f"{_LAST_PART.format('project')} = {_LAST_PART.format(project)}")
         tests.append(f"same_project(project, {project})")
     tests += [f"strpos(coalesce(folded_body, body), {bind(word)}) > 0" for word in wanted.words]
-    # A step is counted in the messages that one index gives.
+    # A step is counted in the messages that one index gives. `IS TRUE` keeps the others out.
+    tests = [f"({test}) IS TRUE" for test in indexed[1:]] + tests
     stretch = f"{source} WHERE account_id = $1 AND seq > {bind(after)} AND seq < {bind(before)}"
-    candidates, tests = " AND ".join([stretch, *indexed[:1]]), indexed[1:] + tests
+    candidates = " AND ".join([stretch, *indexed[:1]])
     order, up_to = ("DESC", ">=") if wanted.after_seq is None else ("ASC", "<=")
     far_end = bind(after if wanted.after_seq is None else before)
     rows = await access.fetch(
