@@ -34,10 +34,10 @@ def inboxes(*samples, got=5, role="till", **changes):
 
 
 def sent_after_a_rollback(rename):
-    """It is addressed to that name in second 20, and never heard."""
+    """It is addressed to that name in second 40, and never heard."""
     history = History(rollbacks=[Rollback(5, 10)])
     history.crew.renames["till.1"] = rename
-    history.crew.letters.append(letter("a", 1, 20, "cart", "till"))
+    history.crew.letters.append(letter("a", 1, 40, "cart", "till"))
     history.crew.letters[0].to = ("till.1",)
     return history
 
@@ -94,6 +94,7 @@ def test_a_sound_history_passes(sound):
         (inboxes((2, [1]), role="posts"), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
         (sent_after_a_rollback(Rename(6, 7)), "unheard"),
+        (sent_after_a_rollback(Rename(6, 7, replaced=30)), "unheard"),
         (sent_after_a_rollback(Rename(1, 2, replaced=8)), "unheard"),
         (questions((3, ["till", "posts"])), "unasked"),
         (questions((3, [])), "closed"),
@@ -102,6 +103,7 @@ def test_a_sound_history_passes(sound):
         (questions((6, ["till"]), dismissed=(4, 5)), "open"),
         (questions(answer={}, ended=20, awaited={"till"}), "missed"),
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
+        (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),
         (overlaps(("cart", 1), ("till", 14)), "late"),

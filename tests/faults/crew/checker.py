@@ -28,23 +28,28 @@ def seqs_of(letter):
 
 
 def _lasting(history, letters):
-    """A rollback may also forget a name that a session has both taken and left meanwhile."""
+    """Each that no rollback was entitled to undo or misdirect: its number, and a role it is for."""
+    for letter, seq in history.lasting(letters):
+        lost = (name for name in letter.to if _may_be_forgotten(history, name, letter.ended))
+        for role in letter.audience - {name.partition(".")[0] for name in lost}:
+            yield letter, seq, role
 
-    def is_forgotten(name, at):
-        rename = history.crew.renames.get(name)
-        return rename and rename.replaced < at and history.may_be_undone(rename.typed, rename.heard)
 
-    return history.lasting(
-        each for each in letters if not any(is_forgotten(name, each.ended) for name in each.to)
+def _may_be_forgotten(history, name, at):
+    """A session has taken it since a rollback's copy, and left it before joining again."""
+    rename = history.crew.renames.get(name)
+    return rename and any(
+        copied < rename.heard and rename.replaced < min(at, finished + RECOVERY_SECONDS)
+        for copied, finished in history.rollbacks
+        if rename.typed < finished
     )
 
 
 def unheard(history):
     """A lull leaves none."""
-    for letter, seq in _lasting(history, history.crew.letters):
-        for role in letter.audience - {"owner"}:
-            if seq not in history.crew.got[role]:
-                yield f"unheard: {role} never got {seq}, sent by {letter.kind}"
+    for letter, seq, role in _lasting(history, history.crew.letters):
+        if role != "owner" and seq not in history.crew.got[role]:
+            yield f"unheard: {role} never got {seq}, sent by {letter.kind}"
 
 
 def _between(samples, began, ended):
@@ -55,12 +60,10 @@ def _between(samples, began, ended):
 def _inboxes(history):
     """A message stays in the inbox of each that it is for, until that agent has its text."""
     crew = history.crew
-    for letter, seq in _lasting(history, crew.letters):
-        for role in letter.audience:
-            got = crew.got[role].get(seq, math.inf)
-            samples = _between(crew.inboxes[role], letter.ended, got)
-            if any(seq not in each.seqs for each in samples):
-                yield f"swallowed: {role}'s inbox lacked {seq}, sent by {letter.kind}"
+    for letter, seq, role in _lasting(history, crew.letters):
+        samples = _between(crew.inboxes[role], letter.ended, crew.got[role].get(seq, math.inf))
+        if any(seq not in each.seqs for each in samples):
+            yield f"swallowed: {role}'s inbox lacked {seq}, sent by {letter.kind}"
 
 
 def _strays(history):
@@ -78,17 +81,17 @@ def _questions(history):
     for seq, role in frozenset().union(*(each.awaiting for each in crew.open_questions)):
         if (letter := letters.get(seq)) and not (letter.is_question and role in letter.audience):
             yield f"unasked: {seq} awaited {role}"
-    for question, seq in _lasting(history, (each for each in crew.letters if each.is_question)):
+    questions = (each for each in crew.letters if each.is_question)
+    for question, seq, role in _lasting(history, questions):
         # A rollback may reopen it, or take its answer away.
         sound_until = min(
             (copied for copied, finished in history.rollbacks if finished > question.began),
             default=math.inf,
         )
-        for role in question.audience:
-            answer = _answer(letters, question, seq, role)
-            yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
-            if answer and question.awaited is not None and answer.ended < sound_until:
-                yield from _ask(question, seq, role, answer, crew.got[role].get(seq, math.inf))
+        answer = _answer(letters, question, seq, role)
+        yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
+        if answer and question.awaited is not None and answer.ended < sound_until:
+            yield from _ask(question, seq, role, answer, crew.got[role].get(seq, math.inf))
 
 
 def _answer(letters, question, seq, role):
@@ -125,7 +128,7 @@ def _ask(question, seq, role, answer, got):
         yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
     elif role not in question.awaited and answer.answers == question.key:
         # A reminder that an outage has held up for so long waits for the end of another turn.
-        is_put_off = answer.began > got + TAKE_SECONDS
+        is_put_off = question.ended > got + TAKE_SECONDS
         # A terminal that opens beside a watcher's run ends the ask with its own first turn.
         if not (is_put_off or answer.is_unhooked):
             yield f"abandoned: the ask of {seq} gave {role} up, who then answered"

@@ -127,7 +127,8 @@ class Agent(Member):
             self._take(messages_in(line))
             if (name := re.search(r"other agents is (\S+)\.", line)) and name[1] not in self.names:
                 self.names.append(name[1])
-                self._record.renames[self.name].heard = time.monotonic()
+                if rename := self._record.renames.get(self.name):
+                    rename.heard = time.monotonic()
             if cursor := re.search(r"for_me=true and after_seq=(\d+)", line):
                 self._cursors.append(int(cursor[1]))
             if paths := re.search(r"adjacent lines of (.*?) as ", line):
