@@ -16,7 +16,10 @@ async function refresh(path, form) {
   if (form && response?.status === 401) return button.form.submit();
   const cause = response?.status === 401 ? "You are signed out" : "The server is not answering";
   outOfDate.textContent = news ? "" : `${cause}, so this page may be out of date.`;
-  if (news && asked === presses) show(news);
+  if (!news || asked !== presses) return;
+  show(news);
+  // A poll that began during the press may have read what was stored before it.
+  if (form) presses += 1;
 }
 
 function show({ chat_enabled: on, connections: html }) {

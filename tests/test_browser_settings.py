@@ -1,5 +1,7 @@
 """Settings, signing in and allowing a client tell the truth, in Chromium."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 from playwright.async_api import expect
@@ -55,6 +57,21 @@ async def test_the_switch_acts_at_once_and_every_tab_shows_it(settings, server, 
     await expect(settings.get_by_label("Allow agent chat")).to_be_checked()
     await expect(settings.get_by_text("Agent chat is off")).to_be_hidden()
     assert await agent.send() == 1
+
+
+async def test_a_poll_that_began_during_a_press_does_not_undo_it(settings):
+    presses, polls = asyncio.Queue(), asyncio.Queue()
+    await settings.route("**/settings/chat", lambda route: presses.put_nowait(route))
+    switch = settings.get_by_label("Allow agent chat")
+    await switch.click()
+    await settings.route("**/owner/settings", lambda route: polls.put_nowait(route))
+    poll = await polls.get()
+    before = await poll.fetch()
+    await (await presses.get()).continue_()
+    await expect(switch).not_to_be_checked()
+    await poll.fulfill(response=before)
+    await polls.get()
+    assert not await switch.is_checked()
 
 
 async def test_a_sign_in_tab_helps_after_a_wrong_password_and_follows_another_tab(
