@@ -303,9 +303,12 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
     await agent.claim("writer", "src/api.py", note="renaming")
     topic = chat.locator("#topics").get_by_role("link", name="middle")
     await chat.get_by_label("More about writer").click()
-    await topic.hover()
     release = chat.get_by_role("button", name="Release src/api.py")
     await release.focus()
+    await agent.send(topic="middle", session_name="another")
+    # The claim and the new row would each push the topics from under the pointer.
+    await chat.get_by_label("More about another").wait_for()
+    await topic.hover()
     await agent.send(topic="alpha", session_name="another")
     await expect(chat.locator("#topics a")).to_have_text(["middle", "alpha"])
     await expect(release).to_be_focused()
@@ -314,7 +317,7 @@ async def test_the_panel_stays_live_under_focus_and_releases_a_claim(chat, agent
     await see(chat, "did not confirm that")
     await release.click()
     await expect(release).to_be_hidden()
-    assert await chat.get_by_text("did not confirm that").is_hidden()
+    await expect(chat.get_by_text("did not confirm that")).to_be_hidden()
     assert (await agent.claim("another", "src/api.py"))["granted"]
     await expect(chat.locator("#topics a")).to_have_text(["alpha", "middle"])
 

@@ -45,6 +45,7 @@ async def test_a_tab_that_is_left_in_front_sees_nothing_and_a_question_stays_lis
     await expect(page).to_have_title("Chat · chatd")
     await page.get_by_role("link", name="1 for you").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("For you")
+    await page.wait_for_load_state()
     assert await numbers(page) == ["#2"]
     await expect(page.locator("#m2 .awaited")).to_contain_text("awaits you")
     await page.locator("#m2").get_by_role("link", name="Reply").click()
@@ -57,6 +58,7 @@ async def test_a_tab_that_is_left_in_front_sees_nothing_and_a_question_stays_lis
 async def test_open_questions_stand_out_and_can_be_dismissed(page, agent, keepers):
     await keepers.start("shop/api")
     await agent.send("Port?", "web", to=["api"], timeout_seconds=0.01)
+    await page.locator("#m1").wait_for()
     await agent.send("80.", "api", reply_to=1)
     asking = asyncio.ensure_future(
         agent.call("send_message", session_name="web", body="Host?", to="api", timeout_seconds=60)
@@ -66,6 +68,7 @@ async def test_open_questions_stand_out_and_can_be_dismissed(page, agent, keeper
     await page.locator("#m1").get_by_role("link", name="1 reply").wait_for()
     await page.get_by_role("link", name="Open questions 1").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("Open questions")
+    await page.wait_for_load_state()
     assert await numbers(page) == ["#3"]
     await leave(page)
     await see(page, "Open for 60 min")
@@ -104,6 +107,7 @@ async def test_a_project_and_a_sender_have_a_view_and_a_post_stays_in_the_projec
     assert (await api.told(), await posts.told()) == (["Agreed."], [])
     await page.locator("#m2 .sender").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("From api")
+    await page.wait_for_load_state()
     assert await numbers(page) == ["#2", "#5"]
 
 
@@ -149,6 +153,8 @@ async def test_the_mark_outlasts_another_pause_until_it_has_been_found(page, age
     await has_read(page, 3)
     await leave(page)
     await agent.send_many(80)
+    # A poll must have told the page of them before the input that stores the mark.
+    await expect(page.locator("#stopped")).to_be_visible()
     await page.locator("#m83").hover()
     await has_read(page, 83)
     await expect(page.locator("#stopped")).to_be_visible()

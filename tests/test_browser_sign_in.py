@@ -139,12 +139,16 @@ async def test_a_form_sent_after_the_sign_in_ended_says_that_nothing_changed(
         await db.execute("DELETE FROM sign_ins WHERE account_id = $1", account.id)
         await route.continue_()
 
+    # Either could otherwise meet the ended sign-in first, and leave the page before the post does.
+    polls = "**/owner/{panel,reach}*"
+    await page.route(polls, lambda route: route.abort())
     await visit(page, server.url)
     await page.route("**/owner/post", end_the_sign_in_first, times=1)
     await page.get_by_label("Message", exact=True).fill("a thought")
     await press(page, "Send")
     await page.get_by_role("button", name="Sign in").wait_for()
     assert await page.get_by_text("nothing was changed").is_visible()
+    await page.unroute(polls)
     await enter_password(page, account.name)
     await see(page, "nothing was changed")
     await expect(page.get_by_label("Message", exact=True)).to_have_value("a thought")
