@@ -109,18 +109,24 @@ class PlacesWorkload:
 
     def _record(self, sessions):
         shown = {s["session_name"]: f"{s['state']} {s.get('reason', '')}".strip() for s in sessions}
-        # One that has yet to be greeted may have any name.
-        is_unknown = any(not each.name and each.true != GONE for each in self._terminals)
-        truth = {} if is_unknown else dict.fromkeys(shown, GONE)
+        live = [each for each in self._terminals if each.true != GONE]
+        named = [each for each in live if self._knows_its_name(each)]
+        truth = dict.fromkeys(shown, GONE) if named == live else {}
         # Amid faults, its stream may really be down.
         doubt = {"offline"} if self.working.is_set() else set()
-        truth |= {t.name: t.true | doubt for t in self._terminals if t.name and t.true != GONE}
+        truth |= {each.name: each.true | doubt for each in named}
         samples = [
             Sample(time.monotonic(), name, shown.get(name, "offline"), frozenset(true))
             for name, true in truth.items()
         ]
         self.history.samples += samples
         self._false_states = [sample for sample in samples if sample.shown not in sample.true]
+
+    def _knows_its_name(self, terminal):
+        """A rollback may have given it to another. The model hears of that only in a turn."""
+        life, name = terminal.life, terminal.name
+        others = (each for each in self.history.lives if each.ended > life.began)
+        return name and not any(name in dict(each.names) for each in others if each is not life)
 
     async def _sample_acknowledgements(self):
         """No route shows these for a single message."""

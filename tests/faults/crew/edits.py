@@ -9,8 +9,8 @@ from tests.faults.history import Meeting
 
 # More than a run uses, so that a line is never about an earlier meeting.
 PATHS = [f"src/f{number}.py" for number in range(1500)]
-# An overlap that has lasted this long, faults or none, must have been told.
-LASTING_SECONDS = 90
+# An edit must show, and an overlap be told, within this time without a fault.
+CALM_SECONDS = 40
 # Longer than the checker lets news of an end take.
 THINKING_SECONDS = 4
 
@@ -40,8 +40,8 @@ class Edits:
         self._meeting.may_hear = frozenset({first.role, second.role})
         await self._edit(first, 5)
         await self._edit(second, self._choices.choice([5, 6]))
-        deadline = time.monotonic() + LASTING_SECONDS
-        while time.monotonic() < deadline and (
+        began = time.monotonic()
+        while not self._is_overdue(began) and (
             untold := [each for each in (first, second) if not self._has_heard(each)]
         ):
             for agent in untold:
@@ -98,12 +98,18 @@ class Edits:
 
     async def _until_shown(self, agent, is_edited):
         began, path = time.monotonic(), self._meeting.path
-        while time.monotonic() < began + LASTING_SECONDS:
+        while not self._is_overdue(began):
             at, paths = self._crew.editing.get(agent.role, (0, ()))
             if at > began and (path in paths) == is_edited:
                 return
             await asyncio.sleep(0.1)
         self._crew.history.hangs.append(f"{agent.role}'s change of {path} never showed")
+
+    def _is_overdue(self, began):
+        """One fault after another may keep a keeper from its server for any time."""
+        ends = (strike.ended for strike in self._crew.history.strikes[-1:])
+        is_calm = not self._crew.working.is_set()
+        return is_calm and time.monotonic() > max([began, *ends]) + CALM_SECONDS
 
     def _has_heard(self, agent):
         return any(line[:2] == (agent.role, self._meeting.path) for line in self._record.lines)
