@@ -11,6 +11,7 @@ from tests.support.agents import seqs
 from tests.support.hooks import FakeClaude
 from tests.support.owners import new_agent
 from tests.support.processes import Shell, eventually
+from tests.support.repositories import Tree
 from tests.support.watchers import Watch
 from tests.test_addressing import send
 from tests.test_for_me import mine
@@ -279,8 +280,7 @@ async def test_a_script_sends_in_the_project_of_its_folder(keepers, agent, reade
     assert list(json.loads(await reader.ok(*command, "--project", "blog"))["to"]) == ["cms"]
     said = await reader.ok("send", "--session", "ci", "--project", "shpo", "Hello.")
     assert "It is only for the project shpo, and not for 2 live in others" in said
-    (shop := reader.home / "acme/shop").joinpath(".git").mkdir(parents=True)
-    reader.home = shop
+    reader.home = Tree.new(reader.home / "acme/shop").root
     assert list(json.loads(await reader.ok(*command))["to"]) == ["api"]
     follow_up = await agent.post(session_name="ci", body="And.", reply_to=4, project="blog")
     assert list(follow_up.json["to"]) == ["api"]

@@ -7,9 +7,11 @@ import subprocess
 
 import pytest
 
+from chatd.client.git import root_of
 from chatd.client.projects import project_of
 from tests.support.hooks import KEEPER, FakeClaude, hooks_of
 from tests.support.processes import eventually, program
+from tests.support.repositories import Tree
 from tests.test_addressing import send
 
 
@@ -280,3 +282,12 @@ def test_worktrees_and_clones_share_a_project(tmp_path, monkeypatch, origin, pro
     assert project_of(root / "api") == "store"
     monkeypatch.setenv("HOME", str(root))
     assert project_of(root / "api") is None
+
+
+@pytest.mark.parametrize("make", ["mkdir", "touch"])
+def test_an_empty_placeholder_is_no_repository(tmp_path, make):
+    shop = Tree.new(tmp_path / "acme/shop").root
+    for folder in (tmp_path / "notes", shop / "api"):
+        folder.mkdir()
+        getattr(folder / ".git", make)()
+    assert (root_of(tmp_path / "notes"), root_of(shop / "api")) == (None, shop)

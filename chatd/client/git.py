@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,5 +55,12 @@ class Git(NamedTuple):
 
 def root_of(path: Path) -> Path | None:
     """Outside a repository git must not be run at all: on macOS that may open a dialog."""
-    root = next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), None)
+    root = next((each for each in (path, *path.parents) if _is_gits(each / ".git")), None)
     return None if root == Path.home().resolve() else root
+
+
+def _is_gits(path: Path) -> bool:
+    """Codex's sandbox leaves an empty one in each folder that it may write to, even in /tmp."""
+    with suppress(OSError):
+        return (path / "HEAD" if path.is_dir() else path).lstat().st_size > 0
+    return False
