@@ -42,9 +42,9 @@ def sent_after_a_rollback(rename):
     return history
 
 
-def questions(*samples, answer=None, dismissed=None, answered=10, **ask):
+def questions(*samples, answer=None, dismissed=None, answered=10, strikes=(), **ask):
     """cart asks till in the first second. A sample is a time and whom that awaits."""
-    history = History()
+    history = History(strikes=strikes)
     crew = history.crew
     crew.letters.append(letter("q", 1, 0, "cart", "till", is_question=True, **ask))
     if answer is not None:
@@ -78,6 +78,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions(answer={}, ended=8, awaited={"till"}),
         questions(answer={"is_unhooked": True}, ended=5, awaited=set()),
         questions(answer={}, answered=30, ended=20, awaited=set()),
+        questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
         overlaps(("cart", 1), ("till", 11)),
         overlaps(must=(), may=()),
         overlaps(("cart", 1), ("cart", 5), must=(), strikes=[Strike("fill_keepers_disk", 2, 3)]),
@@ -102,6 +103,7 @@ def test_a_sound_history_passes(sound):
         (questions((13, ["till"]), answer={"parent": "q"}), "open"),
         (questions((6, ["till"]), dismissed=(4, 5)), "open"),
         (questions(answer={}, ended=20, awaited={"till"}), "missed"),
+        (questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("", 16, 21)]), "missed"),
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
         (overlaps(("cart", 1)), "untold"),

@@ -91,7 +91,7 @@ def _questions(history):
         answer = _answer(letters, question, seq, role)
         yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
         if answer and question.awaited is not None and answer.ended < sound_until:
-            yield from _ask(question, seq, role, answer, crew.got[role].get(seq, math.inf))
+            yield from _ask(history, question, seq, role, answer)
 
 
 def _answer(letters, question, seq, role):
@@ -120,15 +120,17 @@ def _open_until_answered(crew, question, seq, role, answer, sound_until):
         yield f"open: {seq} still awaited {role}, who had answered"
 
 
-def _ask(question, seq, role, answer, got):
+def _ask(history, question, seq, role, answer):
     """An ask that could have had its answer has it."""
     if answer.key in (reply.key for reply in question.replies):
         return
-    if answer.ended + LAG_SECONDS < question.ended:
-        yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
+    if (due := answer.ended + LAG_SECONDS) < question.ended:
+        # One fault may keep the database away from then until the ask's end.
+        if not any(each.began < due and question.ended < each.ended for each in history.strikes):
+            yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
     elif role not in question.awaited and answer.answers == question.key:
         # A reminder that an outage has held up for so long waits for the end of another turn.
-        is_put_off = question.ended > got + TAKE_SECONDS
+        is_put_off = question.ended > history.crew.got[role].get(seq, math.inf) + TAKE_SECONDS
         # A terminal that opens beside a watcher's run ends the ask with its own first turn.
         if not (is_put_off or answer.is_unhooked):
             yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
