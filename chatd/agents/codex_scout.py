@@ -26,28 +26,27 @@ class Scout:
         self._seen: set[str] = set()
 
     def look(self) -> None:
-        loaded = set(self._daemon.call("thread/loaded/list")["data"])
+        loaded = self._daemon.loaded()
         # A thread that is resumed is loaded anew.
         self._seen = (self._seen & loaded) - self._daemon.take_unloaded()
-        # Ids begin with the time, so a terminal's newest comes last.
+        # A terminal's newest comes last.
         for its_id in sorted(loaded - self._seen):
             # It or its folder may have gone again.
             with suppress(OSError):
-                self._examine(self._daemon.call("thread/read", threadId=its_id)["thread"])
+                self._examine(its_id)
 
-    def _examine(self, thread: Json) -> None:
-        is_users = thread.get("threadSource") == "user" and not thread.get("parentThreadId")
-        if is_users and not thread["ephemeral"]:
+    def _examine(self, its_id: str) -> None:
+        if thread := self._daemon.users_thread(its_id):
             os.chdir(thread["cwd"])
             # Without its hooks, nothing would tell the keeper what becomes of a wake.
             if CLIENT.trouble():
                 return
-            terminal = self._daemon.terminal_of(thread["id"])
+            terminal = self._daemon.terminal_of(its_id)
             # A restarted daemon loads its threads again, even those whose terminals have closed.
             if not terminal and thread.get("originator") == "codex-tui":
                 return
             self._announce(thread, terminal)
-        self._seen.add(thread["id"])
+        self._seen.add(its_id)
 
     def _announce(self, thread: Json, terminal: int | None) -> None:
         """Through the launcher, since chatd may have been upgraded while this ran."""

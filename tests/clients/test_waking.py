@@ -4,7 +4,10 @@ import asyncio
 import json
 
 import pytest
+from websockets.sync.client import unix_connect
 
+from chatd.agents import codex_scout
+from chatd.agents.clients.codex_daemon import Daemon
 from chatd.client.waking import News, notice
 from tests.clients.programs import (
     WAKEABLE,
@@ -174,6 +177,28 @@ async def test_runs_of_opencode_2_that_start_together_have_their_own_names(conne
         text = (await run.request()).whole_text
         [name] = [name for name in names if f'Be the \\"{name}' in text]
         assert f"with other agents is {name}." in text
+
+
+async def test_a_new_thread_of_codex_gets_a_message_that_comes_before_it_is_announced(
+    connect, machine, agent
+):
+    await connect(Codex)
+    client = await machine.terminal(Codex)
+    (await client.prompt()).say("The first answer.")
+    await client.shows("The first answer.")
+    await agent.until_state("shop", "idle")
+    [scout] = [each for each in machine.processes() if codex_scout.__name__ in each.cmdline()]
+    scout.suspend()
+    address = json.loads(await machine.run("codex", "app-server", "daemon", "version"))
+    with unix_connect(address["socketPath"], compression=None) as connection:
+        daemon = Daemon(connection)
+        before = daemon.loaded()
+        await client.clear("The first answer.")
+        await eventually(lambda: daemon.loaded() - before)
+    await agent.send(to=["shop"])
+    await agent.until_state("shop", "offline")
+    scout.resume()
+    assert "The first answer." not in (await client.request()).whole_text
 
 
 async def test_a_wake_that_lands_in_a_hidden_thread_of_codex_draws_no_more_there(

@@ -12,6 +12,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, unix_connect
 
 from chatd import __version__
+from chatd.agents import paths
 from chatd.agents.install.settings import follow
 from chatd.common.formats import Json
 
@@ -34,6 +35,16 @@ class Daemon:
         if "error" in answer:
             raise Refused(answer["error"])
         return dict(answer["result"])
+
+    def loaded(self) -> set[str]:
+        """The threads' ids, which begin with the time."""
+        return set(self.call("thread/loaded/list")["data"])
+
+    def users_thread(self, its_id: str) -> Json | None:
+        """None for a subagent's, and for one that runs beside a conversation."""
+        thread: Json = self.call("thread/read", threadId=its_id)["thread"]
+        is_users = thread.get("threadSource") == "user" and not thread.get("parentThreadId")
+        return thread if is_users and not thread["ephemeral"] else None
 
     def wait_for_news(self) -> None:
         with suppress(TimeoutError):
@@ -95,4 +106,16 @@ def connected() -> Iterator[Daemon]:
 def wake(thread: str, text: str) -> None:
     """As a prompt. Some providers refuse a tool's output that no call asked for, for ever after."""
     with connected() as daemon:
+        if any(_has_replaced(daemon, other, thread) for other in daemon.loaded()):
+            raise Refused("its terminal shows another thread")
         daemon.call("turn/start", threadId=thread, input=[{"type": "text", "text": text}])
+
+
+def _has_replaced(daemon: Daemon, other: str, thread: str) -> bool:
+    """As after /new, in the moment before the scout has told a keeper of it."""
+    if other <= thread or paths.identity_file("codex", other).exists():
+        return False
+    with suppress(Refused):
+        if daemon.users_thread(other) and (terminal := daemon.terminal_of(other)):
+            return terminal == daemon.terminal_of(thread)
+    return False
