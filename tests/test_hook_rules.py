@@ -89,6 +89,15 @@ def test_a_wake_whose_command_failed_is_tried_again(new_play):
     assert play.state == "idle"
 
 
+def test_a_wake_that_failed_says_nothing_of_the_next_conversation(new_play):
+    play = new_play(WITH_NOTICE)
+    play.send()
+    assert play.wake()
+    play.signal(WakeFailed())
+    play.event(Kind.START, cleared=True, takes=Takes.NOTHING)
+    assert (bool(play.wake()), play.state) == (True, "idle")
+
+
 def test_a_wake_that_is_not_taken_means_blocked_and_counts_for_nothing(new_play):
     play = new_play(WITH_NOTICE, wakes_per_hour=1)
     play.send()

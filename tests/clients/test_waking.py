@@ -187,14 +187,15 @@ async def test_a_new_thread_of_codex_gets_a_message_that_comes_before_it_is_anno
     (await client.prompt()).say("The first answer.")
     await client.shows("The first answer.")
     await agent.until_state("shop", "idle")
-    [scout] = [each for each in machine.processes() if codex_scout.__name__ in each.cmdline()]
+    await eventually(lambda: len(machine.hooks(codex_scout.__name__)) == 1)
+    [scout] = machine.hooks(codex_scout.__name__)
     scout.suspend()
     address = json.loads(await machine.run("codex", "app-server", "daemon", "version"))
     with unix_connect(address["socketPath"], compression=None) as connection:
         daemon = Daemon(connection)
         before = daemon.loaded()
         await client.clear("The first answer.")
-        await eventually(lambda: daemon.loaded() - before)
+        await eventually(lambda: any(map(daemon.users_thread, daemon.loaded() - before)))
     await agent.send(to=["shop"])
     await agent.until_state("shop", "offline")
     scout.resume()

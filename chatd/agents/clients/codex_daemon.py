@@ -106,16 +106,17 @@ def connected() -> Iterator[Daemon]:
 def wake(thread: str, text: str) -> None:
     """As a prompt. Some providers refuse a tool's output that no call asked for, for ever after."""
     with connected() as daemon:
-        if any(_has_replaced(daemon, other, thread) for other in daemon.loaded()):
+        # After /new, a moment passes before the scout has told a keeper of the new thread.
+        newer = (other for other in daemon.loaded() if other > thread)
+        unknown = [other for other in newer if not paths.identity_file("codex", other).exists()]
+        if any(_has_replaced(other, thread) for other in unknown):
             raise Refused("its terminal shows another thread")
         daemon.call("turn/start", threadId=thread, input=[{"type": "text", "text": text}])
 
 
-def _has_replaced(daemon: Daemon, other: str, thread: str) -> bool:
-    """As after /new, in the moment before the scout has told a keeper of it."""
-    if other <= thread or paths.identity_file("codex", other).exists():
-        return False
-    with suppress(Refused):
+def _has_replaced(other: str, thread: str) -> bool:
+    """On a connection of its own, so that a terminal that does not answer fails no wake."""
+    with suppress(OSError), connected() as daemon:
         if daemon.users_thread(other) and (terminal := daemon.terminal_of(other)):
             return terminal == daemon.terminal_of(thread)
     return False

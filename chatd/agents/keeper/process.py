@@ -176,7 +176,8 @@ class Keeper:
             alarm(conversation, text)
         except OSError:
             with self._lock:
-                self._signal(WakeFailed())
+                if self._session and self._session.conversation == conversation:
+                    self._signal(WakeFailed())
 
     def _replace_sleeper(self, newer: socket.socket | None) -> None:
         """Only the newest sleeps on, because two that fired would give two turns."""

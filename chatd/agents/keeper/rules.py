@@ -136,6 +136,7 @@ class Rules:
                 self._deliveries.start_over()
                 if event.cleared:
                     self._turn, self._deliveries.offer = Turn(), None
+                    self._deliveries.failed_wakes = 0
                     self._debts.forget()
             case Kind.PROMPT:
                 self._take_prompt(event, took_offer, now)
