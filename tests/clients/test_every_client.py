@@ -83,14 +83,15 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
     assert "A last word." in request.text
     request.say()
 
-    # When it is idle.
+    # When it is idle. The hook that has reported that could still bring a notice.
+    await agent.until_state("shop", "offline" if program is Gemini else "idle")
+    await eventually(lambda: not machine.hooks("stop"))
     if program is Gemini:
-        await agent.until_state("shop", "offline")
         await agent.send("While you were away.", to=["shop"])
+        await machine.hook_has_heard(program)
         request = await client.work(await client.prompt("Go on."))
         assert request.page()[0]["body"] == "While you were away."
     else:
-        await agent.until_state("shop", "idle")
         await agent.send(hostile.BODY, to=["shop"])
         request = await client.request()
         if program is Claude:
