@@ -70,8 +70,9 @@ async def measure(files):
             times = []
             for _ in range(ROUNDS):
                 began, path = time.monotonic(), name_of(next(numbers))
-                await bob.edits(10, path=path)
-                await bob.client.noted()
+                # Early in a turn, the line may come with the edit's own result.
+                if not await bob.edits(10, path=path):
+                    await bob.client.noted()
                 times.append(time.monotonic() - began)
                 assert path in await bob.next_line()
                 await asyncio.sleep(max(0.2, PACE_SECONDS - times[-1]))
