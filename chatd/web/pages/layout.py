@@ -14,16 +14,19 @@ from markdown_it.token import Token
 # What prose does not have.
 LAID_OUT = re.compile(
     r"""
-    \t | ^[ ]+\S | \S[ ]{3,}+\S          # indentation and columns
-    | ^(?:[+<$][ ] | @@ | >> | <<)       # a sign in the margin
-    | ^(?=.*\^)[\^~ ]++$                 # a line that only points
-    | ^[\d,]++[acd][\d,]++$              # where a plain diff is
+    \t | [ ](?<=\S[ ])[ ]{2,}+\S         # columns
+    | ^(?:
+        [ ]++\S                          # indentation
+        | [+<$][ ] | @@ | >> | <<        # a sign in the margin
+        | (?=.*\^)[\^~ ]++$              # a line that only points
+        | [\d,]++[acd][\d,]++$           # where a plain diff is
+    )
     """,
     re.MULTILINE | re.VERBOSE,
 )
 # What prose may have once: a narrow gap, a start such as `+1`, and a line that only rules off.
 SUSPECT = re.compile(
-    r"[^\s.?!][ ]{2}\S | ^[-+]\S | ^(?=.*[-~=+|_*\#]{2})[^\w\n]++$", re.MULTILINE | re.VERBOSE
+    r"[^\s.?!][ ]{2}\S | ^(?:[-+]\S | (?=.*[-~=+|_*\#]{2})[^\w\n]++$)", re.MULTILINE | re.VERBOSE
 )
 # A sign before an indented line, which a list would not keep.
 SIGNED = re.compile(r"^(?:\+ |- {3,}\S)", re.MULTILINE)
