@@ -5,9 +5,11 @@ For a long run: python -m tests.faults.run --seed 1 --faults 250
 
 import argparse
 import asyncio
+import pickle
 import random
 import re
 import sys
+import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
@@ -113,6 +115,10 @@ def main():
     )
     print(f"peak memory of an instance: {history.peak_resident_bytes / 2**20:.0f} MiB")
     print(f"violations: {len(found)}", *found[:20], sep="\n")
+    if found:
+        with tempfile.NamedTemporaryFile(prefix="chatd-history-", delete=False) as file:
+            pickle.dump(history, file)
+        print(f"The history is pickled in {file.name}.")
     sys.exit(bool(found))
 
 
