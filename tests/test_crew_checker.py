@@ -44,6 +44,7 @@ def sent_after_a_rollback(rename):
 
 def questions(*samples, answer=None, dismissed=None, answered=10, strikes=(), **ask):
     """cart asks till in the first second. A sample is a time and whom that awaits."""
+    ask.setdefault("first_got", 2)
     history = History(strikes=strikes)
     crew = history.crew
     crew.letters.append(letter("q", 1, 0, "cart", "till", is_question=True, **ask))
@@ -74,6 +75,8 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
         questions((3, ["till"]), (6, []), dismissed=(4, 5)),
+        # The read that brought it began in an outage, before it was stored.
+        questions((3, []), ended=9, first_got=4),
         questions(answer={}, ended=12, awaited=set(), replies=[Got(2, "r")]),
         questions(answer={}, ended=8, awaited={"till"}),
         questions(answer={"is_unhooked": True}, ended=5, awaited=set()),
@@ -99,6 +102,7 @@ def test_a_sound_history_passes(sound):
         (sent_after_a_rollback(Rename(1, 2, replaced=8)), "unheard"),
         (questions((3, ["till", "posts"])), "unasked"),
         (questions((3, [])), "closed"),
+        (questions((3, []), ended=9), "closed"),
         (questions((13, []), answer={"is_for_everyone": True}), "closed"),
         (questions((13, ["till"]), answer={"parent": "q"}), "open"),
         (questions((6, ["till"]), dismissed=(4, 5)), "open"),

@@ -109,6 +109,8 @@ class Letter(Send):
     to: tuple[str, ...] = ()
     is_question: bool = False
     is_for_everyone: bool = False
+    # When an agent first had its text, which shows that it was stored by then.
+    first_got: float = math.inf
     # Its sender wrote it as the answer to this question.
     answers: str | None = None
     # It is from a run that a watcher started, which no hook sees.

@@ -110,8 +110,8 @@ def _open_until_answered(crew, question, seq, role, answer, sound_until):
     closing, closed = crew.dismissals.get(seq, (math.inf, math.inf))
     if answer:
         closing, closed = min(closing, answer.began), min(closed, answer.ended)
-    # An ask returns late, but whoever has got its question shows that it is stored.
-    stored = min(question.ended, *(got.get(seq, math.inf) for got in crew.got.values()))
+    # An ask returns long after its question is stored.
+    stored = min(question.ended, question.first_got)
     before = _between(crew.open_questions, stored, min(closing, sound_until))
     if any((seq, role) not in sample.awaiting for sample in before):
         yield f"closed: {seq} no longer awaited {role}, who had not answered"

@@ -150,6 +150,7 @@ class Agent(Member):
             is_new = message["seq"] not in self._record.got[self.role]
             self._record.got[self.role].setdefault(message["seq"], at or time.monotonic())
             letter = self._crew.numbered[message["seq"]] = self._crew.letters[message["body"]]
+            letter.first_got = min(letter.first_got, time.monotonic())
             # Now and then it answers only in its terminal. Then only a reminder changes its mind.
             if is_new and letter.is_question and not self.happens(0.25):
                 self._owed.append(message["seq"])
