@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from pathlib import Path
 
 import pytest
 
@@ -326,3 +327,23 @@ def test_a_file_keeps_its_lines_while_it_waits_to_be_described_anew(pair, monkey
     pair[0].commit()
     monkeypatch.setattr(lines, "DESCRIBE_SECONDS", -1)
     assert (scanner.scan([]).files[0].lines, scanner.is_complete) == (before.lines, False)
+
+
+@pytest.mark.parametrize("gap", [Path.unlink, lambda file: file.write_text("")])
+def test_a_file_that_is_caught_being_replaced_keeps_its_lines(pair, monkeypatch, gap):
+    """git deletes a file before it writes it, and many editors empty it."""
+    ana, bob = pair
+    assert not ana.change(10).meets(bob.change(20))
+    before, text = ana.report().files[0].lines, (ana.root / CART).read_text()
+    describe = lines.Describer.describe
+
+    def describe_and_refill(*arguments):
+        found = describe(*arguments)
+        ana.write(CART, text)
+        return found
+
+    gap(ana.root / CART)
+    with monkeypatch.context() as patch:
+        patch.setattr(lines.Describer, "describe", describe_and_refill)
+        assert ana.report().files[0].lines == before
+    assert ana.change(21).meets(bob)

@@ -2,6 +2,7 @@
 
 import json
 import stat
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,12 +17,14 @@ from chatd.agents.edits.writes import Made
 from chatd.client.git import Git
 from chatd.client.projects import project_of
 from chatd.client.rendering import inert
-from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Tree
+from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Lines, Tree
 
 # Half of what the server takes in a request.
 MAX_REPORT_BYTES = 128_000
 # The lines of a larger file are not compared.
 MAX_FILE_BYTES = 2_000_000
+# A file that has stayed the same for so long is not in the midst of being replaced.
+STILL_SECONDS = 0.05
 REPORTED_COMMITS = 50
 MAX_ENTRIES = 200
 
@@ -55,6 +58,7 @@ class Scanner:
         # As of the last scan.
         self._stamps: dict[Path, Stamp] = {}
         self._contents: dict[tuple[str, Stamp], str] = {}
+        self._lines: dict[str, Lines | None] = {}
         self._authorship = Authorship(self.root, self._repository)
 
     @property
@@ -78,9 +82,10 @@ class Scanner:
         stamps = self._latest(status.changes)
         self._stamps |= {self.root / path: stamp for path, stamp in stamps.items()}
         contents = self._contents_of(status, stamps)
+        self._lines = self._settled(self._describer.describe(status, contents), stamps)
         found = {
             path: Found(status.changes[path], contents[path], stamps[path].changed_at, lines)
-            for path, lines in self._describer.describe(status, contents).items()
+            for path, lines in self._lines.items()
         }
         files = self._authorship.judge(status, found, calls)
         commits = [commit[:ID_LENGTH] for commit in self._describer.commits[:REPORTED_COMMITS]]
@@ -93,6 +98,17 @@ class Scanner:
     def _latest(self, paths: Iterable[str]) -> dict[str, Stamp]:
         stamps = [(path, Stamp.of(self.root / path)) for path in paths]
         return dict(sorted(stamps, key=lambda each: -each[1].changed_at)[:MAX_FILES])
+
+    def _settled(
+        self, described: dict[str, Lines | None], stamps: dict[str, Stamp]
+    ) -> dict[str, Lines | None]:
+        """git and editors replace a file in steps. One that is caught so keeps its last lines."""
+        newest = max((stamp.changed_at for stamp in stamps.values()), default=0)
+        time.sleep(max(0, STILL_SECONDS - abs(time.time() - newest)))
+        return {
+            path: lines if Stamp.of(self.root / path) == stamps[path] else self._lines.get(path)
+            for path, lines in described.items()
+        }
 
     def _contents_of(self, status: Status, stamps: dict[str, Stamp]) -> dict[str, str]:
         """git's id for each file as it is. That is empty where it is not to be compared."""
