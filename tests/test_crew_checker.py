@@ -58,6 +58,15 @@ def questions(*samples, answer=None, dismissed=None, answered=10, strikes=(), **
     return history
 
 
+def answered_to_a_lost_name(*samples):
+    """A rollback before the question has undone the name that the answer is addressed to."""
+    history = questions(*samples, answer={})
+    history.rollbacks.append(Rollback(-10, -5))
+    history.crew.renames["cart.1"] = Rename(-9, -8, replaced=-7)
+    history.crew.letters[1].to = ("cart.1",)
+    return history
+
+
 def overlaps(*told, must=BOTH, may=BOTH, **changes):
     """It ends in the tenth second."""
     history = History(**changes)
@@ -72,6 +81,8 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         inboxes((0, []), (2, [1]), (6, [])),
         inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
         sent_after_a_rollback(Rename(6, 7, replaced=8)),
+        inboxes((2, [1]), role="cart", rollbacks=[Rollback(-3, -2)]),
+        answered_to_a_lost_name((13, ["till"])),
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
         questions((3, ["till"]), (6, []), dismissed=(4, 5)),
@@ -79,7 +90,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions((3, []), ended=9, first_got=4),
         questions(answer={}, ended=12, awaited=set(), replies=[Got(2, "r")]),
         questions(answer={}, ended=8, awaited={"till"}),
-        questions(answer={"is_unhooked": True}, ended=5, awaited=set()),
+        questions(answer={}, ended=5, awaited=set(), got_unhooked={"till"}),
         questions(answer={}, answered=30, ended=20, awaited=set()),
         questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
         overlaps(("cart", 1), ("till", 11)),
@@ -96,12 +107,15 @@ def test_a_sound_history_passes(sound):
     [
         (inboxes((2, [1]), (3, [])), "swallowed"),
         (inboxes((2, [1]), role="posts"), "strayed"),
+        (inboxes((2, [1]), role="posts", rollbacks=[Rollback(-3, -2)]), "strayed"),
+        (inboxes((2, [1]), role="cart", rollbacks=[Rollback(-30, -20)]), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
         (sent_after_a_rollback(Rename(6, 7)), "unheard"),
         (sent_after_a_rollback(Rename(6, 7, replaced=30)), "unheard"),
         (sent_after_a_rollback(Rename(1, 2, replaced=8)), "unheard"),
         (questions((3, ["till", "posts"])), "unasked"),
         (questions((3, [])), "closed"),
+        (answered_to_a_lost_name((3, [])), "closed"),
         (questions((3, []), ended=9), "closed"),
         (questions((13, []), answer={"is_for_everyone": True}), "closed"),
         (questions((13, ["till"]), answer={"parent": "q"}), "open"),
@@ -109,6 +123,7 @@ def test_a_sound_history_passes(sound):
         (questions(answer={}, ended=20, awaited={"till"}), "missed"),
         (questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("", 16, 21)]), "missed"),
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
+        (questions(answer={}, ended=5, awaited=set(), got_unhooked={"bot"}), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),

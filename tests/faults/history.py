@@ -113,8 +113,8 @@ class Letter(Send):
     first_got: float = math.inf
     # Its sender wrote it as the answer to this question.
     answers: str | None = None
-    # It is from a run that a watcher started, which no hook sees.
-    is_unhooked: bool = False
+    # The roles that got it in a run that a watcher started, which no hook sees.
+    got_unhooked: frozenset[str] = frozenset()
     # An ask's result: the roles that it was still awaiting. None if an outage hid that.
     awaited: frozenset[str] | None = None
 

@@ -30,9 +30,13 @@ def seqs_of(letter):
 def _lasting(history, letters):
     """Each that no rollback was entitled to undo or misdirect: its number, and a role it is for."""
     for letter, seq in history.lasting(letters):
-        lost = (name for name in letter.to if _may_be_forgotten(history, name, letter.ended))
-        for role in letter.audience - {name.partition(".")[0] for name in lost}:
+        for role in _surely_for(history, letter):
             yield letter, seq, role
+
+
+def _surely_for(history, letter):
+    lost = (name for name in letter.to if _may_be_forgotten(history, name, letter.ended))
+    return letter.audience - {name.partition(".")[0] for name in lost}
 
 
 def _may_be_forgotten(history, name, at):
@@ -71,8 +75,11 @@ def _strays(history):
     letters = {seq: letter for letter in crew.letters for seq in seqs_of(letter)}
     for role, samples in crew.inboxes.items():
         for seq in letters.keys() & frozenset().union(*(each.seqs for each in samples)):
-            if role not in letters[seq].audience:
-                yield f"strayed: {seq}, sent by {letters[seq].kind}, reached {role}"
+            letter = letters[seq]
+            # Until a session has taken its name again, what it sends under that is another's.
+            is_rejoining = history.may_be_undone(letter.began - RECOVERY_SECONDS, letter.ended)
+            if not (role in letter.audience or (role == letter.sender and is_rejoining)):
+                yield f"strayed: {seq}, sent by {letter.kind}, reached {role}"
 
 
 def _questions(history):
@@ -89,6 +96,8 @@ def _questions(history):
             default=math.inf,
         )
         answer = _answer(letters, question, seq, role)
+        if answer and question.sender not in _surely_for(history, answer):
+            sound_until = min(sound_until, answer.began)
         yield from _open_until_answered(crew, question, seq, role, answer, sound_until)
         if answer and question.awaited is not None and answer.ended < sound_until:
             yield from _ask(history, question, seq, role, answer)
@@ -132,7 +141,7 @@ def _ask(history, question, seq, role, answer):
         # A reminder that an outage has held up for so long waits for the end of another turn.
         is_put_off = question.ended > history.crew.got[role].get(seq, math.inf) + TAKE_SECONDS
         # A terminal that opens beside a watcher's run ends the ask with its own first turn.
-        if not (is_put_off or answer.is_unhooked):
+        if not (is_put_off or role in question.got_unhooked):
             yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
 
 

@@ -151,6 +151,8 @@ class Agent(Member):
             self._record.got[self.role].setdefault(message["seq"], at or time.monotonic())
             letter = self._crew.numbered[message["seq"]] = self._crew.letters[message["body"]]
             letter.first_got = min(letter.first_got, time.monotonic())
+            if not self.client:
+                letter.got_unhooked |= {self.role}
             # Now and then it answers only in its terminal. Then only a reminder changes its mind.
             if is_new and letter.is_question and not self.happens(0.25):
                 self._owed.append(message["seq"])
@@ -173,7 +175,6 @@ class Agent(Member):
     async def _attempt(self, letter, draft):
         transport = transports.Streamable(self.machine.agent)
         draft.setdefault("session_name", self.name)
-        letter.is_unhooked = not self.client
         return await transports.attempt_send(transport, self._history, letter, draft)
 
     async def _sent(self, letter, draft, result):

@@ -129,8 +129,13 @@ class CrewWorkload(AsyncExitStack):
         """Someone else reads under each hooked agent's name, as `chatd read --session` does."""
         for agent, machine in itertools.cycle(itertools.product(self.hooked, self._machines)):
             await asyncio.sleep(0.05)
-            with suppress(*CUT_OFF):
-                await machine.agent.get(session_name=agent.name, for_me="true", timeout_seconds=0)
+            name = agent.name
+            with suppress(*CUT_OFF, *TEMPORARY):
+                # A name that a rollback has undone has no hooks until its session takes it again.
+                if await self._stage.db.fetchval(
+                    "SELECT (record_of($1, $2)).holder", self._account.id, name
+                ):
+                    await machine.agent.get(session_name=name, for_me="true", timeout_seconds=0)
 
     async def _sample_inboxes(self):
         """No route shows an inbox without reading it."""
