@@ -9,6 +9,7 @@ from chatd.client.waking import NOTICE_LEAD
 from tests.clients.day.history import Exchange
 from tests.clients.dialects import Call
 from tests.clients.model import PATIENCE_SECONDS
+from tests.clients.programs import Copilot
 
 MARK = re.compile(r"note-\d+")
 DONE = re.compile(r"Done after (\d+)")
@@ -73,10 +74,14 @@ class Actor:
     def _hear(self, request, is_answered):
         text = request.whole_text
         marks = frozenset(MARK.findall(text)) - self.got
+        is_cleared = any(int(clears) < self.clears for clears in DONE.findall(text))
+        if is_cleared and self.program is Copilot and not marks:
+            self._history.limits["Copilot CLI began a wake in the instant of /clear"] += 1
+            is_cleared = False
         exchange = Exchange(
             *(self.name, self._stage.now(), is_answered, marks),
             is_telling=bool(NOTICE.search(request.text)) or PAGE_LEAD in request.text,
-            is_cleared=any(int(clears) < self.clears for clears in DONE.findall(text)),
+            is_cleared=is_cleared,
             is_reminder=bool(REMINDER.search(request.text)),
             is_overlap=bool(OVERLAP.search(request.text)),
         )
