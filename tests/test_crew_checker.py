@@ -33,6 +33,11 @@ def inboxes(*samples, got=5, role="till", **changes):
     return history
 
 
+def broadcast(history):
+    history.crew.letters[0].is_for_everyone = True
+    return history
+
+
 def sent_after_a_rollback(rename):
     """It is addressed to that name in second 40, and never heard."""
     history = History(rollbacks=[Rollback(5, 10)])
@@ -81,7 +86,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         inboxes((0, []), (2, [1]), (6, [])),
         inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
         sent_after_a_rollback(Rename(6, 7, replaced=8)),
-        inboxes((2, [1]), role="cart", rollbacks=[Rollback(-3, -2)]),
+        broadcast(inboxes((2, [1]), role="posts", rollbacks=[Rollback(-3, -2)])),
         answered_to_a_lost_name((13, ["till"])),
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
@@ -108,7 +113,7 @@ def test_a_sound_history_passes(sound):
         (inboxes((2, [1]), (3, [])), "swallowed"),
         (inboxes((2, [1]), role="posts"), "strayed"),
         (inboxes((2, [1]), role="posts", rollbacks=[Rollback(-3, -2)]), "strayed"),
-        (inboxes((2, [1]), role="cart", rollbacks=[Rollback(-30, -20)]), "strayed"),
+        (broadcast(inboxes((2, [1]), role="posts", rollbacks=[Rollback(-30, -20)])), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
         (sent_after_a_rollback(Rename(6, 7)), "unheard"),
         (sent_after_a_rollback(Rename(6, 7, replaced=30)), "unheard"),

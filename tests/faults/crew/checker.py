@@ -76,9 +76,9 @@ def _strays(history):
     for role, samples in crew.inboxes.items():
         for seq in letters.keys() & frozenset().union(*(each.seqs for each in samples)):
             letter = letters[seq]
-            # Until a session has taken its name again, what it sends under that is another's.
+            # Until a session has taken its name again, that has no project and is not its own.
             is_rejoining = history.may_be_undone(letter.began - RECOVERY_SECONDS, letter.ended)
-            if not (role in letter.audience or (role == letter.sender and is_rejoining)):
+            if not (role in letter.audience or (letter.is_for_everyone and is_rejoining)):
                 yield f"strayed: {seq}, sent by {letter.kind}, reached {role}"
 
 
