@@ -99,6 +99,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions(answer={}, answered=30, ended=20, awaited=set()),
         questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
         overlaps(("cart", 1), ("till", 11)),
+        overlaps(("cart", 1), ("till", 14), strikes=[Strike("kill_instance", 9, 15)]),
         overlaps(must=(), may=()),
         overlaps(("cart", 1), ("cart", 5), must=(), strikes=[Strike("fill_keepers_disk", 2, 3)]),
     ],
@@ -133,6 +134,7 @@ def test_a_sound_history_passes(sound):
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),
         (overlaps(("cart", 1), ("till", 14)), "late"),
+        (overlaps(("cart", 1), ("till", 20), strikes=[Strike("kill_instance", 9, 15)]), "late"),
         (overlaps(("cart", 1), ("till", 1), ("cart", 5)), "retold"),
     ],
 )

@@ -235,6 +235,10 @@ class History:
     def has_struck(self, kinds, began, ended):
         return any(s.kind in kinds and s.began < ended and began < s.ended for s in self.strikes)
 
+    def is_one_fault(self, began, ended):
+        """One has lasted all of that time."""
+        return any(strike.began < began and ended < strike.ended for strike in self.strikes)
+
     def lasting(self, sends):
         """Each acknowledged message that no rollback was entitled to undo, with its number."""
         for send in sends:

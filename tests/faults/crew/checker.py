@@ -135,7 +135,7 @@ def _ask(history, question, seq, role, answer):
         return
     if (due := answer.ended + LAG_SECONDS) < question.ended:
         # One fault may keep the database away from then until the ask's end.
-        if not any(each.began < due and question.ended < each.ended for each in history.strikes):
+        if not history.is_one_fault(due, question.ended):
             yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
     elif role not in question.awaited and answer.answers == question.key:
         # A reminder that an outage has held up for so long waits for the end of another turn.
@@ -157,6 +157,8 @@ def _overlaps(history):
         for number, (role, at) in enumerate(told):
             is_rewound = history.may_be_undone(meeting.began, at)
             is_delayed = history.has_struck(["stall_listener"], at - RECOVERY_SECONDS, at)
+            # Without its server, a keeper goes by what it last heard.
+            is_delayed |= history.is_one_fault(meeting.ended + LAG_SECONDS, at)
             may_repeat = history.has_struck(FORGETFUL, meeting.began, at)
             if role not in meeting.may_hear:
                 if not (is_rewound and meeting.kind == "taken_back"):
