@@ -1,9 +1,9 @@
 """Which changes of two real working trees are found to meet."""
 
+import itertools
 import json
 import os
 import random
-from pathlib import Path
 
 import pytest
 
@@ -329,21 +329,52 @@ def test_a_file_keeps_its_lines_while_it_waits_to_be_described_anew(pair, monkey
     assert (scanner.scan([]).files[0].lines, scanner.is_complete) == (before.lines, False)
 
 
-@pytest.mark.parametrize("gap", [Path.unlink, lambda file: file.write_text("")])
-def test_a_file_that_is_caught_being_replaced_keeps_its_lines(pair, monkeypatch, gap):
-    """git deletes a file before it writes it, and many editors empty it."""
-    ana, bob = pair
-    assert not ana.change(10).meets(bob.change(20))
-    before, text = ana.report().files[0].lines, (ana.root / CART).read_text()
-    describe = lines.Describer.describe
+def while_described(monkeypatch, before, after, times=1):
+    """Something else writes to the tree in the midst of a scan."""
+    describe, count = lines.Describer.describe, itertools.count()
 
-    def describe_and_refill(*arguments):
+    def disturbed(*arguments):
+        if next(count) >= times:
+            return describe(*arguments)
+        before()
         found = describe(*arguments)
-        ana.write(CART, text)
+        after()
         return found
 
-    gap(ana.root / CART)
-    with monkeypatch.context() as patch:
-        patch.setattr(lines.Describer, "describe", describe_and_refill)
-        assert ana.report().files[0].lines == before
-    assert ana.change(21).meets(bob)
+    monkeypatch.setattr(lines.Describer, "describe", disturbed)
+
+
+@pytest.mark.parametrize("is_hashed_first", [False, True])
+@pytest.mark.parametrize("meanwhile", [None, "", numbered()], ids=["gone", "empty", "stashed"])
+@pytest.mark.parametrize(("line", "found"), [(10, [CART]), (20, [])])
+def test_a_file_that_is_caught_being_replaced(
+    pair, monkeypatch, is_hashed_first, meanwhile, line, found
+):
+    """git deletes a file before it writes it, and many editors empty it."""
+    ana, bob = pair
+    file = ana.change(10).commit().change(11).root / CART
+    text = file.read_text()
+
+    def replace():
+        file.unlink(missing_ok=True) if meanwhile is None else file.write_text(meanwhile)
+
+    if not is_hashed_first:
+        replace()
+    while_described(monkeypatch, replace, lambda: file.write_text(text))
+    assert ana.meets(bob.change(line)) == found
+
+
+def test_a_deletion_is_found_in_a_folder_that_is_never_still(pair, monkeypatch):
+    ana, bob = pair
+    (ana.root / CART).unlink()
+    scratch = (ana.root / CART).with_name("scratch")
+    while_described(monkeypatch, scratch.touch, scratch.unlink, times=1000)
+    assert ana.meets(bob.change(10))
+
+
+def test_an_edit_in_the_midst_of_a_scan_calls_for_another(pair, monkeypatch):
+    ana, _ = pair
+    scanner = Scanner(ana.change(10).commit().root, ana.root, "machine")
+    while_described(monkeypatch, lambda: None, lambda: ana.change(20))
+    scanner.scan([])
+    assert scanner.may_have_changed()

@@ -5,7 +5,7 @@ hunks are given against each of its last versions, and the server takes the newe
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -79,6 +79,11 @@ class Describer:
             if not (subject == last and lines and self._has_landed(subject, lines)):
                 found[path] = lines
         return found
+
+    def forget(self, paths: Iterable[str]) -> None:
+        """These have changed while they were described."""
+        for path in paths:
+            self._described.pop(path, None)
 
     def _has_landed(self, subject: Subject, lines: Lines) -> bool:
         """Whether a trunk has the same changes in other commits, as after a squash merge."""

@@ -17,7 +17,7 @@ from chatd.agents.edits.writes import Made
 from chatd.client.git import Git
 from chatd.client.projects import project_of
 from chatd.client.rendering import inert
-from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Lines, Tree
+from chatd.common.edits import GONE, MAX_FILES, MAX_PATH_LENGTH, UNBORN, File, Tree
 
 # Half of what the server takes in a request.
 MAX_REPORT_BYTES = 128_000
@@ -25,6 +25,8 @@ MAX_REPORT_BYTES = 128_000
 MAX_FILE_BYTES = 2_000_000
 # A file that has stayed the same for so long is not in the midst of being replaced.
 STILL_SECONDS = 0.05
+# One that is never still is taken as the last of these found it.
+MAX_LOOKS = 3
 REPORTED_COMMITS = 50
 MAX_ENTRIES = 200
 
@@ -58,7 +60,6 @@ class Scanner:
         # As of the last scan.
         self._stamps: dict[Path, Stamp] = {}
         self._contents: dict[tuple[str, Stamp], str] = {}
-        self._lines: dict[str, Lines | None] = {}
         self._authorship = Authorship(self.root, self._repository)
 
     @property
@@ -79,15 +80,7 @@ class Scanner:
         self._stamps = {path: Stamp.of(path) for path in self._repository.watched}
         if not (status := self._repository.status()):
             return None
-        stamps = self._latest(status.changes)
-        self._stamps |= {self.root / path: stamp for path, stamp in stamps.items()}
-        contents = self._contents_of(status, stamps)
-        self._lines = self._settled(self._describer.describe(status, contents), stamps)
-        found = {
-            path: Found(status.changes[path], contents[path], stamps[path].changed_at, lines)
-            for path, lines in self._lines.items()
-        }
-        files = self._authorship.judge(status, found, calls)
+        files = self._authorship.judge(status, self._look(status), calls)
         commits = [commit[:ID_LENGTH] for commit in self._describer.commits[:REPORTED_COMMITS]]
         root, folder = _spelled(str(self.root)), _spelled(self._folder)
         branch, entries = status.branch and _spelled(status.branch), self._entries(status)
@@ -95,20 +88,30 @@ class Scanner:
         listed = (each for file in files for each in _listed(file, status.changes[file.path]))
         return tree._replace(files=_fitting(listed, MAX_REPORT_BYTES - len(json.dumps(tree))))
 
+    def _look(self, status: Status) -> dict[str, Found]:
+        """git and editors replace a file in steps. One that is caught so is looked at again."""
+        for _ in range(MAX_LOOKS):
+            stamps = self._latest(status.changes)
+            # The first are kept, since `status` is no newer than those.
+            self._stamps = {self.root / path: each for path, each in stamps.items()} | self._stamps
+            contents = self._contents_of(status, stamps)
+            described = self._describer.describe(status, contents)
+            if not (restless := self._restless(stamps)):
+                break
+            self._describer.forget(restless)
+        return {
+            path: Found(status.changes[path], contents[path], stamps[path].changed_at, lines)
+            for path, lines in described.items()
+        }
+
+    def _restless(self, stamps: dict[str, Stamp]) -> list[str]:
+        newest = max((stamp.changed_at for stamp in stamps.values()), default=0)
+        time.sleep(max(0, STILL_SECONDS - abs(time.time() - newest)))
+        return [path for path, stamp in stamps.items() if Stamp.of(self.root / path) != stamp]
+
     def _latest(self, paths: Iterable[str]) -> dict[str, Stamp]:
         stamps = [(path, Stamp.of(self.root / path)) for path in paths]
         return dict(sorted(stamps, key=lambda each: -each[1].changed_at)[:MAX_FILES])
-
-    def _settled(
-        self, described: dict[str, Lines | None], stamps: dict[str, Stamp]
-    ) -> dict[str, Lines | None]:
-        """git and editors replace a file in steps. One that is caught so keeps its last lines."""
-        newest = max((stamp.changed_at for stamp in stamps.values()), default=0)
-        time.sleep(max(0, STILL_SECONDS - abs(time.time() - newest)))
-        return {
-            path: lines if Stamp.of(self.root / path) == stamps[path] else self._lines.get(path)
-            for path, lines in described.items()
-        }
 
     def _contents_of(self, status: Status, stamps: dict[str, Stamp]) -> dict[str, str]:
         """git's id for each file as it is. That is empty where it is not to be compared."""
