@@ -17,6 +17,7 @@ from tests.faults.history import (
 )
 
 BOTH = frozenset({"cart", "till"})
+LATE_OUTAGE = Strike("fill_disk", 16, 21)
 
 
 def letter(key, seq, at, sender, to, **more):
@@ -33,8 +34,12 @@ def inboxes(*samples, got=5, role="till", **changes):
     return history
 
 
-def broadcast(history):
-    history.crew.letters[0].is_for_everyone = True
+def strayed_after(rollback, renamed, is_for_everyone=True):
+    """It reaches posts, and is sent under a name that cart took at that time."""
+    history = inboxes((2, [1]), role="posts", rollbacks=[rollback])
+    history.crew.renames["cart.1"] = Rename(renamed, renamed + 0.1)
+    [sent] = history.crew.letters
+    sent.sent_as, sent.is_for_everyone = "cart.1", is_for_everyone
     return history
 
 
@@ -86,7 +91,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         inboxes((0, []), (2, [1]), (6, [])),
         inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
         sent_after_a_rollback(Rename(6, 7, replaced=8)),
-        broadcast(inboxes((2, [1]), role="posts", rollbacks=[Rollback(-3, -2)])),
+        strayed_after(Rollback(-4, -2), renamed=-3),
         answered_to_a_lost_name((13, ["till"])),
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
@@ -113,8 +118,9 @@ def test_a_sound_history_passes(sound):
     [
         (inboxes((2, [1]), (3, [])), "swallowed"),
         (inboxes((2, [1]), role="posts"), "strayed"),
-        (inboxes((2, [1]), role="posts", rollbacks=[Rollback(-3, -2)]), "strayed"),
-        (broadcast(inboxes((2, [1]), role="posts", rollbacks=[Rollback(-30, -20)])), "strayed"),
+        (strayed_after(Rollback(-4, -2), renamed=-3, is_for_everyone=False), "strayed"),
+        (strayed_after(Rollback(-4, -2), renamed=-9), "strayed"),
+        (strayed_after(Rollback(-30, -20), renamed=-25), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
         (sent_after_a_rollback(Rename(6, 7)), "unheard"),
         (sent_after_a_rollback(Rename(6, 7, replaced=30)), "unheard"),
@@ -127,13 +133,14 @@ def test_a_sound_history_passes(sound):
         (questions((13, ["till"]), answer={"parent": "q"}), "open"),
         (questions((6, ["till"]), dismissed=(4, 5)), "open"),
         (questions(answer={}, ended=20, awaited={"till"}), "missed"),
-        (questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("", 16, 21)]), "missed"),
+        (questions(answer={}, ended=20, awaited={"till"}, strikes=[LATE_OUTAGE]), "missed"),
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
         (questions(answer={}, ended=5, awaited=set(), got_unhooked={"bot"}), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),
         (overlaps(("cart", 1), ("till", 14)), "late"),
+        (overlaps(("cart", 1), ("till", 14), strikes=[Strike("clean_up", 9, 15)]), "late"),
         (overlaps(("cart", 1), ("till", 20), strikes=[Strike("kill_instance", 9, 15)]), "late"),
         (overlaps(("cart", 1), ("till", 1), ("cart", 5)), "retold"),
     ],

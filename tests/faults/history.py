@@ -107,6 +107,8 @@ class Letter(Send):
     # How it was addressed, such as "folder" or "everyone".
     kind: str = ""
     to: tuple[str, ...] = ()
+    # The name that its sender had.
+    sent_as: str = ""
     is_question: bool = False
     is_for_everyone: bool = False
     # When an agent first had its text, which shows that it was stored by then.
@@ -235,9 +237,8 @@ class History:
     def has_struck(self, kinds, began, ended):
         return any(s.kind in kinds and s.began < ended and began < s.ended for s in self.strikes)
 
-    def is_one_fault(self, began, ended):
-        """One has lasted all of that time."""
-        return any(strike.began < began and ended < strike.ended for strike in self.strikes)
+    def has_lasted(self, kinds, began, ended):
+        return any(s.kind in kinds and s.began < began and ended < s.ended for s in self.strikes)
 
     def lasting(self, sends):
         """Each acknowledged message that no rollback was entitled to undo, with its number."""

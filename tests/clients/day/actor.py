@@ -35,6 +35,8 @@ class Actor:
         self.got = set()
         # It ends each turn with this number, which so shows what conversation a request is from.
         self.clears = 0
+        # The last of those after which the old conversation has had its one request.
+        self._excused = 0
         # By a message's mark: the actor to ask when that comes, or the one to reply to.
         self.questions, self.replies = {}, {}
         # The calls that it has yet to make, and the one whose result comes next.
@@ -75,7 +77,8 @@ class Actor:
         text = request.whole_text
         marks = frozenset(MARK.findall(text)) - self.got
         is_cleared = any(int(clears) < self.clears for clears in DONE.findall(text))
-        if is_cleared and self.program is Copilot and not marks:
+        if is_cleared and self.program is Copilot and not marks and self._excused < self.clears:
+            self._excused = self.clears
             self._history.limits["Copilot CLI began a wake in the instant of /clear"] += 1
             is_cleared = False
         exchange = Exchange(

@@ -13,6 +13,11 @@ LAG_SECONDS = 3
 RECOVERY_SECONDS = 15
 # After these a keeper may not know what it has told, or the server what it was told.
 FORGETFUL = ("fill_keepers_disk", "restore_backup", "promote_standby")
+# While one of these lasts, a client may be without its server.
+OUTAGES = (
+    *("kill_instance", "terminate_instance", "crash_postgresql", "crash_backend", "fill_disk"),
+    *("restore_backup", "promote_standby", "flip_switch"),
+)
 
 
 def violations(history):
@@ -40,13 +45,21 @@ def _surely_for(history, letter):
 
 
 def _may_be_forgotten(history, name, at):
-    """A session has taken it since a rollback's copy, and left it before joining again."""
-    rename = history.crew.renames.get(name)
-    return rename and any(
-        copied < rename.heard and rename.replaced < min(at, finished + RECOVERY_SECONDS)
-        for copied, finished in history.rollbacks
-        if rename.typed < finished
+    """A session has left it before joining again."""
+    return any(
+        history.crew.renames[name].replaced < min(at, end + RECOVERY_SECONDS)
+        for end in _undoings(history, name)
     )
+
+
+def _undoings(history, name):
+    """The end of each rollback whose copy may be from before a session took that name."""
+    rename = history.crew.renames.get(name)
+    return [
+        finished
+        for copied, finished in history.rollbacks
+        if rename and copied < rename.heard and rename.typed < finished
+    ]
 
 
 def unheard(history):
@@ -76,10 +89,14 @@ def _strays(history):
     for role, samples in crew.inboxes.items():
         for seq in letters.keys() & frozenset().union(*(each.seqs for each in samples)):
             letter = letters[seq]
-            # Until a session has taken its name again, that has no project and is not its own.
-            is_rejoining = history.may_be_undone(letter.began - RECOVERY_SECONDS, letter.ended)
-            if not (role in letter.audience or (letter.is_for_everyone and is_rejoining)):
+            if role not in letter.audience and not _may_reach_anyone(history, letter):
                 yield f"strayed: {seq}, sent by {letter.kind}, reached {role}"
+
+
+def _may_reach_anyone(history, letter):
+    """Until a session has taken its name again, that has no project and is not its own."""
+    ends = _undoings(history, letter.sent_as)
+    return letter.is_for_everyone and any(letter.began < end + RECOVERY_SECONDS for end in ends)
 
 
 def _questions(history):
@@ -135,7 +152,7 @@ def _ask(history, question, seq, role, answer):
         return
     if (due := answer.ended + LAG_SECONDS) < question.ended:
         # One fault may keep the database away from then until the ask's end.
-        if not history.is_one_fault(due, question.ended):
+        if not history.has_lasted(OUTAGES, due, question.ended):
             yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
     elif role not in question.awaited and answer.answers == question.key:
         # A reminder that an outage has held up for so long waits for the end of another turn.
@@ -158,7 +175,7 @@ def _overlaps(history):
             is_rewound = history.may_be_undone(meeting.began, at)
             is_delayed = history.has_struck(["stall_listener"], at - RECOVERY_SECONDS, at)
             # Without its server, a keeper goes by what it last heard.
-            is_delayed |= history.is_one_fault(meeting.ended + LAG_SECONDS, at)
+            is_delayed |= history.has_lasted(OUTAGES, meeting.ended + LAG_SECONDS, at)
             may_repeat = history.has_struck(FORGETFUL, meeting.began, at)
             if role not in meeting.may_hear:
                 if not (is_rewound and meeting.kind == "taken_back"):

@@ -78,6 +78,7 @@ class Member:
         roles = frozenset(each.role for each in members)
         letter = Letter(f"{self.role}-{next(self._numbers)}", time.monotonic(), audience=roles)
         letter.sender, letter.kind, letter.answers = self.role, kind, answers
+        letter.sent_as = self.name
         letter.parent = answers if "reply_to" in draft else None
         letter.to, letter.is_for_everyone = tuple(draft.get("to", ())), is_for_everyone
         letter.is_question = "timeout_seconds" in draft or "owner" in letter.to
