@@ -68,6 +68,13 @@ def questions(*samples, answer=None, dismissed=None, answered=10, strikes=(), **
     return history
 
 
+def asked_of_two(history):
+    """posts gets the question too, and never answers."""
+    history.crew.letters[0].audience.add("posts")
+    history.crew.got["posts"][1] = 2
+    return history
+
+
 def answered_to_a_lost_name(*samples):
     """A rollback before the question has undone the name that the answer is addressed to."""
     history = questions(*samples, answer={})
@@ -103,6 +110,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions(answer={}, ended=5, awaited=set(), got_unhooked={"till"}),
         questions(answer={}, answered=30, ended=20, awaited=set()),
         questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
+        asked_of_two(questions(answer={}, ended=20, awaited={"till"}, strikes=[LATE_OUTAGE])),
         overlaps(("cart", 1), ("till", 11)),
         overlaps(("cart", 1), ("till", 14), strikes=[Strike("kill_instance", 9, 15)]),
         overlaps(must=(), may=()),
@@ -134,6 +142,7 @@ def test_a_sound_history_passes(sound):
         (questions((6, ["till"]), dismissed=(4, 5)), "open"),
         (questions(answer={}, ended=20, awaited={"till"}), "missed"),
         (questions(answer={}, ended=20, awaited={"till"}, strikes=[LATE_OUTAGE]), "missed"),
+        (asked_of_two(questions(answer={}, ended=20, awaited={"till"})), "missed"),
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
         (questions(answer={}, ended=5, awaited=set(), got_unhooked={"bot"}), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),

@@ -6,6 +6,8 @@ from collections import defaultdict
 
 # A wake that has left its keeper arrives within this time, and a keeper ends with its client.
 LAG_SECONDS = 3
+# A keeper joins again within this time after a rollback.
+REJOIN_SECONDS = 15
 
 
 def violations(history):
@@ -114,7 +116,9 @@ def _acknowledgements(history):
             lives[name].append(life)
     for (name, seq), at in history.acknowledged.items():
         got = min((life.got.get(seq, math.inf) for life in lives[name]), default=math.inf)
-        if got > at:
+        # Until a session has joined again, its own read counts as soon as it is returned.
+        is_rejoining = history.may_be_undone(at - REJOIN_SECONDS, at)
+        if got > at + (LAG_SECONDS if is_rejoining else 0):
             yield f"swallowed: {seq} was acknowledged for {name}, whose model had not got it"
         elif not history.may_be_undone(got, at) and any(
             seq in wake.seqs and wake.at > at + LAG_SECONDS and life.name_at(wake.at) == name

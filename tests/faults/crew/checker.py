@@ -151,6 +151,8 @@ def _ask(history, question, seq, role, answer):
     if answer.key in (reply.key for reply in question.replies):
         return
     if (due := answer.ended + LAG_SECONDS) < question.ended:
+        # One that awaits others too fetches its answers only as it ends.
+        due = due if len(question.audience) == 1 else question.ended
         # One fault may keep the database away from then until the ask's end.
         if not history.has_lasted(OUTAGES, due, question.ended):
             yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
