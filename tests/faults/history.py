@@ -5,6 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+# What a fault holds up, such as a keeper's next join, comes within this time after it.
+RECOVERY_SECONDS = 15
+
 
 @dataclass
 class Send:

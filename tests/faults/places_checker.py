@@ -4,10 +4,10 @@ import itertools
 import math
 from collections import defaultdict
 
+from tests.faults.history import RECOVERY_SECONDS
+
 # A wake that has left its keeper arrives within this time, and a keeper ends with its client.
 LAG_SECONDS = 3
-# A keeper joins again within this time after a rollback.
-REJOIN_SECONDS = 15
 
 
 def violations(history):
@@ -117,7 +117,7 @@ def _acknowledgements(history):
     for (name, seq), at in history.acknowledged.items():
         got = min((life.got.get(seq, math.inf) for life in lives[name]), default=math.inf)
         # Until a session has joined again, its own read counts as soon as it is returned.
-        is_rejoining = history.may_be_undone(at - REJOIN_SECONDS, at)
+        is_rejoining = history.may_be_undone(at - RECOVERY_SECONDS, at)
         if got > at + (LAG_SECONDS if is_rejoining else 0):
             yield f"swallowed: {seq} was acknowledged for {name}, whose model had not got it"
         elif not history.may_be_undone(got, at) and any(

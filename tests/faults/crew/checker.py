@@ -6,11 +6,10 @@ from collections import defaultdict
 from itertools import islice, takewhile
 
 from chatd.agents.keeper.deliveries import TAKE_SECONDS
+from tests.faults.history import RECOVERY_SECONDS
 
 # News reaches an ask or a keeper within this time, unless a fault holds it up.
 LAG_SECONDS = 3
-# What such a fault holds up comes within this time after it.
-RECOVERY_SECONDS = 15
 # After these a keeper may not know what it has told, or the server what it was told.
 FORGETFUL = ("fill_keepers_disk", "restore_backup", "promote_standby")
 # While one of these lasts, a client may be without its server.
