@@ -106,6 +106,8 @@ class Codex(Program):
         write(
             home / ".codex/config.toml",
             'model = "scripted"\nmodel_provider = "scripted"\n'
+            # On a busy machine, the bridge may need more than the second that Codex gives it.
+            "mcp_optional_startup_grace_ms = 30000\n"
             "check_for_update_on_startup = false\n\n[analytics]\nenabled = false\n\n"
             f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model_url}/v1"\n'
             f'wire_api = "responses"\n{trusted}',

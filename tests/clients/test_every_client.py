@@ -134,6 +134,18 @@ async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, mac
 
 
 @each_client
+async def test_a_run_has_the_tools_at_once_though_the_bridge_is_slow_to_start(
+    program, connect, machine, agent
+):
+    await connect(program)
+    launcher = machine.home / ".config/chatd/hook"
+    launcher.write_text(launcher.read_text().replace("\n", '\n[ "$2" != bridge ] || sleep 2\n', 1))
+    run = await machine.headless(program)
+    request = await run.chat(await run.request(), "send_message", session_name="shop", body="Hi.")
+    assert [message["body"] for message in await agent.history()] == ["Hi."], request.text
+
+
+@each_client
 async def test_the_name_survives_clear_and_resume(program, connect, machine, agent):
     await connect(program)
     client = await machine.terminal(program)

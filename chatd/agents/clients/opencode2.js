@@ -1,8 +1,10 @@
 // The part for OpenCode 2's server, which its terminals share. It runs once for each folder.
+import { setTimeout as sleep } from "node:timers/promises";
 import { askHook, call, isConnected, launcher, name } from "./plugin.js";
 
 const tools = "TOOLS".map((tool) => `chatd_${tool}`);
 const ENDINGS = { succeeded: "stop", failed: "failed", interrupted: "cancelled" };
+const BRIDGE_PATIENCE_MS = 10_000;
 
 const setup = async (context) => {
   if (!isConnected()) return;
@@ -26,6 +28,18 @@ const setup = async (context) => {
     servers.set("chatd", { ...kept, type: "local", command, codemode: false });
   });
 
+  // OpenCode does not wait for its MCP servers, so a first request could go without the tools.
+  const isStarting = async () => {
+    const bridge = (await mcp.list()).data.find((server) => server.name === "chatd");
+    if (!["pending", "connected"].includes(bridge?.status.status)) return false;
+    return !(await tool.list()).some(({ id }) => tools.includes(id));
+  };
+  const waitForTools = async () => {
+    const deadline = Date.now() + BRIDGE_PATIENCE_MS;
+    while (Date.now() < deadline && (await isStarting())) await sleep(20);
+  };
+  let toolsAreThere;
+
   // The user's own rules for chatd stand.
   await permission.hook("evaluate", async (request) => {
     if (request.effect !== "ask" || !tools.includes(request.action)) return;
@@ -40,6 +54,8 @@ const setup = async (context) => {
     if (!dialogs.has(sessionID)) dialogs.set(sessionID, new Set());
     const text = await ask("prompt", sessionID, { prompt: prompt.text, takes_reply: true });
     if (text) await session.synthetic({ sessionID, text, resume: false });
+    toolsAreThere ??= waitForTools().catch(() => {});
+    await toolsAreThere;
   });
 
   await tool.hook("execute.before", async ({ tool, sessionID }) => {
