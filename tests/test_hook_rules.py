@@ -58,6 +58,50 @@ def test_a_turn_may_overtake_the_hook_that_reports_its_prompt(new_play, ending, 
     assert play.acknowledged == acknowledged
 
 
+@pytest.mark.parametrize("second", [Kind.STOP, Kind.CANCELLED, None])
+@pytest.mark.parametrize(("first", "acknowledged"), [(Kind.STOP, {1}), (Kind.FAILED, set())])
+def test_the_next_turn_may_overtake_that_hook_too(new_play, first, acknowledged, second):
+    play = new_play()
+    play.send()
+    text = play.wake()
+    play.event(first, turn="fast")
+    play.prompt()
+    if second:
+        play.event(second)
+    play.event(Kind.PROMPT, turn="fast", prompt=text)
+    assert play.state == ("idle" if second else "working")
+    play.event(Kind.STOP)
+    assert play.acknowledged == acknowledged
+
+
+def test_a_late_prompt_leaves_the_next_turns_text_alone(new_play):
+    play = new_play()
+    play.event(Kind.STOP, turn="fast")
+    play.send()
+    play.prompt(play.wake())
+    play.event(Kind.PROMPT, turn="fast", prompt="Get to work.")
+    play.event(Kind.STOP)
+    assert play.acknowledged == {1}
+
+
+def test_a_read_may_overtake_the_hook_that_reports_its_prompt(new_play):
+    play = new_play()
+    play.send(to=["shop"], is_question=True)
+    play.event(Kind.USED, turn="fast", tool="read_messages", got=(1,), takes=Takes.NOTHING)
+    [receipt] = [report for report in play.reports if report.messages]
+    assert (receipt.state, receipt.in_turn) == ("working", True)
+
+
+@pytest.mark.parametrize("turn", ["", "fast"])
+def test_a_read_that_is_reported_after_its_turn_starts_none(new_play, turn):
+    play = new_play()
+    play.event(Kind.PROMPT, turn=turn)
+    play.send(to=["shop"], is_question=True)
+    play.event(Kind.CANCELLED, turn=turn)
+    play.event(Kind.USED, turn=turn, tool="read_messages", got=(1,), takes=Takes.NOTHING)
+    assert (play.acknowledged, play.state, play.report.in_turn) == ({1}, "idle", False)
+
+
 def test_a_dialog_may_overtake_the_hook_that_reports_its_prompt(new_play):
     play = new_play()
     play.event(Kind.DIALOG, turn="fast")

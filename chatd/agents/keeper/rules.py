@@ -149,6 +149,9 @@ class Rules:
             case Kind.CALLED:
                 self._turn.call_has_ended(now)
                 self._take_call(event, now)
+            case Kind.USED if event.turn and not self._turn.ending_of(event):
+                # It may have overtaken its prompt's hook, and an asker must go on waiting.
+                self._run(event, now)
             case Kind.ASIDE:
                 self._turn.call_has_ended(now)
             case Kind.CANCELLED if not self._turn.is_running:
@@ -164,10 +167,10 @@ class Rules:
         is_typed = not (event.is_automatic or wording.is_telling(event.prompt))
         if is_typed:
             self._deliveries.history.lift_cap()
-        if self._turn.is_late(event):
-            if self._turn.phase is Phase.ANSWERED:
+        if ending := self._turn.ending_of(event):
+            if took_offer and ending is Phase.ANSWERED:
                 self._answered()
-            else:
+            elif took_offer:
                 self._deliveries.lose_shown()
             return
         if (shown := self._deliveries.shown) and shown.telling.seqs and not took_offer:

@@ -12,6 +12,8 @@ LONGEST_RETRY_SECONDS = 1800.0
 BESIDE_SECONDS = 1.0
 # A model that thinks, or a build, seldom takes longer.
 SILENT_SECONDS = 120
+# No more turns than this overtake one hook.
+REMEMBERED_TURNS = 20
 
 
 class Phase(Enum):
@@ -53,6 +55,8 @@ class Turn:
         self.dialogs: dict[str, float] = {}
         # The id of the turn in which the last one opened.
         self._id_at_dialog = ""
+        # How the last turns ended, by their ids.
+        self._endings: dict[str, Phase] = {}
 
     @property
     def is_running(self) -> bool:
@@ -75,9 +79,10 @@ class Turn:
         is_silent = now - max(self.since, self.active_at) >= SILENT_SECONDS
         return SILENT_SECONDS if is_silent and self.is_running and not self.dialogs else 0
 
-    def is_late(self, prompt: Event) -> bool:
-        """A prompt's hook may run in the background, and the whole turn overtake it."""
-        return bool(prompt.turn) and prompt.turn == self.id and not self.is_running
+    def ending_of(self, event: Event) -> Phase | None:
+        """How its turn has ended, if it has. Whole turns may overtake a hook in the background."""
+        is_going_on = self.is_running and event.turn == self.id
+        return self._endings.get(event.turn) if event.turn and not is_going_on else None
 
     def run(self, its_id: str, now: float) -> None:
         self.phase, self.id, self.since = Phase.RUNNING, its_id, now
@@ -90,6 +95,7 @@ class Turn:
         elif kind is Kind.FAILED and (self.phase, self.id) != (Phase.FAILED, its_id):
             self.failures += 1
         self.phase, self.id, self.since = ENDINGS[kind], its_id, now
+        self._endings = dict([*self._endings.items(), (its_id, self.phase)][-REMEMBERED_TURNS:])
         self.dialogs.pop("", None)
         if kind in (Kind.CANCELLED, Kind.HALTED):
             self.dialogs.clear()
