@@ -4,20 +4,25 @@ import itertools
 import json
 import os
 import random
+from types import SimpleNamespace
+from unittest.mock import create_autospec
 
 import pytest
 
 from chatd.agents.edits import lines
-from chatd.agents.edits.scanner import MAX_REPORT_BYTES, Scanner
+from chatd.agents.edits.follower import QUICK_SECONDS
+from chatd.agents.edits.scanner import DESCRIBE_SECONDS, MAX_REPORT_BYTES, Scanner
 from chatd.chat.overlaps import trees
 from chatd.common.edits import MAX_FILES
 from tests.support.repositories import CART, Tree, numbered
+
+BUDGET = "chatd.agents.edits.scanner.DESCRIBE_SECONDS"
 
 
 @pytest.fixture(autouse=True)
 def scratch_home(folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.setattr(lines, "DESCRIBE_SECONDS", 3600)
+    monkeypatch.setattr(BUDGET, [3600] * len(DESCRIBE_SECONDS))
 
 
 @pytest.fixture
@@ -325,7 +330,7 @@ def test_a_file_keeps_its_lines_while_it_waits_to_be_described_anew(pair, monkey
     scanner = Scanner(pair[0].change(10).root, pair[0].root, "machine")
     [before] = scanner.scan([]).files
     pair[0].commit()
-    monkeypatch.setattr(lines, "DESCRIBE_SECONDS", -1)
+    monkeypatch.setattr(BUDGET, [-1])
     assert (scanner.scan([]).files[0].lines, scanner.is_complete) == (before.lines, False)
 
 
@@ -378,3 +383,20 @@ def test_an_edit_in_the_midst_of_a_scan_calls_for_another(pair, monkeypatch):
     while_described(monkeypatch, lambda: None, lambda: ana.change(20))
     scanner.scan([])
     assert scanner.may_have_changed()
+
+
+def test_a_file_that_is_never_still_leaves_time_for_the_hook_that_waits(pair, monkeypatch):
+    """The clock is the test's, and each file of a backlog takes a twentieth of a second."""
+    ana, _ = pair
+    for number in range(60):
+        ana.write(f"{number}.py", numbered())
+    log = ana.write("log", "0\n").root / "log"
+    slow = create_autospec(lines.Describer._lines, side_effect=lines.Describer._lines)
+    clock = SimpleNamespace(monotonic=lambda: slow.call_count / 20)
+    monkeypatch.setattr(lines.Describer, "_lines", slow)
+    monkeypatch.setattr(lines, "time", clock)
+    monkeypatch.setattr(BUDGET, DESCRIBE_SECONDS)
+    while_described(monkeypatch, lambda: None, lambda: log.write_text("1\n"), times=1000)
+    files = Scanner(ana.root, ana.root, "machine").scan([]).files
+    assert next(file.lines for file in files if file.path == "log")
+    assert clock.monotonic() < QUICK_SECONDS

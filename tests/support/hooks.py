@@ -21,7 +21,7 @@ KEEPER, SLEEPER = "chatd.agents.keeper.process", "chatd-sleeper"
 # answer. The hook then says less, and a wake that is not taken is offered again.
 PATIENT = {
     "chatd.agents.edits.follower.QUICK_SECONDS": 20,
-    "chatd.agents.edits.lines.DESCRIBE_SECONDS": 20,
+    "chatd.agents.edits.scanner.DESCRIBE_SECONDS": [20, 20, 20],
     "chatd.agents.keeper.deliveries.TAKE_SECONDS": 3600,
     "chatd.agents.keeper.session.EDITS_SECONDS": 20,
     "chatd.agents.keeper.session.SETTLE_SECONDS": 20,

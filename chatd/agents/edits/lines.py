@@ -17,8 +17,6 @@ from chatd.common.edits import GONE, MAX_HUNKS, MAX_VERSIONS, UNBORN, Hunk, Line
 
 # Each costs a run of git at every edit. Older versions are only named.
 COMPARED_VERSIONS = 10
-# After this, the files that are left wait for the next scan.
-DESCRIBE_SECONDS = 0.4
 
 
 class Subject(NamedTuple):
@@ -44,9 +42,11 @@ class Describer:
     def commits(self) -> list[str]:
         return self._past.commits
 
-    def describe(self, status: Status, contents: Mapping[str, str]) -> dict[str, Lines | None]:
+    def describe(
+        self, status: Status, contents: Mapping[str, str], seconds: float
+    ) -> dict[str, Lines | None]:
         """By path, those of these files that have unmerged changes."""
-        deadline = time.monotonic() + DESCRIBE_SECONDS
+        deadline = time.monotonic() + seconds
         self._past = self._past.of(*filter(None, [status.head]))
         beyond = (*status.trunks, f"^{status.head}") if status.head and status.trunks else ()
         self._beyond = self._beyond.of(*beyond)

@@ -25,8 +25,9 @@ MAX_REPORT_BYTES = 128_000
 MAX_FILE_BYTES = 2_000_000
 # A file that has stayed the same for so long is not in the midst of being replaced.
 STILL_SECONDS = 0.05
-# One that is never still is taken as the last of these found it.
-MAX_LOOKS = 3
+# How long each look may describe files, the newest first. The rest wait for the next scan, and one
+# that is never still is taken as the last look found it.
+DESCRIBE_SECONDS = (0.4, 0.1, 0.1)
 REPORTED_COMMITS = 50
 MAX_ENTRIES = 200
 
@@ -90,12 +91,12 @@ class Scanner:
 
     def _look(self, status: Status) -> dict[str, Found]:
         """git and editors replace a file in steps. One that is caught so is looked at again."""
-        for _ in range(MAX_LOOKS):
+        for seconds in DESCRIBE_SECONDS:
             stamps = self._latest(status.changes)
             # The first are kept, since `status` is no newer than those.
             self._stamps = {self.root / path: each for path, each in stamps.items()} | self._stamps
             contents = self._contents_of(status, stamps)
-            described = self._describer.describe(status, contents)
+            described = self._describer.describe(status, contents, seconds)
             if not (restless := self._restless(stamps)):
                 break
             self._describer.forget(restless)
