@@ -18,6 +18,7 @@ NOTE = frozenset({"note-1"})
 TOLD = Exchange("api", 11, True, NOTE, is_telling=True)
 NOTICE = TOLD._replace(marks=frozenset())
 REMINDED = Exchange("api", 12, True, is_reminder=True)
+AT_CLEAR = NOTICE._replace(is_cleared=True, client="copilot", clears=1)
 
 
 def samples(key=("processes", "count"), step=0, pids=(1,) * 12, clears=0):
@@ -39,6 +40,7 @@ def kinds(history):
     [
         history(),
         history([NOTICE, TOLD]),
+        history([AT_CLEAR, AT_CLEAR._replace(at=12, clears=2), TOLD]),
         history([TOLD, REMINDED], is_question=True),
         history([TOLD._replace(is_answered=False), TOLD._replace(at=40)]),
         history(samples=samples(("claude keeper", "KiB resident"), 50)),
@@ -62,6 +64,8 @@ def test_a_sound_day_has_no_violation(sound):
         (history([TOLD._replace(is_cleared=True)]), ["off screen"]),
         (history([NOTICE._replace(is_cleared=True), TOLD]), ["off screen"]),
         (history([TOLD._replace(is_cleared=True, is_answered=False), TOLD]), ["off screen"]),
+        (history([AT_CLEAR, AT_CLEAR._replace(at=12), TOLD]), ["off screen"]),
+        (history([AT_CLEAR._replace(marks=NOTE)]), ["off screen"]),
         (history([TOLD._replace(is_overlap=True)]), ["false alarm"]),
         (history(is_question=True), ["reminders"]),
         (history([TOLD, REMINDED, REMINDED], is_question=True), ["reminders"]),

@@ -9,7 +9,6 @@ from chatd.client.waking import NOTICE_LEAD
 from tests.clients.day.history import Exchange
 from tests.clients.dialects import Call
 from tests.clients.model import PATIENCE_SECONDS
-from tests.clients.programs import Copilot
 
 MARK = re.compile(r"note-\d+")
 DONE = re.compile(r"Done after (\d+)")
@@ -35,8 +34,6 @@ class Actor:
         self.got = set()
         # It ends each turn with this number, which so shows what conversation a request is from.
         self.clears = 0
-        # The last of those after which the old conversation has had its one request.
-        self._excused = 0
         # By a message's mark: the actor to ask when that comes, or the one to reply to.
         self.questions, self.replies = {}, {}
         # The calls that it has yet to make, and the one whose result comes next.
@@ -77,16 +74,14 @@ class Actor:
         text = request.whole_text
         marks = frozenset(MARK.findall(text)) - self.got
         is_cleared = any(int(clears) < self.clears for clears in DONE.findall(text))
-        if is_cleared and self.program is Copilot and not marks and self._excused < self.clears:
-            self._excused = self.clears
-            self._history.limits["Copilot CLI began a wake in the instant of /clear"] += 1
-            is_cleared = False
         exchange = Exchange(
             *(self.name, self._stage.now(), is_answered, marks),
             is_telling=bool(NOTICE.search(request.text)) or PAGE_LEAD in request.text,
             is_cleared=is_cleared,
             is_reminder=bool(REMINDER.search(request.text)),
             is_overlap=bool(OVERLAP.search(request.text)),
+            client=self.program.name,
+            clears=self.clears,
         )
         self._history.exchanges.append(exchange)
         self._history.names[self.name].update(GREETING.findall(text))

@@ -37,6 +37,9 @@ class Exchange(NamedTuple):
     # Whether chatd reminded it of a question, and whether it said that its edits meet another's.
     is_reminder: bool = False
     is_overlap: bool = False
+    # Its client, and how often the session had been cleared by then.
+    client: str = ""
+    clears: int = 0
 
 
 class Sample(NamedTuple):

@@ -69,6 +69,15 @@ def arrivals(history):
     return found
 
 
+def cancelled_wakes(history):
+    """Copilot CLI may begin one in the instant of each /clear. It has no message's text."""
+    first = {}
+    for each in history.exchanges:
+        if each.is_cleared and each.client == "copilot" and not each.marks:
+            first.setdefault((each.session, each.clears), each)
+    return set(first.values())
+
+
 def trends(samples):
     """The median of the first quarter of the samples against that of the last."""
     for key in sorted({key for sample in samples for key in sample.values}):
@@ -119,10 +128,11 @@ def _needless(history):
 
 
 def _out_of_place(history):
+    excused = cancelled_wakes(history)
     for exchange in history.exchanges:
         when = f"{exchange.session}, at {exchange.at:.0f} s"
         # Nobody types there, so any request is chatd's doing, even one that fails or has no text.
-        if exchange.is_cleared:
+        if exchange.is_cleared and exchange not in excused:
             yield f"off screen: {when}, ran in a conversation that had been cleared"
         # No two sessions change the same file, and none claims any.
         if exchange.is_overlap:

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 from statistics import median
 
-from tests.clients.day.judge import arrivals, trends
+from tests.clients.day.judge import arrivals, cancelled_wakes, trends
 
 MOST_VIOLATIONS = 20
 
@@ -29,8 +29,10 @@ def report(history, found):
     yield f"early → late, from {len(history.samples)} samples:"
     for subject, its in groupby(trends(history.samples), lambda trend: trend.subject):
         yield f"  {subject}: " + ", ".join(f"{t.early:,} → {t.late:,} {t.unit}" for t in its)
-    yield f"limits met: {history.limits.total()}"
-    for limit, count in sorted(history.limits.items()):
+    at_clear = {"Copilot CLI began a wake in the instant of /clear": len(cancelled_wakes(history))}
+    limits = history.limits + Counter(at_clear)
+    yield f"limits met: {limits.total()}"
+    for limit, count in sorted(limits.items()):
         yield f"  {count} × {limit}"
     yield f"violations: {len(found)}"
     yield from found[:MOST_VIOLATIONS]
