@@ -128,6 +128,7 @@ def test_a_sound_history_passes(sound):
         (inboxes((2, [1]), role="posts"), "strayed"),
         (strayed_after(Rollback(-4, -2), renamed=-3, is_for_everyone=False), "strayed"),
         (strayed_after(Rollback(-4, -2), renamed=-9), "strayed"),
+        (strayed_after(Rollback(-4, 6, struck=5), renamed=-3), "strayed"),
         (strayed_after(Rollback(-30, -20), renamed=-25), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),
         (sent_after_a_rollback(Rename(6, 7)), "unheard"),

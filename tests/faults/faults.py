@@ -82,12 +82,13 @@ class Faults:
         copied = time.monotonic()
         await self._stage.shell.ok("backup", "backup")
         await asyncio.sleep(self._choices.uniform(0, 1))
+        struck = time.monotonic()
         await self._stage.shell.ok("restore", "--replace", "backup")
-        await self._rolled_back(copied)
+        await self._rolled_back(copied, struck)
 
     async def promote_standby(self):
         """A real standby falls behind and is promoted, and then takes the primary's address."""
-        await self._rolled_back(await asyncio.to_thread(self._fail_over))
+        await self._rolled_back(*await asyncio.to_thread(self._fail_over))
 
     async def clean_up(self):
         await self._patiently(
@@ -122,15 +123,16 @@ class Faults:
             standby.promote()
         # This lock keeps the first instance from starting the old primary again.
         with primary._control():
+            struck = time.monotonic()
             crash(primary)
             folder = primary.data_dir / "postgres"
             folder.rename(standby.data_dir / "old")
             (standby.data_dir / "postgres").rename(folder)
         shutil.rmtree(standby.data_dir, ignore_errors=True)
-        return copied
+        return copied, struck
 
-    async def _rolled_back(self, copied):
-        self._history.rollbacks.append(Rollback(copied, time.monotonic()))
+    async def _rolled_back(self, copied, struck):
+        self._history.rollbacks.append(Rollback(copied, time.monotonic(), struck))
         await self._stage.database_is_back()
         # The highest number so far may be one that is gone, and that no reader will ever get.
         await asyncio.sleep(0.2)

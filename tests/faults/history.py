@@ -198,6 +198,8 @@ class Rollback(NamedTuple):
 
     copied: float
     finished: float
+    # Until then, the database was still the one that was copied.
+    struck: float = -math.inf
 
 
 @dataclass
@@ -235,7 +237,7 @@ class History:
 
     def may_be_undone(self, began, ended):
         """The manual allows a restore or a failover to lose exactly this."""
-        return any(copied < ended and began < finished for copied, finished in self.rollbacks)
+        return any(each.copied < ended and began < each.finished for each in self.rollbacks)
 
     def has_struck(self, kinds, began, ended):
         return any(s.kind in kinds and s.began < ended and began < s.ended for s in self.strikes)

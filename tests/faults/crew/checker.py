@@ -46,18 +46,18 @@ def _surely_for(history, letter):
 def _may_be_forgotten(history, name, at):
     """A session has left it before joining again."""
     return any(
-        history.crew.renames[name].replaced < min(at, end + RECOVERY_SECONDS)
-        for end in _undoings(history, name)
+        history.crew.renames[name].replaced < min(at, each.finished + RECOVERY_SECONDS)
+        for each in _undoings(history, name)
     )
 
 
 def _undoings(history, name):
-    """The end of each rollback whose copy may be from before a session took that name."""
+    """Each rollback whose copy may be from before a session took that name."""
     rename = history.crew.renames.get(name)
     return [
-        finished
-        for copied, finished in history.rollbacks
-        if rename and copied < rename.heard and rename.typed < finished
+        each
+        for each in history.rollbacks
+        if rename and each.copied < rename.heard and rename.typed < each.finished
     ]
 
 
@@ -94,8 +94,10 @@ def _strays(history):
 
 def _may_reach_anyone(history, letter):
     """Until a session has taken its name again, that has no project and is not its own."""
-    ends = _undoings(history, letter.sent_as)
-    return letter.is_for_everyone and any(letter.began < end + RECOVERY_SECONDS for end in ends)
+    return letter.is_for_everyone and any(
+        each.struck < letter.ended and letter.began < each.finished + RECOVERY_SECONDS
+        for each in _undoings(history, letter.sent_as)
+    )
 
 
 def _questions(history):
@@ -108,7 +110,7 @@ def _questions(history):
     for question, seq, role in _lasting(history, questions):
         # A rollback may reopen it, or take its answer away.
         sound_until = min(
-            (copied for copied, finished in history.rollbacks if finished > question.began),
+            (each.copied for each in history.rollbacks if each.finished > question.began),
             default=math.inf,
         )
         answer = _answer(letters, question, seq, role)
