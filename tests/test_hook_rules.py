@@ -72,6 +72,26 @@ def test_the_next_turn_may_overtake_that_hook_too(new_play, first, acknowledged,
     assert play.state == ("idle" if second else "working")
     play.event(Kind.STOP)
     assert play.acknowledged == acknowledged
+    assert bool(play.wake(after=1)) == (not acknowledged)
+
+
+@pytest.mark.parametrize(
+    "order",
+    ["wake prompt stop", "wake stop prompt", "prompt wake stop", "wake call prompt stop"],
+)
+def test_text_that_esc_cut_short_counts_in_no_other_turn_whichever_hook_is_first(new_play, order):
+    play = new_play()
+    play.send()
+    events = {
+        "wake": (Kind.PROMPT, "cut", play.wake()),
+        "prompt": (Kind.PROMPT, "next", "Get to work."),
+        "call": (Kind.CALLED, "next", ""),
+        "stop": (Kind.STOP, "next", ""),
+    }
+    for kind, turn, prompt in map(events.get, order.split()):
+        play.event(kind, turn=turn, prompt=prompt, takes=Takes.NOTHING)
+    assert play.acknowledged == set()
+    assert play.wake(after=1)
 
 
 def test_a_late_prompt_leaves_the_next_turns_text_alone(new_play):

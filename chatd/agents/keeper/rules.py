@@ -128,6 +128,10 @@ class Rules:
 
     def _observe(self, event: Event, now: float) -> None:
         took_offer = self._judge_offer(event, now)
+        shown = self._deliveries.shown
+        if shown and shown.telling.seqs and not took_offer and self._turn.gives_way_to(event):
+            # The turn that had this text was cut short, as by Esc.
+            self._deliveries.start_over()
         if event.forgot_name:
             # The greeting needs the server's word of who is live now.
             self._name.known_as = self._mail = self._reported = None
@@ -168,14 +172,9 @@ class Rules:
         if is_typed:
             self._deliveries.history.lift_cap()
         if ending := self._turn.ending_of(event):
-            if took_offer and ending is Phase.ANSWERED:
-                self._answered()
-            elif took_offer:
-                self._deliveries.lose_shown()
+            if took_offer:
+                self._judge_shown(ending)
             return
-        if (shown := self._deliveries.shown) and shown.telling.seqs and not took_offer:
-            # The turn that had this text was cut short, as by Esc.
-            self._deliveries.start_over()
         if is_typed:
             self._turn.user_is_back(event)
         self._run(event, now)
@@ -187,18 +186,21 @@ class Rules:
         self._run(event, now)
 
     def _end_turn(self, kind: Kind, its_id: str, error: str, now: float) -> None:
-        if kind is Kind.STOP:
-            self._answered()
-        elif kind is Kind.FAILED:
-            # The model ignored nothing, so this must not put off a reminder.
-            self._deliveries.start_over()
-        else:
-            self._deliveries.lose_shown()
+        self._judge_shown(ENDINGS[kind])
         self._turn.end(kind, its_id, now, error)
         self._overlaps.note_end_of_turn()
         if self._debts.due(self._turn, now):
             # It may have answered since the server's last word.
             self._mail = self._reported = None
+
+    def _judge_shown(self, ending: Phase) -> None:
+        if ending is Phase.ANSWERED:
+            self._answered()
+        elif ending is Phase.FAILED:
+            # The model ignored nothing, so this must not put off a reminder.
+            self._deliveries.start_over()
+        else:
+            self._deliveries.lose_shown()
 
     def _judge_offer(self, event: Event, now: float) -> bool:
         """Return whether the event proves that the client took the wake."""

@@ -84,6 +84,11 @@ class Turn:
         is_going_on = self.is_running and event.turn == self.id
         return self._endings.get(event.turn) if event.turn and not is_going_on else None
 
+    def gives_way_to(self, event: Event) -> bool:
+        """Whether the event is of a new turn. Any of its hooks may be the first to arrive."""
+        is_another = event.kind is Kind.PROMPT or event.turn not in ("", self.id)
+        return is_another and not self.ending_of(event)
+
     def run(self, its_id: str, now: float) -> None:
         self.phase, self.id, self.since = Phase.RUNNING, its_id, now
 
