@@ -377,6 +377,25 @@ def test_a_deletion_is_found_in_a_folder_that_is_never_still(pair, monkeypatch):
     assert ana.meets(bob.change(10))
 
 
+def test_a_file_that_a_later_look_has_no_time_for_keeps_its_lines(pair, monkeypatch):
+    ana, bob = pair
+    assert ana.change(10).meets(bob.change(10))
+    before = ana.report().files[0].lines
+    monkeypatch.setattr(BUDGET, [3600, -1])
+    while_described(monkeypatch, lambda: None, lambda: ana.change(10))
+    assert ana._scanner.scan([]).files[0].lines == before
+
+
+def test_a_rebase_in_the_midst_of_a_scan_gives_the_tree_none_of_the_trunks_lines(
+    main, pair, monkeypatch
+):
+    ana, bob = pair
+    main.change(10).commit()
+    assert not ana.change(30).meets(bob.change(10))
+    while_described(monkeypatch, lambda: ana.git("rebase", "--autostash", "main"), lambda: None)
+    assert not ana.meets(bob)
+
+
 def test_an_edit_in_the_midst_of_a_scan_calls_for_another(pair, monkeypatch):
     ana, _ = pair
     scanner = Scanner(ana.change(10).commit().root, ana.root, "machine")

@@ -35,6 +35,8 @@ class Describer:
         # The head's history, and the trunks' beyond it.
         self._past, self._beyond = _Past(self._history), _Past(self._history)
         self._described: dict[str, tuple[Subject | None, Lines | None]] = {}
+        # The same before the last call.
+        self._earlier = self._described
         # Whether the last call had time for every file.
         self.is_complete = True
 
@@ -56,7 +58,7 @@ class Describer:
         # git sees a move only once it is staged.
         moved_kinds = {_kind(path) for path, each in status.changes.items() if each.is_untracked}
 
-        earlier, self._described, self.is_complete = self._described, {}, True
+        self._earlier, self._described, self.is_complete = self._described, {}, True
         found: dict[str, Lines | None] = {}
         for path, change in changes.items():
             content = contents[path]
@@ -70,7 +72,7 @@ class Describer:
             if not content or (content == GONE and _kind(path) in moved_kinds):
                 found[path] = None
                 continue
-            last, lines = earlier.get(path, (None, None))
+            last, lines = self._earlier.get(path, (None, None))
             if subject != last and time.monotonic() < deadline:
                 last, lines = subject, self._lines(subject)
             # Until its turn comes, its last description stands, so that no overlap seems over.
@@ -81,9 +83,9 @@ class Describer:
         return found
 
     def forget(self, paths: Iterable[str]) -> None:
-        """These have changed while they were described."""
+        """These have changed while they were described, so the description before stands."""
         for path in paths:
-            self._described.pop(path, None)
+            self._described[path] = self._earlier.get(path, (None, None))
 
     def _has_landed(self, subject: Subject, lines: Lines) -> bool:
         """Whether a trunk has the same changes in other commits, as after a squash merge."""

@@ -74,14 +74,14 @@ class Scanner:
 
     def may_have_changed(self) -> bool:
         """Without running git. It sees commits, merges and edits of files that were reported."""
-        return any(Stamp.of(path) != stamp for path, stamp in self._stamps.items())
+        return self._have_changed(self._stamps)
 
     def scan(self, calls: Sequence[Made]) -> Tree | None:
         """`calls` are those since the last scan. None says that the last report should stand."""
-        self._stamps = {path: Stamp.of(path) for path in self._repository.watched}
-        if not (status := self._repository.status()):
+        if not (seen := self._look()):
             return None
-        files = self._authorship.judge(status, self._look(status), calls)
+        status, found = seen
+        files = self._authorship.judge(status, found, calls)
         commits = [commit[:ID_LENGTH] for commit in self._describer.commits[:REPORTED_COMMITS]]
         root, folder = _spelled(str(self.root)), _spelled(self._folder)
         branch, entries = status.branch and _spelled(status.branch), self._entries(status)
@@ -89,21 +89,31 @@ class Scanner:
         listed = (each for file in files for each in _listed(file, status.changes[file.path]))
         return tree._replace(files=_fitting(listed, MAX_REPORT_BYTES - len(json.dumps(tree))))
 
-    def _look(self, status: Status) -> dict[str, Found]:
-        """git and editors replace a file in steps. One that is caught so is looked at again."""
+    def _look(self) -> tuple[Status, dict[str, Found]] | None:
+        """git and editors work in steps. A tree that is caught between two is looked at again."""
+        status: Status | None = None
+        watched = self._repository.watched
         for seconds in DESCRIBE_SECONDS:
+            if not status or self._have_changed(watched):
+                self._stamps = {path: Stamp.of(path) for path in watched}
+                if not (status := self._repository.status()):
+                    return None
             stamps = self._latest(status.changes)
             # The first are kept, since `status` is no newer than those.
             self._stamps = {self.root / path: each for path, each in stamps.items()} | self._stamps
             contents = self._contents_of(status, stamps)
             described = self._describer.describe(status, contents, seconds)
-            if not (restless := self._restless(stamps)):
+            self._describer.forget(restless := self._restless(stamps))
+            if not (restless or self._have_changed(watched)):
                 break
-            self._describer.forget(restless)
-        return {
+        assert status
+        return status, {
             path: Found(status.changes[path], contents[path], stamps[path].changed_at, lines)
             for path, lines in described.items()
         }
+
+    def _have_changed(self, paths: Iterable[Path]) -> bool:
+        return any(Stamp.of(path) != self._stamps[path] for path in paths)
 
     def _restless(self, stamps: dict[str, Stamp]) -> list[str]:
         newest = max((stamp.changed_at for stamp in stamps.values()), default=0)
