@@ -66,6 +66,7 @@ def test_a_sound_day_has_no_violation(sound):
         (history([TOLD._replace(is_cleared=True, is_answered=False), TOLD]), ["off screen"]),
         (history([AT_CLEAR, AT_CLEAR._replace(at=12), TOLD]), ["off screen"]),
         (history([AT_CLEAR._replace(marks=NOTE)]), ["off screen"]),
+        (history([AT_CLEAR._replace(is_telling=False), TOLD]), ["off screen"]),
         (history([TOLD._replace(is_overlap=True)]), ["false alarm"]),
         (history(is_question=True), ["reminders"]),
         (history([TOLD, REMINDED, REMINDED], is_question=True), ["reminders"]),

@@ -73,7 +73,7 @@ def cancelled_wakes(history):
     """Copilot CLI may begin one in the instant of each /clear. It has no message's text."""
     first = {}
     for each in history.exchanges:
-        if each.is_cleared and each.client == "copilot" and not each.marks:
+        if each.is_cleared and each.client == "copilot" and each.is_telling and not each.marks:
             first.setdefault((each.session, each.clears), each)
     return set(first.values())
 
