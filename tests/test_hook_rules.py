@@ -77,7 +77,10 @@ def test_the_next_turn_may_overtake_that_hook_too(new_play, first, acknowledged,
 
 @pytest.mark.parametrize(
     "order",
-    ["wake prompt stop", "wake stop prompt", "prompt wake stop", "wake call prompt stop"],
+    [
+        *("wake prompt stop", "wake stop prompt", "prompt wake stop", "wake call prompt stop"),
+        *("wake read call stop", "prompt stop wake stop", "stop wake call"),
+    ],
 )
 def test_text_that_esc_cut_short_counts_in_no_other_turn_whichever_hook_is_first(new_play, order):
     play = new_play()
@@ -86,6 +89,7 @@ def test_text_that_esc_cut_short_counts_in_no_other_turn_whichever_hook_is_first
         "wake": (Kind.PROMPT, "cut", play.wake()),
         "prompt": (Kind.PROMPT, "next", "Get to work."),
         "call": (Kind.CALLED, "next", ""),
+        "read": (Kind.USED, "next", ""),
         "stop": (Kind.STOP, "next", ""),
     }
     for kind, turn, prompt in map(events.get, order.split()):
@@ -94,12 +98,16 @@ def test_text_that_esc_cut_short_counts_in_no_other_turn_whichever_hook_is_first
     assert play.wake(after=1)
 
 
-def test_a_late_prompt_leaves_the_next_turns_text_alone(new_play):
+@pytest.mark.parametrize(
+    ("late", "earlier"),
+    [(Kind.PROMPT, Kind.STOP), (Kind.USED, Kind.STOP), (Kind.SLEEP, Kind.START)],
+)
+def test_a_late_hook_leaves_the_next_turns_text_alone(new_play, late, earlier):
     play = new_play()
-    play.event(Kind.STOP, turn="fast")
+    play.event(earlier, turn="fast")
     play.send()
     play.prompt(play.wake())
-    play.event(Kind.PROMPT, turn="fast", prompt="Get to work.")
+    play.event(late, turn="fast", takes=Takes.NOTHING)
     play.event(Kind.STOP)
     assert play.acknowledged == {1}
 

@@ -80,14 +80,15 @@ class Turn:
         return SILENT_SECONDS if is_silent and self.is_running and not self.dialogs else 0
 
     def ending_of(self, event: Event) -> Phase | None:
-        """How its turn has ended, if it has. Whole turns may overtake a hook in the background."""
+        """If the event is late, how its turn has ended. Whole turns may overtake these kinds."""
+        may_be_late = event.turn and event.kind in (Kind.PROMPT, Kind.USED)
         is_going_on = self.is_running and event.turn == self.id
-        return self._endings.get(event.turn) if event.turn and not is_going_on else None
+        return self._endings.get(event.turn) if may_be_late and not is_going_on else None
 
     def gives_way_to(self, event: Event) -> bool:
         """Whether the event is of a new turn. Any of its hooks may be the first to arrive."""
         is_another = event.kind is Kind.PROMPT or event.turn not in ("", self.id)
-        return is_another and not self.ending_of(event)
+        return is_another and event.kind is not Kind.SLEEP and not self.ending_of(event)
 
     def run(self, its_id: str, now: float) -> None:
         self.phase, self.id, self.since = Phase.RUNNING, its_id, now
