@@ -13,6 +13,7 @@ from chatd.agents.edits import lines
 from chatd.agents.edits.follower import QUICK_SECONDS
 from chatd.agents.edits.scanner import DESCRIBE_SECONDS, MAX_REPORT_BYTES, Scanner
 from chatd.chat.overlaps import trees
+from chatd.chat.overlaps.rule import collide
 from chatd.common.edits import MAX_FILES
 from tests.support.repositories import CART, Tree, numbered
 
@@ -394,6 +395,22 @@ def test_a_rebase_in_the_midst_of_a_scan_gives_the_tree_none_of_the_trunks_lines
     assert not ana.change(30).meets(bob.change(10))
     while_described(monkeypatch, lambda: ana.git("rebase", "--autostash", "main"), lambda: None)
     assert not ana.meets(bob)
+
+
+def test_what_was_described_across_a_rebase_does_not_stand_until_its_turn(main, pair, monkeypatch):
+    ana, bob = pair
+    main.change(10).commit()
+    assert not ana.change(30).meets(bob.change(10))
+    theirs, latest = bob.report().files[0].lines, Scanner._latest
+
+    def after_a_rebase(*arguments):
+        monkeypatch.setattr(Scanner, "_latest", latest)
+        ana.git("rebase", "--autostash", "main")
+        return latest(*arguments)
+
+    monkeypatch.setattr(Scanner, "_latest", after_a_rebase)
+    monkeypatch.setattr(BUDGET, [3600, -1])
+    assert not collide(ana._scanner.scan([]).files[0].lines, theirs)
 
 
 def test_an_edit_in_the_midst_of_a_scan_calls_for_another(pair, monkeypatch):

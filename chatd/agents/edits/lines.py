@@ -48,7 +48,6 @@ class Describer:
         self, status: Status, contents: Mapping[str, str], seconds: float
     ) -> dict[str, Lines | None]:
         """By path, those of these files that have unmerged changes."""
-        deadline = time.monotonic() + seconds
         self._past = self._past.of(*filter(None, [status.head]))
         beyond = (*status.trunks, f"^{status.head}") if status.head and status.trunks else ()
         self._beyond = self._beyond.of(*beyond)
@@ -58,6 +57,7 @@ class Describer:
         # git sees a move only once it is staged.
         moved_kinds = {_kind(path) for path, each in status.changes.items() if each.is_untracked}
 
+        deadline = time.monotonic() + seconds
         self._earlier, self._described, self.is_complete = self._described, {}, True
         found: dict[str, Lines | None] = {}
         for path, change in changes.items():

@@ -103,8 +103,9 @@ class Scanner:
             self._stamps = {self.root / path: each for path, each in stamps.items()} | self._stamps
             contents = self._contents_of(status, stamps)
             described = self._describer.describe(status, contents, seconds)
-            self._describer.forget(restless := self._restless(stamps))
-            if not (restless or self._have_changed(watched)):
+            restless, has_moved = self._restless(stamps), self._have_changed(watched)
+            self._describer.forget(stamps if has_moved else restless)
+            if not (restless or has_moved):
                 break
         assert status
         return status, {
