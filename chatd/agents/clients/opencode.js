@@ -1,6 +1,6 @@
 // The part for OpenCode 1's server.
 import { isMainThread } from "node:worker_threads";
-import { askHook, call, isConnected, launcher, name, startSleeper } from "./plugin.js";
+import { askHook, call, isConnected, launcher, name, startSleeper, toast } from "./plugin.js";
 
 const tools = "TOOLS";
 
@@ -20,8 +20,7 @@ const server = async ({ client, directory }) => {
 
   const ask = async (job, fields) => {
     const reply = await askHook(job, { cwd: directory, ...fields });
-    if (reply.for_user)
-      client.tui.showToast({ body: { message: reply.for_user, variant: "warning" } });
+    if (reply.for_user) client.tui.showToast({ body: toast(reply.for_user) });
     return reply.for_model;
   };
 

@@ -1,7 +1,7 @@
 // The part for OpenCode 2's terminal. Its API does not show the chosen agent, and a wake must not
 // undo that choice.
 import { followScreen } from "./opencode_screen.js";
-import { askHook, isConnected } from "./plugin.js";
+import { askHook, isConnected, toast } from "./plugin.js";
 
 const CHOOSING = ["agent.cycle", "agent.cycle.reverse", "agent.list"];
 
@@ -48,7 +48,7 @@ const setup = async ({ client, data, keymap, location, renderer, ui }) => {
     if (item.type !== "user" || sessionID !== session()) return;
     hasChosen = false;
     const reply = await askHook("shown", { ...place(), session_id: sessionID, warns: true });
-    if (reply.for_user) ui.toast.show({ message: reply.for_user, variant: "warning" });
+    if (reply.for_user) ui.toast.show(toast(reply.for_user));
   });
 
   return followScreen({

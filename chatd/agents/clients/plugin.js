@@ -14,6 +14,8 @@ export const call = (tool_name, tool_input, result) => ({
   tool_input,
   ...(`${tool_name} ${tool_input?.command}`.includes("chatd") && { tool_response: result }),
 });
+// A warning comes only once, and OpenCode would otherwise show it for five seconds.
+export const toast = (message) => ({ message, variant: "warning", duration: 60_000 });
 // The status with which a sleeping hook asks for a wake.
 export const WAKE = 2;
 
