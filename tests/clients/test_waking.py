@@ -302,6 +302,7 @@ async def test_opencode_in_plan_mode_is_never_woken_as_build(connect, machine, a
     request.say()
     await agent.until_state("shop", "idle")
     await client.close()
+    await agent.until_state("shop", "ended")
 
     client = await machine.terminal(OpenCode)
     await agent.until_state("shop", "idle")
@@ -351,6 +352,7 @@ async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, a
     extension.kill()
     await agent.until_state("shop", "offline")
     await client.close()
+    await agent.until_state("shop", "ended")
 
     write(machine.home / ".copilot/settings.json", {})
     client = await machine.terminal(Copilot)
