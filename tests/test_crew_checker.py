@@ -75,6 +75,13 @@ def asked_of_two(history):
     return history
 
 
+def ended_early(other_at, **changes):
+    """The ask ends in second 5 of its 15, and posts writes to cart at that time."""
+    history = questions(ended=5, timeout_seconds=15, awaited={"till"}, **changes)
+    history.crew.letters.append(letter("o", 2, other_at, "posts", "cart"))
+    return history
+
+
 def answered_to_a_lost_name(*samples):
     """A rollback before the question has undone the name that the answer is addressed to."""
     history = questions(*samples, answer={})
@@ -111,6 +118,8 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions(answer={}, answered=30, ended=20, awaited=set()),
         questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
         asked_of_two(questions(answer={}, ended=20, awaited={"till"}, strikes=[LATE_OUTAGE])),
+        ended_early(other_at=4),
+        ended_early(other_at=6, strikes=[Strike("terminate_instance", 4, 8)]),
         overlaps(("cart", 1), ("till", 11)),
         overlaps(("cart", 1), ("till", 14), strikes=[Strike("kill_instance", 9, 15)]),
         overlaps(must=(), may=()),
@@ -147,6 +156,7 @@ def test_a_sound_history_passes(sound):
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
         (questions(answer={}, ended=5, awaited=set(), got_unhooked={"bot"}), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
+        (ended_early(other_at=6), "hasty"),
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),
         (overlaps(("cart", 1), ("till", 14)), "late"),

@@ -113,6 +113,7 @@ class Letter(Send):
     # The name that its sender had.
     sent_as: str = ""
     is_question: bool = False
+    timeout_seconds: float = 0
     is_for_everyone: bool = False
     # When an agent first had its text, which shows that it was stored by then.
     first_got: float = math.inf

@@ -24,6 +24,7 @@ def violations(history):
     yield from _strays(history)
     yield from unheard(history)
     yield from _questions(history)
+    yield from _hasty(history)
     yield from _overlaps(history)
 
 
@@ -163,6 +164,19 @@ def _ask(history, question, seq, role, answer):
         # A terminal that opens beside a watcher's run ends the ask with its own first turn.
         if not (is_put_off or role in question.got_unhooked):
             yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
+
+
+def _hasty(history):
+    """Only a fault, or another message for its sender, ends an ask that still awaits someone."""
+    letters = history.crew.letters
+    for ask in letters:
+        if not ask.awaited or ask.ended >= ask.began + ask.timeout_seconds:
+            continue
+        own = {reply.key for reply in ask.replies}
+        others = (each for each in letters if ask.sender in each.audience and each.key not in own)
+        is_cut_short = any(each.began < ask.ended and ask.began < each.ended for each in others)
+        if not (is_cut_short or history.has_struck(OUTAGES, ask.began, ask.ended)):
+            yield f"hasty: the ask {ask.key} ended early, still awaiting {sorted(ask.awaited)}"
 
 
 def _overlaps(history):

@@ -82,6 +82,7 @@ class Member:
         letter.parent = answers if "reply_to" in draft else None
         letter.to, letter.is_for_everyone = tuple(draft.get("to", ())), is_for_everyone
         letter.is_question = "timeout_seconds" in draft or "owner" in letter.to
+        letter.timeout_seconds = draft.get("timeout_seconds", 0)
         self._record.letters.append(letter)
         self._crew.letters[letter.key] = letter
         draft |= {"body": letter.key, "idempotency_key": letter.key}
