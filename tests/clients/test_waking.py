@@ -352,7 +352,7 @@ async def test_copilot_is_idle_only_while_its_extension_runs(connect, machine, a
     extension.kill()
     await agent.until_state("shop", "offline")
     await client.close()
-    await agent.until_state("shop", "ended")
+    await agent.until_closed("shop")
 
     write(machine.home / ".copilot/settings.json", {})
     client = await machine.terminal(Copilot)
