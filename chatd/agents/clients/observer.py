@@ -29,8 +29,8 @@ class Observer:
     def note_wake(self, text: str) -> None:
         pass
 
-    def taken_wake(self) -> str | None:
-        """The text of a wake that the client has taken with no hook to show it."""
+    def taken_wake(self) -> Event | None:
+        """The prompt of a wake that the client has taken with no hook to show it."""
         return None
 
     def unreported(self) -> Kind | None:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import socket
 import time
+from datetime import datetime
 from pathlib import Path
 
 from chatd.agents.clients import transcripts
@@ -19,20 +21,31 @@ MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 INBOX_SECONDS = 5
 # Its word that it is idle may take about this long to arrive.
 OVERTAKEN_SECONDS = 3.0
+TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 
 class Wakes(Observer):
-    """No hook shows that it has taken a wake. Only its transcript does."""
+    """No hook shows that it has taken a wake. Only its transcript does.
+
+    That is written in the background, and the woken turn may end first. So until the wake is found,
+    the hooks get an id for their turn, by which the rules know a late prompt.
+    """
 
     # The last one until it is found, how long the transcript was before it, and when it was sent.
     _text, _offset, _sent_at = "", 0, 0.0
+    # When a turn last ended while one was yet to be found.
+    _ended_at = 0.0
 
     @property
     def sees_wakes(self) -> bool:
         return bool(self.transcript)
 
     def interpret(self, event: Event) -> Event | None:
-        """Its word that it is idle may be from before the last wake."""
+        if self._text and event.kind in (Kind.CALLED, Kind.STOP, Kind.FAILED):
+            if event.kind is not Kind.CALLED:
+                self._ended_at = time.time()
+            return event._replace(turn=str(self._sent_at))
+        # Its word that it is idle may be from before the last wake.
         is_stale = event.kind is Kind.CANCELLED and time.time() < self._sent_at + OVERTAKEN_SECONDS
         return None if is_stale else event
 
@@ -40,13 +53,16 @@ class Wakes(Observer):
         self._text, self._sent_at = text, time.time()
         self._offset = transcripts.size(self.transcript)
 
-    def taken_wake(self) -> str | None:
+    def taken_wake(self) -> Event | None:
         """It goes by chatd's own first line, since the client may escape an agent's words."""
         line = json.dumps(self._text.partition("\n")[0], ensure_ascii=False)[1:-1]
-        if not line or line.encode() not in transcripts.read_from(self.transcript, self._offset):
+        records = transcripts.read_from(self.transcript, self._offset) if line else b""
+        if not (record := next((r for r in records.splitlines() if line.encode() in r), None)):
             return None
-        text, self._text = self._text, ""
-        return text
+        stamp = TIMESTAMP.search(record)
+        is_over = stamp and datetime.fromisoformat(stamp[1].decode()).timestamp() < self._ended_at
+        text, self._text, turn = self._text, "", str(self._sent_at) if is_over else ""
+        return Event(Kind.PROMPT, "", turn=turn, prompt=text, takes=Takes.NOTHING)
 
 
 class Qwen(Client):

@@ -148,7 +148,7 @@ class Session:
     def catch_up(self) -> None:
         """Take in what has happened without a hook that reached the keeper."""
         if taken := self.observer.taken_wake():
-            self.handle(Event(Kind.PROMPT, "", prompt=taken, takes=Takes.NOTHING))
+            self.handle(taken)
         for raw, left_at in self._shortcuts.take_events():
             if (used := self._client.tool_use(raw)).session != self.conversation:
                 continue
