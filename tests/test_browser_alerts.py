@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, press, see, sign_in, stay_in_use, visit
+from tests.support.browser import chromium, go_offline, press, see, sign_in, stay_in_use, visit
 from tests.support.notifications import until_notified
 from tests.support.processes import eventually
 from tests.support.push import Device
@@ -64,7 +64,7 @@ async def test_an_answered_message_stops_counting_everywhere_and_its_notificatio
 
 
 async def test_messages_that_arrive_together_are_each_announced(elsewhere, agent):
-    await elsewhere.context.set_offline(True)
+    await go_offline(elsewhere)
     await agent.send("a secret", "api", to=["owner"])
     await agent.send("a secret", "web", to=["owner"])
     await elsewhere.context.set_offline(False)
