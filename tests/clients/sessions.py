@@ -56,7 +56,11 @@ class Headless(Session):
         return await self.process.communicate()
 
     async def ends(self):
-        output = await asyncio.wait_for(self.process.communicate(), PATIENCE_SECONDS)
+        try:
+            output = await asyncio.wait_for(self.process.communicate(), PATIENCE_SECONDS)
+        except TimeoutError:
+            waiting = None if self.model.requests.empty() else (await self.request()).text
+            raise AssertionError(f"it has not ended. Its next request: {waiting}") from None
         assert self.process.returncode == 0, output
         return output[0].decode()
 

@@ -121,7 +121,9 @@ async def test_a_headless_run_uses_the_chat_hears_and_ends(program, connect, mac
     run = await machine.headless(program)
     request = await run.request()
     assert greeting("shop") in request.whole_text
-    request = await run.chat(request, "send_message", session_name="shop", body="Anyone?")
+    # One for everyone would wake that terminal, whose requests come to the same model.
+    question = {"session_name": "shop", "to": ["owner"], "body": "Anyone?"}
+    request = await run.chat(request, "send_message", **question)
     await agent.send("Yes.", reply_to=1)
     await machine.hook_has_heard()
     request = await run.work(request)
