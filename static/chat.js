@@ -2,7 +2,7 @@
 
 import { refreshReach } from "./composer.js";
 import { showAlerts } from "./inbox.js";
-import { checkProgress, connect, reconnect } from "./live.js";
+import { checkProgress, connect, RETRY_MS, reconnect } from "./live.js";
 import { showAwaited } from "./marks.js";
 import { noticeNewDay } from "./page.js";
 import "./paging.js";
@@ -39,14 +39,21 @@ async function refresh() {
   if (news.panel) refreshReach();
 }
 
-new Worker("/static/ticker.js").addEventListener("message", () => {
-  noticeNewDay();
-  ticks += 1;
-  if (!document.hidden || ticks % TICKS_WHEN_HIDDEN === 0) refresh();
-});
+function startTicking() {
+  const ticker = new Worker("/static/ticker.js");
+  ticker.addEventListener("message", () => {
+    noticeNewDay();
+    ticks += 1;
+    if (!document.hidden || ticks % TICKS_WHEN_HIDDEN === 0) refresh();
+  });
+  // Its script loads after the page, and the network may have gone by then.
+  ticker.addEventListener("error", () => setTimeout(startTicking, RETRY_MS));
+}
+
 document.addEventListener("visibilitychange", refresh);
 document.addEventListener("changed", refresh);
 
+startTicking();
 openAtPlace();
 connect();
 refresh();

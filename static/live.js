@@ -15,7 +15,7 @@ import { countReplies } from "./marks.js";
 import { goTo, parse } from "./page.js";
 import { ask } from "./requests.js";
 
-const RETRY_MS = 1000;
+export const RETRY_MS = 1000;
 // A stream sends an event as it opens, and one for each message. This is ample time for either.
 const SILENCE_MS = 5000;
 

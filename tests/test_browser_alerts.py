@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, go_offline, press, see, sign_in, stay_in_use, visit
+from tests.support.browser import chromium, press, see, sign_in, stay_in_use, visit
 from tests.support.notifications import until_notified
 from tests.support.processes import eventually
 from tests.support.push import Device
@@ -64,7 +64,7 @@ async def test_an_answered_message_stops_counting_everywhere_and_its_notificatio
 
 
 async def test_messages_that_arrive_together_are_each_announced(elsewhere, agent):
-    await go_offline(elsewhere)
+    await elsewhere.context.set_offline(True)
     await agent.send("a secret", "api", to=["owner"])
     await agent.send("a secret", "web", to=["owner"])
     await elsewhere.context.set_offline(False)
@@ -74,6 +74,24 @@ async def test_messages_that_arrive_together_are_each_announced(elsewhere, agent
     await worker.evaluate("open('/?at=2').catch(() => {})")
     await expect(elsewhere.locator("#m2.pointed")).to_be_in_viewport()
     await until_notified(elsewhere)
+
+
+async def test_a_tab_whose_network_failed_as_it_loaded_still_gets_news(
+    page, server, account, agent
+):
+    await stay_in_use(page)
+    refused = []
+
+    async def refuse(route):
+        await route.abort()
+        refused.append(route)
+
+    await page.context.route("**/ticker.js", refuse, times=1)
+    async with page.expect_response("**/panel*"):
+        await sign_in(page, f"{server.url}/?topic=elsewhere", account.name)
+    await eventually(lambda: refused)
+    await agent.send(to=["owner"])
+    await expect(page).to_have_title("(1) Chat · chatd")
 
 
 async def test_a_message_is_announced_however_many_are_unseen(page, server, account, agent):

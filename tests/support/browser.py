@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from playwright.async_api import async_playwright, expect
 
 from tests.support.owners import PASSWORD, own_address
-from tests.support.processes import eventually, program
+from tests.support.processes import program
 
 QUIET = [
     "--disable-background-networking",
@@ -62,13 +62,6 @@ async def press(page, name):
 
 async def see(page, text):
     await expect(page.get_by_text(text).first).to_be_visible()
-
-
-async def go_offline(page):
-    """The chat's ticker is a worker, whose script may still be loading after the page has."""
-    await eventually(lambda: page.workers)
-    await page.workers[0].evaluate("1")
-    await page.context.set_offline(True)
 
 
 async def enter_password(page, name):
