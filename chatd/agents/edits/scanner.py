@@ -92,9 +92,9 @@ class Scanner:
     def _look(self) -> tuple[Status, dict[str, Found]] | None:
         """git and editors work in steps. A tree that is caught between two is looked at again."""
         status: Status | None = None
-        watched = self._repository.watched
+        watched, has_moved = self._repository.watched, False
         for seconds in DESCRIBE_SECONDS:
-            if not status or self._have_changed(watched):
+            if not status or has_moved:
                 self._stamps = {path: Stamp.of(path) for path in watched}
                 if not (status := self._repository.status()):
                     return None
