@@ -39,3 +39,16 @@ def test_a_wake_counts_in_the_turn_that_took_it(new_play, tmp_path, order, state
             play.signal(taken)
             play.hear()
     assert (play.state, play.acknowledged) == (state, acknowledged)
+
+
+@pytest.mark.parametrize("more", [{}, {"timestamp": "today"}, {"timestamp": 7}])
+def test_a_wake_is_seen_once_its_record_is_whole_whatever_time_that_gives(tmp_path, more):
+    wakes, transcript = Wakes(0), tmp_path / "transcript"
+    wakes.transcript = str(transcript)
+    wakes.note_wake(text := "chatd: a message.\nIts text.")
+    record = json.dumps({"message": text} | more, separators=(",", ":"))
+    transcript.write_text(record[:-1])
+    assert not wakes.taken_wake()
+    transcript.write_text(f"{record}\n")
+    assert wakes.taken_wake().prompt == text
+    assert not wakes.taken_wake()

@@ -70,7 +70,7 @@ class Event(NamedTuple):
     # The client's id for the conversation.
     session: str
     folder: str = ""
-    # The client's id for the turn, where its hooks may arrive out of order.
+    # An id for the turn, where hooks may arrive out of order: the client's, or its observer's.
     turn: str = ""
     # For FAILED, this holds the client's kind of error. A keeper of 0.3.0 takes no new field.
     prompt: str = ""

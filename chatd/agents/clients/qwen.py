@@ -2,9 +2,9 @@
 
 import json
 import os
-import re
 import socket
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
 from chatd.agents.events import Event, Kind, Takes, Waker
-from chatd.agents.install.settings import Json, Setting, managed_folder
+from chatd.agents.install.settings import Json, Setting, follow, managed_folder
 from chatd.agents.paths import settings_folder
 
 MANAGED = managed_folder("qwen-code", "QwenCode")
@@ -21,7 +21,6 @@ MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 INBOX_SECONDS = 5
 # Its word that it is idle may take about this long to arrive.
 OVERTAKEN_SECONDS = 3.0
-TIMESTAMP = re.compile(rb'"timestamp":"([^"]+)"')
 
 
 class Wakes(Observer):
@@ -55,14 +54,18 @@ class Wakes(Observer):
 
     def taken_wake(self) -> Event | None:
         """It goes by chatd's own first line, since the client may escape an agent's words."""
-        line = json.dumps(self._text.partition("\n")[0], ensure_ascii=False)[1:-1]
-        records = transcripts.read_from(self.transcript, self._offset) if line else b""
-        if not (record := next((r for r in records.splitlines() if line.encode() in r), None)):
+        lead = self._text.partition("\n")[0]
+        if not (record := lead and transcripts.line_with(lead, self.transcript, self._offset)):
             return None
-        stamp = TIMESTAMP.search(record)
-        is_over = stamp and datetime.fromisoformat(stamp[1].decode()).timestamp() < self._ended_at
-        text, self._text, turn = self._text, "", str(self._sent_at) if is_over else ""
+        turn = str(self._sent_at) if self._has_ended_since(record) else ""
+        text, self._text = self._text, ""
         return Event(Kind.PROMPT, "", turn=turn, prompt=text, takes=Takes.NOTHING)
+
+    def _has_ended_since(self, record: object) -> bool:
+        with suppress(TypeError, ValueError):
+            taken_at = datetime.fromisoformat(follow(record, ["timestamp"]))
+            return taken_at.timestamp() < self._ended_at
+        return False
 
 
 class Qwen(Client):

@@ -15,13 +15,24 @@ def size(path: str) -> int:
 
 
 def last_line(path: str) -> object:
+    tail = _read_from(path, max(0, size(path) - TAIL_BYTES))
+    return _parsed(tail.rstrip().rpartition(b"\n")[2])
+
+
+def line_with(text: str, path: str, offset: int) -> object:
+    """The first after `offset` that has this text in one of its strings, once that is whole."""
+    spelled = json.dumps(text, ensure_ascii=False)[1:-1].encode()
+    lines = _read_from(path, offset).splitlines()
+    return next((_parsed(line) for line in lines if spelled in line), None)
+
+
+def _parsed(line: bytes) -> object:
     with suppress(ValueError, RecursionError):
-        tail = read_from(path, max(0, size(path) - TAIL_BYTES))
-        return json.loads(tail.rstrip().rpartition(b"\n")[2])
+        return json.loads(line)
     return None
 
 
-def read_from(path: str, offset: int) -> bytes:
+def _read_from(path: str, offset: int) -> bytes:
     with suppress(OSError), Path(path).open("rb") as file:
         file.seek(offset)
         return file.read()
