@@ -2,43 +2,67 @@
 
 import json
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
+from chatd.agents.clients import qwen
 from chatd.agents.clients.qwen import Wakes
 from chatd.agents.events import Event, Kind
-from tests.support.play import WITH_TEXT
+from tests.support.play import WITH_TEXT, messages_in
 
 
 @pytest.mark.parametrize(
-    ("order", "state", "acknowledged"),
+    ("order", "state", "acknowledged", "told"),
     [
-        ("taken written stop", "idle", {1}),
-        ("taken stop written", "idle", {1}),
-        ("taken called stop written", "idle", {1}),
-        ("taken called written stop", "idle", {1}),
-        ("taken failed written", "blocked error", set()),
+        ("send taken written stop", "idle", {1}, [1]),
+        ("send taken stop written", "idle", {1}, [1]),
+        ("send taken failed written", "blocked error", set(), [1]),
+        # For all that the call's hook knows, the wake waits behind a turn that may be long.
+        ("send taken called stop written", "idle", {1}, [1, 1]),
+        ("send taken called written stop", "idle", {1}, [1, 1]),
         # That end was another turn's, behind which the wake had waited.
-        ("stop taken written", "working", set()),
-        ("stop taken stop written", "idle", {1}),
+        ("send stop taken written", "working", set(), [1]),
+        ("send stop taken stop written", "idle", {1}, [1]),
+        # Another turn's answer proves nothing.
+        ("send taken failed prompt stop written", "idle", set(), [1]),
+        # A second wake, which waits behind a quiet turn, does not cut that short.
+        ("send taken written send minute minute stop", "idle", {1}, [1]),
+        # One word that it is idle follows each answer, at any time. Any other is for Esc.
+        ("send prompt minute stop taken written cancelled", "working", set(), [1]),
+        ("send prompt stop minute taken written cancelled stop", "idle", {1}, [1]),
+        ("send taken written cancelled", "idle", set(), [1]),
+        ("stop cancelled send taken written cancelled", "idle", set(), [1]),
+        # Another hook has kept the turn going.
+        ("prompt stop called cancelled", "idle", set(), []),
     ],
 )
-def test_a_wake_counts_in_the_turn_that_took_it(new_play, tmp_path, order, state, acknowledged):
-    play, wakes, transcript = new_play(WITH_TEXT), Wakes(0), tmp_path / "transcript"
+def test_a_wake_counts_in_the_turn_that_took_it(
+    new_play, monkeypatch, tmp_path, order, state, acknowledged, told
+):
+    play, transcript = new_play(WITH_TEXT), tmp_path / "transcript"
+    monkeypatch.setattr(qwen, "time", SimpleNamespace(time=lambda: play.now))
+    wakes, queue, texts = Wakes(0), [], []
     wakes.transcript = str(transcript)
-    play.send()
-    wakes.note_wake(text := play.wake())
     for step in order.split():
-        if step == "taken":
-            record = {"timestamp": datetime.now(UTC).isoformat(), "message": text}
+        if step == "send":
+            play.send()
+        elif step == "taken":
+            texts.append(text := queue.pop(0))
+            record = {"timestamp": datetime.fromtimestamp(play.now, UTC).isoformat(), "text": text}
         elif step == "written":
-            transcript.write_text(f"{json.dumps(record, separators=(',', ':'))}\n")
-        elif event := wakes.interpret(Event(Kind(step), "id")):
-            play.event(event.kind, turn=event.turn, is_printed=False)
+            transcript.write_text(f"{json.dumps(record)}\n")
+        elif step != "minute" and (event := wakes.interpret(Event(Kind(step), "id"))):
+            takes = qwen.CLIENT.takes(event.kind)
+            texts.append(play.event(event.kind, turn=event.turn, takes=takes))
         if taken := wakes.taken_wake():
             play.signal(taken)
             play.hear()
+        if wake := play.wake(after=60 if step == "minute" else 0.1):
+            queue.append(wake)
+            wakes.note_wake(wake)
     assert (play.state, play.acknowledged) == (state, acknowledged)
+    assert [message["seq"] for text in texts for message in messages_in(text)] == told
 
 
 @pytest.mark.parametrize("more", [{}, {"timestamp": "today"}, {"timestamp": 7}])

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import time
+from collections import deque
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,53 +20,60 @@ MANAGED = managed_folder("qwen-code", "QwenCode")
 MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 # Its inbox reads at once, unless the client is frozen.
 INBOX_SECONDS = 5
-# Its word that it is idle may take about this long to arrive.
-OVERTAKEN_SECONDS = 3.0
+# No more turns than this pass before a wake's record is written.
+REMEMBERED_TURNS = 20
 
 
 class Wakes(Observer):
     """No hook shows that it has taken a wake. Only its transcript does.
 
-    That is written in the background, and the woken turn may end first. So until the wake is found,
-    the hooks get an id for their turn, by which the rules know a late prompt.
+    That is written in the background, and the woken turn may end first. So each turn gets an id, by
+    which the rules know a late prompt. A wake is of the turn in which the time of its record falls.
     """
 
-    # The last one until it is found, how long the transcript was before it, and when it was sent.
-    _text, _offset, _sent_at = "", 0, 0.0
-    # When a turn last ended while one was yet to be found.
-    _ended_at = 0.0
+    def __init__(self, pid: int) -> None:
+        super().__init__(pid)
+        # The last one until it is found, and how long the transcript was before it.
+        self._text, self._offset = "", 0
+        # When the latest turns began, which serves as their ids.
+        self._turns = deque([0.0], REMEMBERED_TURNS)
+        # It says that it is idle after each answer, by a hook that the next turn may overtake.
+        self._has_answered = False
 
     @property
     def sees_wakes(self) -> bool:
         return bool(self.transcript)
 
     def interpret(self, event: Event) -> Event | None:
-        if self._text and event.kind in (Kind.CALLED, Kind.STOP, Kind.FAILED):
-            if event.kind is not Kind.CALLED:
-                self._ended_at = time.time()
-            return event._replace(turn=str(self._sent_at))
-        # Its word that it is idle may be from before the last wake.
-        is_stale = event.kind is Kind.CANCELLED and time.time() < self._sent_at + OVERTAKEN_SECONDS
-        return None if is_stale else event
+        if event.kind is Kind.CANCELLED and self._has_answered:
+            self._has_answered = False
+            return None
+        if event.kind in (Kind.CALLED, Kind.STOP):
+            self._has_answered = event.kind is Kind.STOP
+        if event.kind is Kind.PROMPT:
+            self._turns.append(time.time())
+        if event.kind in (Kind.PROMPT, Kind.CALLED, Kind.STOP, Kind.FAILED):
+            event = event._replace(turn=str(self._turns[-1]))
+        if event.kind in (Kind.STOP, Kind.FAILED):
+            self._turns.append(time.time())
+        return event
 
     def note_wake(self, text: str) -> None:
-        self._text, self._sent_at = text, time.time()
-        self._offset = transcripts.size(self.transcript)
+        self._text, self._offset = text, transcripts.size(self.transcript)
 
     def taken_wake(self) -> Event | None:
         """It goes by chatd's own first line, since the client may escape an agent's words."""
         lead = self._text.partition("\n")[0]
         if not (record := lead and transcripts.line_with(lead, self.transcript, self._offset)):
             return None
-        turn = str(self._sent_at) if self._has_ended_since(record) else ""
         text, self._text = self._text, ""
-        return Event(Kind.PROMPT, "", turn=turn, prompt=text, takes=Takes.NOTHING)
+        return Event(Kind.PROMPT, "", turn=self._turn_of(record), prompt=text, takes=Takes.NOTHING)
 
-    def _has_ended_since(self, record: object) -> bool:
+    def _turn_of(self, record: object) -> str:
         with suppress(TypeError, ValueError):
-            taken_at = datetime.fromisoformat(follow(record, ["timestamp"]))
-            return taken_at.timestamp() < self._ended_at
-        return False
+            taken_at = datetime.fromisoformat(follow(record, ["timestamp"])).timestamp()
+            return str(max(began for began in self._turns if began <= taken_at))
+        return str(self._turns[-1])
 
 
 class Qwen(Client):

@@ -20,7 +20,7 @@ def last_line(path: str) -> object:
 
 
 def line_with(text: str, path: str, offset: int) -> object:
-    """The first after `offset` that has this text in one of its strings, once that is whole."""
+    """The first line after `offset` with this text in a string, parsed. None until it is whole."""
     spelled = json.dumps(text, ensure_ascii=False)[1:-1].encode()
     lines = _read_from(path, offset).splitlines()
     return next((_parsed(line) for line in lines if spelled in line), None)
