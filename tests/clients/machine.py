@@ -70,6 +70,10 @@ class Machine:
         """chatd's keepers and sleepers."""
         return hooks_of(self, *kinds)
 
+    def notes(self):
+        """A keeper leaves one while it has something for the next hook."""
+        return list(self.home.glob(".local/state/chatd/sessions/*/*.note"))
+
     @asynccontextmanager
     async def switching(self):
         """Then wait until a keeper follows another conversation."""
@@ -88,7 +92,7 @@ class Machine:
         def is_ready():
             if program is Claude:
                 return not self.hooks(SLEEPER)
-            return list(self.home.glob(".local/state/chatd/sessions/*/*.note"))
+            return self.notes()
 
         await eventually(is_ready)
         # The client needs a moment to notice that its sleeper has ended.

@@ -7,6 +7,7 @@ import pytest
 from chatd.agents.clients.client import NAMES
 from tests.clients.machine import CHATD
 from tests.clients.programs import PROGRAMS, Claude, Codex, OpenCode2, each
+from tests.support.processes import eventually
 
 ONE_OF_EACH = [program for program in PROGRAMS if program is not OpenCode2]
 
@@ -82,7 +83,16 @@ async def test_a_sign_in_that_has_ended_is_told_to_the_user(program, connect, ma
     await connect(program)
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
     client = await machine.terminal(program)
-    request = await client.prompt()
+    warning = "messages do not reach this session"
+
+    async def keeper_knows():
+        return machine.notes() or warning in await client.screen()
+
+    # On a busy machine, it may find out only after the first turn's hooks have stopped waiting.
+    (await client.prompt()).say("The first answer.")
+    await client.shows("The first answer.")
+    await eventually(keeper_knows)
+    request = await client.prompt("Go on.")
     request.say()
-    await client.shows("messages do not reach this session")
-    assert "messages do not reach" not in request.whole_text
+    await client.shows(warning)
+    assert warning not in request.whole_text
