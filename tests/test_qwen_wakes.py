@@ -28,13 +28,18 @@ from tests.support.play import WITH_TEXT, messages_in
         ("send taken failed prompt stop written", "idle", set(), [1]),
         # A second wake, which waits behind a quiet turn, does not cut that short.
         ("send taken written send minute minute stop", "idle", {1}, [1]),
-        # One word that it is idle follows each answer, at any time. Any other is for Esc.
+        # It takes a wake once more after Esc. That is not the next wake, which has more.
+        ("send taken written send cancelled again written stop", "idle", set(), [1, 1]),
+        ("send taken written cancelled again written dialog cancelled", "idle", set(), [1, 1]),
+        # The clock has been set back.
+        ("prompt send stop earlier taken written failed", "blocked error", set(), [1]),
+        # One idle_prompt follows an answer at once. Any other is for Esc.
         ("send prompt minute stop taken written cancelled", "working", set(), [1]),
-        ("send prompt stop minute taken written cancelled stop", "idle", {1}, [1]),
         ("send taken written cancelled", "idle", set(), [1]),
         ("stop cancelled send taken written cancelled", "idle", set(), [1]),
         # Another hook has kept the turn going.
-        ("prompt stop called cancelled", "idle", set(), []),
+        ("prompt stop dialog cancelled", "idle", set(), []),
+        ("prompt stop prompt minute cancelled", "idle", set(), []),
     ],
 )
 def test_a_wake_counts_in_the_turn_that_took_it(
@@ -42,16 +47,21 @@ def test_a_wake_counts_in_the_turn_that_took_it(
 ):
     play, transcript = new_play(WITH_TEXT), tmp_path / "transcript"
     monkeypatch.setattr(qwen, "time", SimpleNamespace(time=lambda: play.now))
-    wakes, queue, texts = Wakes(0), [], []
+    wakes, queue, texts, record, lag = Wakes(0), [], [], {}, 0
     wakes.transcript = str(transcript)
     for step in order.split():
         if step == "send":
             play.send()
-        elif step == "taken":
-            texts.append(text := queue.pop(0))
-            record = {"timestamp": datetime.fromtimestamp(play.now, UTC).isoformat(), "text": text}
+        elif step == "earlier":
+            lag = 0.25
+        elif step in ("taken", "again"):
+            text = queue.pop(0) if step == "taken" else record["text"]
+            texts.append(text)
+            stamp = datetime.fromtimestamp(play.now - lag, UTC).isoformat()
+            record = {"timestamp": stamp, "text": text}
         elif step == "written":
-            transcript.write_text(f"{json.dumps(record)}\n")
+            with transcript.open("a") as file:
+                print(json.dumps(record), file=file)
         elif step != "minute" and (event := wakes.interpret(Event(Kind(step), "id"))):
             takes = qwen.CLIENT.takes(event.kind)
             texts.append(play.event(event.kind, turn=event.turn, takes=takes))

@@ -101,6 +101,8 @@ async def test_a_session_gets_its_name_uses_the_tools_and_hears_while_it_works(
         elif program is Qwen:
             assert [message["body"] for message in request.page()] == [hostile.BODY]
             assert "not from your user" in request.text.rpartition("</cross_session_message>")[2]
+            # Its transcript has that text unchanged, or chatd would not see that it was taken.
+            await agent.until_state("shop", "working")
         else:
             assert NOTICE in request.text
             assert hostile.MARK not in request.text

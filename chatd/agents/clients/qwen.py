@@ -20,6 +20,8 @@ MANAGED = managed_folder("qwen-code", "QwenCode")
 MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 # Its inbox reads at once, unless the client is frozen.
 INBOX_SECONDS = 5
+# The idle_prompt hook that follows an answer may take about this long to arrive.
+OVERTAKEN_SECONDS = 5.0
 # No more turns than this pass before a wake's record is written.
 REMEMBERED_TURNS = 20
 
@@ -28,45 +30,46 @@ class Wakes(Observer):
     """No hook shows that it has taken a wake. Only its transcript does.
 
     That is written in the background, and the woken turn may end first. So each turn gets an id, by
-    which the rules know a late prompt. A wake is of the turn in which the time of its record falls.
+    which the rules know a late prompt. A wake belongs to the turn that ran at its record's time.
     """
 
     def __init__(self, pid: int) -> None:
         super().__init__(pid)
-        # The last one until it is found, and how long the transcript was before it.
+        # The last wake until it is found, and how long the transcript was before it.
         self._text, self._offset = "", 0
         # When the latest turns began, which serves as their ids.
         self._turns = deque([0.0], REMEMBERED_TURNS)
-        # It says that it is idle after each answer, by a hook that the next turn may overtake.
-        self._has_answered = False
+        # Until when an idle_prompt is that of the last answer, which the next turn has overtaken.
+        self._idle_due_until = 0.0
 
     @property
     def sees_wakes(self) -> bool:
         return bool(self.transcript)
 
     def interpret(self, event: Event) -> Event | None:
-        if event.kind is Kind.CANCELLED and self._has_answered:
-            self._has_answered = False
-            return None
-        if event.kind in (Kind.CALLED, Kind.STOP):
-            self._has_answered = event.kind is Kind.STOP
+        now = time.time()
+        is_stale = event.kind is Kind.CANCELLED and now < self._idle_due_until
         if event.kind is Kind.PROMPT:
-            self._turns.append(time.time())
+            self._turns.append(now)
+        else:
+            self._idle_due_until = now + OVERTAKEN_SECONDS if event.kind is Kind.STOP else 0.0
         if event.kind in (Kind.PROMPT, Kind.CALLED, Kind.STOP, Kind.FAILED):
             event = event._replace(turn=str(self._turns[-1]))
         if event.kind in (Kind.STOP, Kind.FAILED):
-            self._turns.append(time.time())
-        return event
+            self._turns.append(now)
+        return None if is_stale else event
 
     def note_wake(self, text: str) -> None:
         self._text, self._offset = text, transcripts.size(self.transcript)
+        # Whatever the clock says, no earlier turn can take it.
+        self._turns = deque([self._turns[-1]], REMEMBERED_TURNS)
 
     def taken_wake(self) -> Event | None:
-        """It goes by chatd's own first line, since the client may escape an agent's words."""
-        lead = self._text.partition("\n")[0]
-        if not (record := lead and transcripts.line_with(lead, self.transcript, self._offset)):
+        """Only the whole text tells it from an earlier one, which is taken again after Esc."""
+        text = self._text
+        if not (record := text and transcripts.line_with(text, self.transcript, self._offset)):
             return None
-        text, self._text = self._text, ""
+        self._text = ""
         return Event(Kind.PROMPT, "", turn=self._turn_of(record), prompt=text, takes=Takes.NOTHING)
 
     def _turn_of(self, record: object) -> str:

@@ -159,7 +159,8 @@ class Rules:
             case Kind.ASIDE:
                 self._turn.call_has_ended(now)
             case Kind.CANCELLED if not self._turn.is_running:
-                pass
+                # A turn that no hook has announced may have opened it.
+                self._turn.dialogs.pop("", None)
             case kind if kind in ENDINGS:
                 self._end_turn(kind, event.turn, event.prompt if kind is Kind.FAILED else "", now)
         if event.kind is Kind.USED and event.tool == "send_message" and event.got:
