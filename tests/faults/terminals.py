@@ -123,9 +123,9 @@ class Terminal:
                 page = await self._use("read_messages", for_me=True)
                 self._must_read |= page["has_more"]
                 await self._answer(page["messages"])
-            self._hear((await self._client.stop()).get("reason"))
-            if not self._must_read:
+            if not (reason := (await self._client.stop()).get("reason")):
                 break
+            self._hear(reason)
         self.true = {"idle"}
 
     async def _introduce(self):
