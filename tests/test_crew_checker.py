@@ -34,10 +34,10 @@ def inboxes(*samples, got=5, role="till", **changes):
     return history
 
 
-def strayed_after(rollback, renamed, is_for_everyone=True):
-    """It reaches posts, and is sent under a name that cart took at that time."""
+def strayed_after(rollback, renamed, is_for_everyone=True, name="cart.1"):
+    """It is sent as cart.1, and reaches posts. `name` was taken at that time."""
     history = inboxes((2, [1]), role="posts", rollbacks=[rollback])
-    history.crew.renames["cart.1"] = Rename(renamed, renamed + 0.1)
+    history.crew.renames[name] = Rename(renamed, renamed + 0.1)
     [sent] = history.crew.letters
     sent.sent_as, sent.is_for_everyone = "cart.1", is_for_everyone
     return history
@@ -106,6 +106,7 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         inboxes((2, []), got=None, rollbacks=[Rollback(0, 1.5)]),
         sent_after_a_rollback(Rename(6, 7, replaced=8)),
         strayed_after(Rollback(-4, -2), renamed=-3),
+        strayed_after(Rollback(-4, -2), renamed=-3, name="posts.1"),
         answered_to_a_lost_name((13, ["till"])),
         questions((3, ["till"]), (13, []), answer={}),
         questions((3, ["till"]), (13, ["till"]), answer={"is_for_everyone": True}),
@@ -137,6 +138,7 @@ def test_a_sound_history_passes(sound):
         (inboxes((2, [1]), role="posts"), "strayed"),
         (strayed_after(Rollback(-4, -2), renamed=-3, is_for_everyone=False), "strayed"),
         (strayed_after(Rollback(-4, -2), renamed=-9), "strayed"),
+        (strayed_after(Rollback(-4, -2), renamed=-3, name="till.1"), "strayed"),
         (strayed_after(Rollback(-4, 6, struck=5), renamed=-3), "strayed"),
         (strayed_after(Rollback(-30, -20), renamed=-25), "strayed"),
         (inboxes((2, [1]), got=None), "unheard"),

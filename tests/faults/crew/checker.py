@@ -89,15 +89,17 @@ def _strays(history):
     for role, samples in crew.inboxes.items():
         for seq in letters.keys() & frozenset().union(*(each.seqs for each in samples)):
             letter = letters[seq]
-            if role not in letter.audience and not _may_reach_anyone(history, letter):
+            if role not in letter.audience and not _may_stray(history, letter, role):
                 yield f"strayed: {seq}, sent by {letter.kind}, reached {role}"
 
 
-def _may_reach_anyone(history, letter):
+def _may_stray(history, letter, role):
     """Until a session has taken its name again, that has no project and is not its own."""
+    own_names = (name for name in history.crew.renames if name.startswith(f"{role}."))
     return letter.is_for_everyone and any(
         each.struck < letter.ended and letter.began < each.finished + RECOVERY_SECONDS
-        for each in _undoings(history, letter.sent_as)
+        for name in (letter.sent_as, *own_names)
+        for each in _undoings(history, name)
     )
 
 
