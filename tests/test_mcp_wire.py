@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import psutil
 import pytest
@@ -165,10 +166,12 @@ async def test_dropped_waits_give_back_their_descriptors_and_memory(serve, agent
 
     async def open_and_drop():
         arguments = {"after_seq": 0, "timeout_seconds": 600}
-        waits = [
-            asyncio.create_task(agent.call("wait_for_messages", **arguments)) for _ in range(2000)
-        ]
-        await eventually(lambda: open_waits_are(2000))
+        waits = []
+        # A busy machine cannot open them all at once in time.
+        while len(waits) < 2000:
+            calls = (agent.call("wait_for_messages", **arguments) for _ in range(200))
+            waits += map(asyncio.create_task, calls)
+            await eventually(partial(open_waits_are, len(waits)))
         assert (await agent.get(after_seq=0)).error == (429, "rate_limited")
         for wait in waits:
             wait.cancel()
