@@ -66,7 +66,8 @@ async def test_on_a_phone_the_list_and_its_tables_keep_their_room(chat, agent):
     for number in range(12):
         await agent.send(session_name=f"agent-{number}")
     await agent.send(TABLE)
-    await expect(chat.locator("#panel")).to_contain_text("writer")
+    # Names that call within one moment tie, so any three of the thirteen may be folded away.
+    await see(chat, "3 gone")
     await chat.locator("#body").fill("line\n" * 20)
     for width, height in PHONES:
         await chat.set_viewport_size({"width": width, "height": height})
