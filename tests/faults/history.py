@@ -9,6 +9,11 @@ from typing import NamedTuple
 RECOVERY_SECONDS = 15
 
 
+def role_of(name):
+    """Of a member of the crew, from its name or its folder."""
+    return name.rpartition("/")[2].partition(".")[0]
+
+
 @dataclass
 class Send:
     """One message, over all of its attempts. Its key is also the start of its body."""

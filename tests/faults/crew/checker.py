@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import islice, takewhile
 
 from chatd.agents.keeper.deliveries import TAKE_SECONDS
-from tests.faults.history import RECOVERY_SECONDS
+from tests.faults.history import RECOVERY_SECONDS, role_of
 
 # News reaches an ask or a keeper within this time, unless a fault holds it up.
 LAG_SECONDS = 3
@@ -41,7 +41,7 @@ def _lasting(history, letters):
 
 def _surely_for(history, letter):
     lost = (name for name in letter.to if _may_be_forgotten(history, name, letter.ended))
-    return letter.audience - {name.partition(".")[0] for name in lost}
+    return letter.audience - set(map(role_of, lost))
 
 
 def _may_be_forgotten(history, name, at):
@@ -95,7 +95,7 @@ def _strays(history):
 
 def _may_stray(history, letter, role):
     """Until a session has taken its name again, that has no project and is not its own."""
-    own_names = (name for name in history.crew.renames if name.startswith(f"{role}."))
+    own_names = (name for name in history.crew.renames if role_of(name) == role)
     return letter.is_for_everyone and any(
         each.struck < letter.ended and letter.began < each.finished + RECOVERY_SECONDS
         for name in (letter.sent_as, *own_names)

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.faults import transports
 from tests.faults.followers import LIMITS
-from tests.faults.history import Got, Letter, Line, Rename
+from tests.faults.history import Got, Letter, Line, Rename, role_of
 from tests.faults.transports import CUT_OFF, PASSING
 from tests.support.hooks import FakeClaude
 from tests.support.play import messages_in
@@ -182,7 +182,7 @@ class Agent(Member):
     async def _sent(self, letter, draft, result):
         letter.replies = [Got(reply["seq"], reply["body"]) for reply in result.get("replies", ())]
         if "replies" in result and "to" in result:
-            letter.awaited = frozenset(map(self._crew.role_of, result.get("still_awaited", ())))
+            letter.awaited = frozenset(map(role_of, result.get("still_awaited", ())))
         self._take(result.get("replies", ()))
         await self._called("send_message", draft, result)
 

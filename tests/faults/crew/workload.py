@@ -11,7 +11,7 @@ from tests.faults.crew import checker
 from tests.faults.crew.edits import PATHS, Edits
 from tests.faults.crew.members import Bot, Hooked, Person
 from tests.faults.followers import LIMITS
-from tests.faults.history import Inbox, OpenQuestions
+from tests.faults.history import Inbox, OpenQuestions, role_of
 from tests.faults.places_workload import Machine
 from tests.faults.transports import CUT_OFF
 from tests.support.owners import Owner
@@ -76,10 +76,6 @@ class CrewWorkload(AsyncExitStack):
     async def until_no_ask_is_open(self):
         while self.asks:
             await asyncio.sleep(0.1)
-
-    def role_of(self, name):
-        """From a name or a folder."""
-        return name.rpartition("/")[2].partition(".")[0]
 
     def acknowledged(self, seq):
         letters = reversed(self._record.letters)
@@ -174,7 +170,7 @@ class CrewWorkload(AsyncExitStack):
 
     def _note(self, began, overview):
         self.awaiting = frozenset(
-            (question["seq"], self.role_of(name))
+            (question["seq"], role_of(name))
             for question in overview["questions"]
             for name in question["awaits"]
         )
