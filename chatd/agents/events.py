@@ -10,6 +10,8 @@ PAGE_LEAD = "chatd: new chat messages for"
 CHAT_TOOLS = ("send_message", "read_messages", "wait_for_messages")
 # What a hook prints when the doctor runs it.
 PROBED = {"chatd": "ok"}
+# An event is overtaken by no more turns than this, and is known to be late by its `turn`.
+REMEMBERED_TURNS = 20
 
 
 class Kind(StrEnum):

@@ -12,7 +12,7 @@ from pathlib import Path
 from chatd.agents.clients import transcripts
 from chatd.agents.clients.client import Alarm, Client
 from chatd.agents.clients.observer import Observer
-from chatd.agents.events import Event, Kind, Takes, Waker
+from chatd.agents.events import REMEMBERED_TURNS, Event, Kind, Takes, Waker
 from chatd.agents.install.settings import Json, Setting, follow, managed_folder
 from chatd.agents.paths import settings_folder
 
@@ -22,8 +22,6 @@ MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 INBOX_SECONDS = 5
 # The idle_prompt hook that follows an answer may take about this long to arrive.
 OVERTAKEN_SECONDS = 5.0
-# No more turns than this pass before a wake's record is written.
-REMEMBERED_TURNS = 20
 
 
 class Wakes(Observer):

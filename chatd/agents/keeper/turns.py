@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from chatd.agents.events import Event, Kind
+from chatd.agents.events import REMEMBERED_TURNS, Event, Kind
 
 # After a failure a wake waits this long, and twice as long after each further one. The longest
 # is short beside the hours that a usage limit lasts.
@@ -12,8 +12,6 @@ LONGEST_RETRY_SECONDS = 1800.0
 BESIDE_SECONDS = 1.0
 # A model that thinks, or a build, seldom takes longer.
 SILENT_SECONDS = 120
-# No more turns than this overtake one hook.
-REMEMBERED_TURNS = 20
 
 
 class Phase(Enum):
