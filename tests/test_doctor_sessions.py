@@ -5,7 +5,6 @@ import signal
 import psutil
 import pytest
 
-from chatd.agents.cards import Card
 from chatd.agents.clients.client import client_named
 from chatd.auth.connections import id_for
 from chatd.cli import doctor_sessions
@@ -16,6 +15,7 @@ from tests.support.hooks import (
     SLEEPER,
     FakeClaude,
     hooks_of,
+    knows_of_revocation,
     set_hook_timers,
     start_hooks_with,
 )
@@ -136,8 +136,7 @@ async def test_a_session_whose_token_was_revoked_fails_after_a_new_one_is_connec
     await owner.submit("/settings/revoke", connection_id=id_for(home.env["CHATD_TOKEN"]))
     newer = await new_agent(http, db, server, account)
     await newer.until_closed("shop")
-    [file] = home.home.rglob("*.card")
-    await eventually(lambda: (card := Card.read(file)) and "revoked" in card.failure)
+    await eventually(lambda: knows_of_revocation(home.home))
     home.env["CHATD_TOKEN"] = newer.token
     (home.home / "bin/claude").unlink()
     await home.ok("connect", "claude")

@@ -14,6 +14,7 @@ from tests.support.hooks import (
     FakeClaude,
     FakeClient,
     hooks_of,
+    knows_of_revocation,
     set_hook_timers,
     start_hooks_with,
 )
@@ -91,7 +92,10 @@ async def test_hooks_are_silent_while_the_chat_is_off_and_warn_once_when_signed_
 
     await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
     await owner.set_chat(False)
-    warning = await eventually(client.stop)
+    await eventually(lambda: knows_of_revocation(client.home))
+    # A warning that the client did not get does not count.
+    await client.fire("Stop", is_heard=False)
+    warning = await client.stop()
     assert warning["systemMessage"].endswith(f"Run chatd connect claude --url {agent.url}.")
     assert await client.stop() == {}
 

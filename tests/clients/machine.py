@@ -10,11 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from chatd.agents.cards import Card
 from tests.clients.model import Model
 from tests.clients.programs import Claude, Codex
 from tests.clients.sessions import Headless, Terminal
-from tests.support.hooks import SLEEPER, hooks_of
+from tests.support.hooks import SLEEPER, cards_in, hooks_of
 from tests.support.processes import eventually, finish
 
 # scripts/test-clients names the folders that hold the clients, Node and tmux.
@@ -70,17 +69,12 @@ class Machine:
         """chatd's keepers and sleepers."""
         return hooks_of(self, *kinds)
 
-    def notes(self):
-        """A keeper leaves one while it has something for the next hook."""
-        return list(self.home.glob(".local/state/chatd/sessions/*/*.note"))
-
     @asynccontextmanager
     async def switching(self):
         """Then wait until a keeper follows another conversation."""
 
         def followed():
-            cards = map(Card.read, self.home.glob(".local/state/chatd/sessions/*/*.card"))
-            return {card.conversation for card in cards if card}
+            return {card.conversation for card in cards_in(self.home)}
 
         before = followed()
         yield
@@ -92,7 +86,8 @@ class Machine:
         def is_ready():
             if program is Claude:
                 return not self.hooks(SLEEPER)
-            return self.notes()
+            # A keeper leaves one while it has something for the next hook.
+            return list(self.home.glob(".local/state/chatd/sessions/*/*.note"))
 
         await eventually(is_ready)
         # The client needs a moment to notice that its sleeper has ended.

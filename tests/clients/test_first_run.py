@@ -5,8 +5,10 @@ import json
 import pytest
 
 from chatd.agents.clients.client import NAMES
+from chatd.auth import connections
 from tests.clients.machine import CHATD
 from tests.clients.programs import PROGRAMS, Claude, Codex, OpenCode2, each
+from tests.support.hooks import knows_of_revocation
 from tests.support.processes import eventually
 
 ONE_OF_EACH = [program for program in PROGRAMS if program is not OpenCode2]
@@ -79,20 +81,23 @@ async def test_one_agent_asks_and_another_wakes_and_answers(
 
 
 @each(PROGRAMS)
-async def test_a_sign_in_that_has_ended_is_told_to_the_user(program, connect, machine, db, account):
-    await connect(program)
-    await db.execute("DELETE FROM connections WHERE account_id = $1", account.id)
-    client = await machine.terminal(program)
+@pytest.mark.parametrize("mid_turn", [False, True], ids=["before", "mid-turn"])
+async def test_a_sign_in_that_has_ended_is_told_to_the_user_within_the_turn(
+    program, mid_turn, connect, machine, agent, db
+):
     warning = "messages do not reach this session"
 
-    async def keeper_knows():
-        return machine.notes() or warning in await client.screen()
+    async def revoke():
+        await connections.revoke(db, connections.id_for(agent.token), "by a test")
 
-    # On a busy machine, it may find out only after the first turn's hooks have stopped waiting.
-    (await client.prompt()).say("The first answer.")
-    await client.shows("The first answer.")
-    await eventually(keeper_knows)
-    request = await client.prompt("Go on.")
+    await connect(program)
+    if not mid_turn:
+        await revoke()
+    client = await machine.terminal(program)
+    request = await client.prompt()
+    if mid_turn:
+        await revoke()
+    await eventually(lambda: knows_of_revocation(machine.home))
     request.say()
     await client.shows(warning)
-    assert warning not in request.whole_text
+    assert warning not in (await client.prompt("Go on.")).whole_text

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from chatd.agents.cards import Card
 from tests.support.processes import Result, eventually
 
 # It only ends a hang.
@@ -43,6 +44,15 @@ def hooks_of(shell, *kinds):
     # A keeper's child looks just like it, until it has become git.
     lines = {process.pid: process.info["cmdline"] for process in found}
     return [each for each in found if lines.get(each.info["ppid"]) != lines[each.pid]]
+
+
+def cards_in(home):
+    return filter(None, map(Card.read, home.glob(".local/state/chatd/sessions/*/*.card")))
+
+
+def knows_of_revocation(home):
+    """Whether a keeper in this home has found out that its token is no longer good."""
+    return any("revoked" in card.failure for card in cards_in(home))
 
 
 def start_hooks_with(shell, code):

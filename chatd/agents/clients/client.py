@@ -215,7 +215,8 @@ class PluginClient(Client):
         return is_from_plugin(raw)
 
     def event(self, job: str, raw: Json) -> Event | None:
-        return as_plugin_takes(super().event(job, raw), raw)
+        event = as_plugin_takes(super().event(job, raw), raw)
+        return event and event._replace(warns=raw.get("warns"))
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         return reply._asdict()

@@ -46,11 +46,6 @@ class OpenCode(PluginClient):
 
         return switches.variable("OPENCODE_PURE")
 
-    def event(self, job: str, raw: Json) -> Event | None:
-        """In version 2, only a terminal can show its user anything."""
-        event = super().event(job, raw)
-        return event and event._replace(warns=raw.get("warns"))
-
     def terminal(self, raw: Json, pid: int, event: Event) -> int | None:
         """Version 2's server does not know who has sent a prompt."""
         if not raw.get("is_shared"):

@@ -44,12 +44,20 @@ const setup = async ({ client, data, keymap, location, renderer, ui }) => {
     return hasBegun && { cwd, client_pid: server.pid, terminal_pid: process.pid };
   };
 
+  const ask = async (job, session_id) => {
+    const reply = await askHook(job, { ...place(), session_id, takes_reply: true, warns: true });
+    if (reply.for_user) ui.toast.show(toast(reply.for_user));
+  };
   data.on("session.inbox.enqueued", async ({ data: { sessionID, item } }) => {
     if (item.type !== "user" || sessionID !== session()) return;
     hasChosen = false;
-    const reply = await askHook("shown", { ...place(), session_id: sessionID, warns: true });
-    if (reply.for_user) ui.toast.show(toast(reply.for_user));
+    await ask("shown", sessionID);
   });
+  // A "sleep" that takes a reply returns at once. A "shown" might overtake a change of screen.
+  for (const ending of ["succeeded", "failed", "interrupted"])
+    data.on(`session.execution.${ending}`, async ({ data: { sessionID } }) => {
+      if (sessionID === session()) await ask("sleep", sessionID);
+    });
 
   return followScreen({
     session,

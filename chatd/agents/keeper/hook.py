@@ -49,7 +49,7 @@ def deliver(client: Client, raw: dict[str, Any], pid: int, event: Event) -> None
             # The launcher would see that it works only once it ends.
             paths.failure_file(client.name, event.kind).unlink(missing_ok=True)
             _sleep(keeper, WAKE_FOR_CLIENT if len(set(event.parents)) == 1 else WAKE_FOR_LAUNCHER)
-        if reply.for_model:
+        if any(reply):
             # Only now does the keeper count it as told.
             with suppress(OSError):
                 keeper.sendall(b"\n")

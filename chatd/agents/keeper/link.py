@@ -62,7 +62,7 @@ class Link:
         self.owes_tree = False
         self._revision = self._echoed = 0
         self._foreign_left = random.choice(FOREIGN_REPORTS)
-        self._has_warned = False
+        self.has_warned = False
         self._listener = Listener(self._open, self._heard, self._failed).start()
         threading.Thread(target=self._keep_reporting, daemon=True).start()
 
@@ -71,14 +71,9 @@ class Link:
         return self._is_down or self._echoed == self._revision > 0
 
     @property
-    def must_warn(self) -> bool:
-        return bool(self._problem) and not self._has_warned
-
-    def warn(self) -> CommandError:
-        """The problem, of which the user hears once."""
-        assert self._problem
-        self._has_warned = True
-        return self._problem
+    def untold_problem(self) -> CommandError | None:
+        """The user hears of it once."""
+        return None if self.has_warned else self._problem
 
     def report(self, report: Report) -> None:
         self._report |= {
@@ -144,7 +139,7 @@ class Link:
             raise
         with self._lock:
             if self._wanted == Rejoin(name, "remembered"):
-                self._server, self._problem, self._has_warned = server, None, False
+                self._server, self._problem, self.has_warned = server, None, False
                 self.failure = ""
                 # Others may have edited while it counted as gone.
                 self.report_tree(self._tree)

@@ -107,20 +107,23 @@ class Keeper:
                 Kind.SLEEP, "", takes=Takes.NOTHING, sleeps=event.sleeps, parents=event.parents
             )
         telling = session.answer(event)
-        reply = Reply(telling.text if telling else "")
-        if session.link.must_warn and self._client.shows_warning(event):
-            warning = wording.warning(session.link.warn(), self._client.sign_in_command())
-            reply = reply._replace(for_user=warning)
+        # Not every client takes both from one hook.
+        reply = Reply(telling.text) if telling else Reply(for_user=self._warning(session, event))
         with suppress(ConnectionError, TimeoutError):
             hook.sendall(json.dumps(reply._asdict()).encode() + b"\n")
             if event.sleeps:
                 self._sleepers_parents = event.parents
                 self._replace_sleeper(hook)
-            elif telling:
-                # The lock stays held, so that hooks which run side by side do not all tell this.
-                hook.settimeout(PRINT_SECONDS)
-                if hook.recv(1):
+            elif any(reply) and _has_printed(hook):
+                if telling:
                     session.handle(Printed(telling))
+                else:
+                    session.link.has_warned = True
+
+    def _warning(self, session: Session, event: Event) -> str:
+        if (problem := session.link.untold_problem) and self._client.shows_warning(event):
+            return wording.warning(problem, self._client.sign_in_command())
+        return ""
 
     def _as_start(self, event: Event, is_another: bool) -> Event:
         """A change of conversation may be reported more than once."""
@@ -196,6 +199,12 @@ class Keeper:
             self._session.close()
         Path(self._host.address).unlink(missing_ok=True)
         os._exit(0)
+
+
+def _has_printed(hook: socket.socket) -> bool:
+    """The lock stays held, so that hooks which run side by side do not all print the same."""
+    hook.settimeout(PRINT_SECONDS)
+    return bool(hook.recv(1))
 
 
 def _crash(failure: threading.ExceptHookArgs) -> NoReturn:

@@ -173,7 +173,7 @@ class Session:
                     self.link.rejoin(action)
                 case Note(is_wanted, from_subagents):
                     # A warning for the user needs a hook too.
-                    is_wanted |= self.link.must_warn or self.observer.wants_every_call
+                    is_wanted |= bool(self.link.untold_problem) or self.observer.wants_every_call
                     self._shortcuts.leave_note(Note(is_wanted, from_subagents))
                 case Wake(text, for_user):
                     self._shortcuts.leave_caption({"systemMessage": for_user})
