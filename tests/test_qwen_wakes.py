@@ -33,8 +33,10 @@ from tests.support.play import WITH_TEXT, messages_in
         ("send taken written cancelled again written dialog cancelled", "idle", set(), [1, 1]),
         # The clock has been set back.
         ("prompt send stop earlier taken written failed", "blocked error", set(), [1]),
-        # One idle_prompt follows an answer at once. Any other is for Esc.
+        # One idle_prompt follows an answer's last hook, however slow. Any other is for Esc.
         ("send prompt minute stop taken written cancelled", "working", set(), [1]),
+        ("send prompt stop minute taken written cancelled stop", "idle", {1}, [1]),
+        ("prompt stop minute prompt cancelled", "working", set(), []),
         ("send taken written cancelled", "idle", set(), [1]),
         ("stop cancelled send taken written cancelled", "idle", set(), [1]),
         # Another hook has kept the turn going.

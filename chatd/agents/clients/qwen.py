@@ -20,7 +20,7 @@ MANAGED = managed_folder("qwen-code", "QwenCode")
 MODES_WITHOUT_HOOKS = ("QWEN_CODE_SIMPLE", "QWEN_CODE_SAFE_MODE")
 # Its inbox reads at once, unless the client is frozen.
 INBOX_SECONDS = 5
-# The idle_prompt hook that follows an answer may take about this long to arrive.
+# The idle_prompt hook that follows an answer may arrive about this long into the next turn.
 OVERTAKEN_SECONDS = 5.0
 
 
@@ -49,6 +49,7 @@ class Wakes(Observer):
         is_stale = event.kind is Kind.CANCELLED and now < self._idle_due_until
         if event.kind is Kind.PROMPT:
             self._turns.append(now)
+            self._note_start()
         else:
             self._idle_due_until = now + OVERTAKEN_SECONDS if event.kind is Kind.STOP else 0.0
         if event.kind in (Kind.PROMPT, Kind.CALLED, Kind.STOP, Kind.FAILED):
@@ -63,12 +64,21 @@ class Wakes(Observer):
         self._turns = deque([self._turns[-1]], REMEMBERED_TURNS)
 
     def taken_wake(self) -> Event | None:
-        """Only the whole text tells it from an earlier one, which is taken again after Esc."""
+        """Only the whole text tells it from an earlier one, which is taken again after Esc.
+
+        The record would have "&lt;" for "<", but no wake holds one.
+        """
         text = self._text
         if not (record := text and transcripts.line_with(text, self.transcript, self._offset)):
             return None
         self._text = ""
+        self._note_start()
         return Event(Kind.PROMPT, "", turn=self._turn_of(record), prompt=text, takes=Takes.NOTHING)
+
+    def _note_start(self) -> None:
+        """The user's own Stop hooks hold back the next turn and the idle_prompt alike."""
+        if self._idle_due_until:
+            self._idle_due_until = time.time() + OVERTAKEN_SECONDS
 
     def _turn_of(self, record: object) -> str:
         with suppress(TypeError, ValueError):
