@@ -99,7 +99,7 @@ class Event(NamedTuple):
     # The model may no longer know its name.
     forgot_name: bool = False
     takes: Takes = Takes.NOTICE
-    # Whether its user would see a warning, where `takes` does not tell.
+    # Whether its user would see a warning, where nothing else in the event tells.
     warns: bool | None = None
     # Whether the hook stays, to wake the model by exiting.
     sleeps: bool = False

@@ -1,7 +1,8 @@
 """The settings and hooks of earlier releases, against this server and this chatd."""
 
-from tests.clients.programs import Claude
+from tests.clients.programs import Claude, Pi
 from tests.clients.test_claude import woken_by
+from tests.support.hooks import KEEPER
 from tests.support.releases import install_release, upgrade_in_place
 
 
@@ -38,3 +39,22 @@ async def test_a_session_of_0_3_0_hears_through_an_upgrade_and_passes_the_doctor
         request = await woken_by(client, agent, body)
         await agent.until_state("shop", "working")
         request.say()
+
+
+async def test_a_keeper_of_0_3_0_takes_the_events_of_pis_reloaded_extension(machine, agent):
+    chatd = install_release("0.3.0", machine.home / "release")
+    await machine.install(Pi)
+    connect = chatd, "connect", "pi", "--url", agent.url
+    await machine.run(*connect, CHATD_TOKEN=agent.token)
+    client = await machine.terminal(Pi)
+    await agent.until_state("shop", "idle")
+    [keeper] = machine.hooks(KEEPER)
+    upgrade_in_place(chatd)
+    await machine.run(*connect, CHATD_TOKEN=agent.token)
+    await client.type("/reload")
+    await client.shows("Reloaded")
+    request = await client.prompt()
+    await agent.until_state("shop", "working")
+    request.say()
+    await agent.until_state("shop", "idle")
+    assert machine.hooks(KEEPER) == [keeper]

@@ -193,7 +193,7 @@ class Client(Connectable):
         return None
 
     def shows_warning(self, event: Event) -> bool:
-        return event.takes is not Takes.NOTHING if event.warns is None else event.warns
+        return event.takes is not Takes.NOTHING
 
     # In the doctor.
 
@@ -215,11 +215,14 @@ class PluginClient(Client):
         return is_from_plugin(raw)
 
     def event(self, job: str, raw: Json) -> Event | None:
-        event = as_plugin_takes(super().event(job, raw), raw)
-        return event and event._replace(warns=raw.get("warns"))
+        return as_plugin_takes(super().event(job, raw), raw)
 
     def output(self, raw: Json, event: Event, reply: Reply) -> Json:
         return reply._asdict()
+
+    def shows_warning(self, event: Event) -> bool:
+        ends_turn = event.kind in (Kind.STOP, Kind.FAILED, Kind.CANCELLED)
+        return ends_turn or super().shows_warning(event)
 
 
 def prompt_or_error(kind: Kind, raw: Json) -> str:

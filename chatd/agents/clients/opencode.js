@@ -52,7 +52,7 @@ const server = async ({ client, directory }) => {
     }
     if (type === "session.compacted") await ask("start", session);
     if (ends) {
-      await ask(ending, { ...session, error, warns: true });
+      await ask(ending, { ...session, error });
       // A terminal runs its server in a worker, and does the waking itself.
       if (isMainThread) sleep();
     }

@@ -46,6 +46,14 @@ class OpenCode(PluginClient):
 
         return switches.variable("OPENCODE_PURE")
 
+    def event(self, job: str, raw: Json) -> Event | None:
+        """In version 2, only a terminal can show its user anything."""
+        event = super().event(job, raw)
+        return event and event._replace(warns=raw.get("warns"))
+
+    def shows_warning(self, event: Event) -> bool:
+        return super().shows_warning(event) if event.warns is None else event.warns
+
     def terminal(self, raw: Json, pid: int, event: Event) -> int | None:
         """Version 2's server does not know who has sent a prompt."""
         if not raw.get("is_shared"):

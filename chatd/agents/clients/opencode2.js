@@ -15,7 +15,6 @@ const setup = async (context) => {
   // For each of those and their subagents: the session that the user talks to.
   const roots = new Map();
 
-  // Only a terminal can show its user anything.
   const ask = async (job, session_id, fields) => {
     const common = { cwd: location.directory, session_id, is_shared: true, warns: false };
     return (await askHook(job, { ...common, ...fields })).for_model;

@@ -53,7 +53,8 @@ const setup = async ({ client, data, keymap, location, renderer, ui }) => {
     hasChosen = false;
     await ask("shown", sessionID);
   });
-  // A "sleep" that takes a reply returns at once. A "shown" might overtake a change of screen.
+  // Fetch a warning at a turn's end. With `takes_reply`, a "sleep" returns at once. A late "shown"
+  // could undo a change of screen.
   for (const ending of ["succeeded", "failed", "interrupted"])
     data.on(`session.execution.${ending}`, async ({ data: { sessionID } }) => {
       if (sessionID === session()) await ask("sleep", sessionID);

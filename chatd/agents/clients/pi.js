@@ -62,7 +62,7 @@ export default (pi) => {
     outcome = event.outcome;
   });
   pi.on("agent_settled", async ({ aborted }, context) => {
-    await ask((!aborted && endings[outcome]) || "cancelled", context, { warns: true });
+    await ask((!aborted && endings[outcome]) || "cancelled", context);
     sleep(context);
   });
 };
