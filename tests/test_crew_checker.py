@@ -75,6 +75,20 @@ def asked_of_two(history):
     return history
 
 
+def cut_off_at(at):
+    """The ask of two has run out in second 20. The answer was stored long before."""
+    cut = Strike("cut_database", at, at)
+    history = questions(answer={}, ended=20.5, timeout_seconds=20, awaited={"till"}, strikes=[cut])
+    return asked_of_two(history)
+
+
+def given_up(closed_at):
+    """till gets the question in second 2, and the ask gives it up in second 5."""
+    history = questions(answer={}, ended=5, awaited=set())
+    history.crew.closings["till"].append(closed_at)
+    return history
+
+
 def ended_early(other_at, **changes):
     """The ask ends in second 5 of its 15, and posts writes to cart at that time."""
     history = questions(ended=5, timeout_seconds=15, awaited={"till"}, **changes)
@@ -119,6 +133,8 @@ def overlaps(*told, must=BOTH, may=BOTH, **changes):
         questions(answer={}, answered=30, ended=20, awaited=set()),
         questions(answer={}, ended=20, awaited={"till"}, strikes=[Strike("fill_disk", 12, 21)]),
         asked_of_two(questions(answer={}, ended=20, awaited={"till"}, strikes=[LATE_OUTAGE])),
+        cut_off_at(20.2),
+        given_up(closed_at=3),
         ended_early(other_at=4),
         ended_early(other_at=6, strikes=[Strike("terminate_instance", 4, 8)]),
         overlaps(("cart", 1), ("till", 11)),
@@ -158,6 +174,9 @@ def test_a_sound_history_passes(sound):
         (questions(answer={}, ended=5, awaited=set()), "abandoned"),
         (questions(answer={}, ended=5, awaited=set(), got_unhooked={"bot"}), "abandoned"),
         (questions(answer={}, answered=30, ended=5, awaited=set()), "abandoned"),
+        (cut_off_at(19), "missed"),
+        (given_up(closed_at=1), "abandoned"),
+        (given_up(closed_at=6), "abandoned"),
         (ended_early(other_at=6), "hasty"),
         (overlaps(("cart", 1)), "untold"),
         (overlaps(("cart", 1), must=(), may=()), "alarmed"),

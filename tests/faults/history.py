@@ -191,6 +191,8 @@ class Crew:
     meetings: list[Meeting] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     renames: dict[str, Rename] = field(default_factory=dict)
+    # When each role's terminals were closed.
+    closings: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Strike(NamedTuple):

@@ -155,16 +155,22 @@ def _ask(history, question, seq, role, answer):
     if answer.key in (reply.key for reply in question.replies):
         return
     if (due := answer.ended + LAG_SECONDS) < question.ended:
+        is_cut_off = False
         # One that awaits others too fetches its answers only as it ends.
-        due = due if len(question.audience) == 1 else question.ended
+        if len(question.audience) > 1:
+            due, ran_out = question.ended, question.began + question.timeout_seconds
+            is_cut_off = history.has_struck(["cut_database"], ran_out, question.ended)
         # One fault may keep the database away from then until the ask's end.
-        if not history.has_lasted(OUTAGES, due, question.ended):
+        if not (is_cut_off or history.has_lasted(OUTAGES, due, question.ended)):
             yield f"missed: the ask of {seq} ended without {role}'s answer, which was stored"
     elif role not in question.awaited and answer.answers == question.key:
+        got = history.crew.got[role].get(seq, math.inf)
         # A reminder that an outage has held up for so long waits for the end of another turn.
-        is_put_off = question.ended > history.crew.got[role].get(seq, math.inf) + TAKE_SECONDS
+        is_put_off = question.ended > got + TAKE_SECONDS
+        # The terminal that had the question has ended, and the next one is briefed on it.
+        has_closed = any(got < at < question.ended for at in history.crew.closings[role])
         # A terminal that opens beside a watcher's run ends the ask with its own first turn.
-        if not (is_put_off or role in question.got_unhooked):
+        if not (is_put_off or has_closed or role in question.got_unhooked):
             yield f"abandoned: the ask of {seq} gave {role} up, who then answered"
 
 

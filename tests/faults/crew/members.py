@@ -264,6 +264,7 @@ class Bot(Agent):
                 await asyncio.sleep(self._choices.uniform(1, 8))
                 async with self._turn:
                     wakes.cancel()
+                    self._record.closings[self.role].append(time.monotonic())
                     self.close()
                     self.client = None
 
