@@ -8,6 +8,7 @@ from yarl import URL
 
 from chatd.db.cluster import SOCKET_NAME
 from chatd.db.listener import APPLICATION_NAME
+from tests.support.listening import stop_listening
 
 CANCEL_CODE = (80877102).to_bytes(4)
 
@@ -42,7 +43,7 @@ class Proxy:
         return self
 
     async def __aexit__(self, *_):
-        self._server.close()
+        await stop_listening(self._server)
         self.go_down()
         await asyncio.gather(*self._tasks)
 

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import http_ece
 import jwt
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from chatd.db.pool import Database
 from chatd.push.protocol import decode, encode
+from tests.support.listening import stop_listening
 from tests.support.owners import new_account, new_agent
 from tests.support.processes import eventually, program
 
@@ -98,15 +98,16 @@ async def push_service(folder):
     tls.load_cert_chain(certificate, key)
     service, app = PushService(certificate), web.Application()
     app.router.add_route("*", "/{path:.*}", service.handle)
-    server = TestServer(app, host="127.0.0.1")
-    await server.start_server(ssl=tls)
-    service.url = f"https://127.0.0.1:{server.port}"
+    await (runner := web.AppRunner(app, handler_cancellation=True)).setup()
+    server = await asyncio.get_running_loop().create_server(runner.server, "127.0.0.1", 0, ssl=tls)
+    service.url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     try:
         yield service
     finally:
         for device in service.devices.values():
             device.answering.set()
-        await server.close()
+        await stop_listening(server)
+        await runner.cleanup()
     assert not service.strays
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+from tests.support.listening import stop_listening
+
 
 class Relay:
     def __init__(self, tls=None):
@@ -20,15 +22,16 @@ class Relay:
         return self
 
     async def __aexit__(self, *_):
-        self._listener.close()
+        await stop_listening(self._listener)
         for writer in self._writers:
             writer.transport.abort()
         await asyncio.gather(*self._tasks)
 
     async def _accept(self, from_browser, to_browser):
         self._tasks.add(asyncio.current_task())
+        self._writers.add(to_browser)
         from_server, to_server = await asyncio.open_connection("127.0.0.1", self.server_port)
-        self._writers |= {to_browser, to_server}
+        self._writers.add(to_server)
         await asyncio.gather(
             self._copy(from_browser, to_server), self._copy(from_server, to_browser)
         )

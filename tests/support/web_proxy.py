@@ -4,6 +4,8 @@ import asyncio
 import re
 from contextlib import suppress
 
+from tests.support.listening import stop_listening
+
 
 class WebProxy:
     def __init__(self, port):
@@ -18,7 +20,7 @@ class WebProxy:
         return self
 
     async def __aexit__(self, *_):
-        self._server.close()
+        await stop_listening(self._server)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks)
