@@ -451,7 +451,7 @@ async def test_a_session_stays_in_its_tree_unless_it_changes_another(main, pair,
     main.write(".git/info/exclude", "NOTES.md\n").write("NOTES.md", "A plan.\n")
     Tree(folder / "broken").write(".git", "gitdir: gone\n")
     for file in (main.root / "NOTES.md", folder / "broken/a.txt"):
-        await bob.client.works(tool_name="Write", tool_input={"file_path": str(file)})
+        await bob.calls("Write", file_path=str(file))
     await bob.stops()
     assert (await agent.session("bob"))["branch"] == "bob"
     bob.tree = main
@@ -475,7 +475,7 @@ async def test_an_edit_by_any_tool_is_told_before_the_turn_ends(pair):
     await ana.edits(10)
     await ana.stops()
     bob.tree.change(10)
-    await bob.client.works(tool_name="mcp__files__change")
+    await bob.calls("mcp__files__change")
     assert LINES in await bob.stops()
 
 

@@ -23,18 +23,18 @@ class Editor:
 
     async def edits(self, number, text=None, path=CART, **by):
         self.tree.change(number, text or f"{self.name} {number}", path)
-        return await self._called(by, "Edit", file_path=str(self.tree.root / path))
+        return await self.calls("Edit", by, file_path=str(self.tree.root / path))
 
     async def runs(self, command):
         options = {"cwd": self.client.folder, "env": VARIABLES, "capture_output": True}
         subprocess.run(command, shell=True, check=False, **options)
-        return await self._called({}, "Bash", command=command)
+        return await self.calls("Bash", command=command)
 
     async def next_line(self):
         """Go on reading until it is told something."""
 
         async def is_told():
-            return self._lines or await self._called({}, "Read")
+            return self._lines or await self.calls("Read")
 
         await eventually(is_told)
         return self._take()
@@ -44,9 +44,10 @@ class Editor:
         self._lines.append((await self.client.stop()).get("reason"))
         return self._take()
 
-    async def _called(self, by, tool, **arguments):
+    async def calls(self, tool, by=None, **arguments):
+        """A line may come with any call's result, so it is kept for `next_line` and `stops`."""
         call = {"tool_name": tool, "tool_input": arguments, "tool_response": ""}
-        output = await self.client.fire("PostToolUse", **by, **call)
+        output = await self.client.fire("PostToolUse", **by or {}, **call)
         if line := output.get("hookSpecificOutput", {}).get("additionalContext"):
             self._lines.append(line)
         return line
