@@ -47,8 +47,7 @@ class Editor:
     async def calls(self, tool, by=None, **arguments):
         """A line may come with any call's result, so it is kept for `next_line` and `stops`."""
         call = {"tool_name": tool, "tool_input": arguments, "tool_response": ""}
-        output = await self.client.fire("PostToolUse", **by or {}, **call)
-        if line := output.get("hookSpecificOutput", {}).get("additionalContext"):
+        if line := await self.client.works(**by or {}, **call):
             self._lines.append(line)
         return line
 
